@@ -16,7 +16,7 @@ import trteval
 from trteval.boxes import Floats, Ints
 from trteval.data.batches import load_batches, to_network_input
 from trteval.data.dataset import Dataset
-from trteval.data.images import find_images
+from trteval.data.paths import find_images
 from trteval.data.predictions import CocoResults
 from trteval.model.detector import Detector, describe_onnx
 from trteval.model.onnx_file import load_onnx

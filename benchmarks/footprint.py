@@ -6,7 +6,7 @@ from pathlib import Path
 
 from common import data_folder, measure
 
-from trteval.data.images import find_images
+from trteval.data.paths import find_images
 
 DATA = data_folder()
 MODEL = DATA / "models" / "yolov5n_fp32.onnx"

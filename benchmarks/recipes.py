@@ -14,7 +14,7 @@ import onnx
 from common import all_labelled, data_folder
 
 import trteval
-from trteval.data.images import find_images
+from trteval.data.paths import find_images
 from trteval.model.graph import conv_precisions
 from trteval.model.onnx_file import load_onnx
 from trteval.model.session import Session, import_onnxruntime

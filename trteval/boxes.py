@@ -13,6 +13,7 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Pixels: TypeAlias = NDArray[np.uint8]
+_PAIRS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,3 +77,20 @@ def pairwise_iou(a: Floats, b: Floats) -> Floats:
     union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - overlap
     iou: Floats = np.divide(overlap, union, out=np.zeros_like(overlap), where=union > 0)
     return iou
+
+
+def best_partners(
+    a: Floats, b: Floats, classes: tuple[Ints, Ints] | None = None
+) -> tuple[Ints, Floats]:
+    """For each box of `a`, the first of highest IoU in `b`, and that IoU; 0 where there is none.
+
+    With `classes`, those of `a` and of `b`, only boxes of one class are partners.
+    """
+    partner, best = np.zeros(len(a), np.intp), np.zeros(len(a))
+    step = _PAIRS_AT_ONCE // (len(b) + 1) + 1
+    for rows in (slice(start, start + step) for start in range(0, len(a) * bool(len(b)), step)):
+        iou = pairwise_iou(a[rows], b)
+        if classes:
+            iou *= classes[0][rows, None] == classes[1]
+        partner[rows], best[rows] = iou.argmax(1), iou.max(1)
+    return partner, best

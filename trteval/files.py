@@ -13,6 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 
+from trteval.ceilings import FILE_BYTES, Ceiling
 from trteval.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -73,13 +74,15 @@ def read_start(path: Path) -> bytes:
             return file.read(256)
 
 
-def read_bytes(path: Path, what: str) -> bytes:
+def read_bytes(path: Path, what: str, most: Ceiling = FILE_BYTES) -> bytes:
     with reading(path, what):
+        most.check(path.stat().st_size, path)
         return path.read_bytes()
 
 
-def read_text(path: Path, what: str) -> str:
+def read_text(path: Path, what: str, most: Ceiling = FILE_BYTES) -> str:
     with reading(path, what):
+        most.check(path.stat().st_size, path)
         return path.read_text(encoding="utf-8-sig")
 
 
@@ -94,7 +97,9 @@ def _decode_json(text: str, path: Path, schema: type[T], what: str) -> T:
         return msgspec.json.decode(content, type=schema, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: this is not a valid {what}: {error}.") from None
-    except (msgspec.DecodeError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"{path}: its nesting is past the limit, about 1,000 levels.") from None
+    except msgspec.DecodeError as error:
         cause = f"{error}. It may be cut off: write it again"
         if at := re.search(r"\(byte (\d+)\)", cause):
             line = content.count(b"\n", 0, int(at[1])) + 1

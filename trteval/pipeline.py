@@ -9,6 +9,7 @@ from pathlib import Path
 from trteval.backends.base import IN_FLIGHT, Backend
 from trteval.boxes import Detections
 from trteval.data.batches import Loaded, load_batches
+from trteval.data.letterbox import AS_YOLOV5, Preprocessing
 from trteval.nms.contract import Kept
 from trteval.progress import Stopwatch
 
@@ -23,12 +24,16 @@ class Detected:
 
 
 def detect(
-    backend: Backend, paths: Sequence[Path], workers: int, watch: Stopwatch
+    backend: Backend,
+    paths: Sequence[Path],
+    workers: int,
+    watch: Stopwatch,
+    how: Preprocessing = AS_YOLOV5,
 ) -> Generator[Detected, None, None]:
     """Yield each image's result in order, and add every stage's time to `watch`."""
     detector = backend.detector
     in_flight: deque[list[Loaded]] = deque()
-    with closing(load_batches(paths, detector.size, detector.batch, workers)) as batches:
+    with closing(load_batches(paths, detector.size, detector.batch, workers, how)) as batches:
         for batch in batches:
             backend.submit(batch.pixels, len(batch.images))
             in_flight.append(batch.images)

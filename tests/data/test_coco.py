@@ -7,6 +7,9 @@ from tests.support.datasets import coco_content, coco_file, picture, write
 from trteval import InputError
 from trteval.data.coco import read_coco, write_coco
 from trteval.data.load import load_dataset
+from trteval.data.options import DataOptions
+
+NO_IMAGES = DataOptions(need_images=False)
 
 
 def test_ids_come_from_the_file_and_are_sorted():
@@ -26,7 +29,7 @@ def test_defaults_are_filled_and_counted():
     content["annotations"][0].update(area=None, iscrowd=None, id=0)
     content["annotations"][1]["area"] = 3
     del content["images"][0]["width"]
-    dataset = load_dataset(coco_file(content), need_images=False)
+    dataset = load_dataset(coco_file(content), NO_IMAGES)
     assert dataset.samples[0].labels.area.tolist() == [400, 3]
     assert dataset.samples[0].size == (64, 64)
     assert list(dataset.repairs.values()) == [1, 1, 1]
@@ -40,7 +43,7 @@ def test_a_byte_order_mark_changes_nothing():
 def test_a_written_dataset_reads_back_the_same(shapes):
     dataset = read_coco(shapes)
     write_coco(dataset, Path("again.json"))
-    again = read_coco(Path("again.json"), need_images=False)
+    again = read_coco(Path("again.json"), NO_IMAGES)
     assert again.labels_sha256() == dataset.labels_sha256()
     again.samples[3].labels.xywh[0, 0] += 0.001
     assert again.labels_sha256() != dataset.labels_sha256()

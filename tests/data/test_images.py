@@ -7,8 +7,13 @@ from PIL import Image, ImageOps
 from tests.support.datasets import picture, write
 from trteval import InputError
 from trteval.data.batches import load_batches
-from trteval.data.images import decode, find_images, read_size
+from trteval.data.images import open_image, read_size
 from trteval.data.letterbox import Size
+from trteval.data.paths import find_images
+
+
+def decode(content, path, exif=True):
+    return open_image(write(path, content), exif).decode()
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))

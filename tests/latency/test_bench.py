@@ -64,7 +64,7 @@ def timer(clock, delays_ms):
 
     detector = SimpleNamespace(batch=1, size=Size(8, 8))
     backend = SimpleNamespace(detector=detector, submit=submit, collect=collect)
-    return Timer(backend, [np.zeros((4, 8, 3), "u1")])
+    return Timer(backend, [np.zeros((4, 8, 3), "u1")], "yolov5")
 
 
 def test_known_delays_go_to_their_stages(clock, monkeypatch, shapes):

@@ -7,7 +7,8 @@ import pytest
 from tests.support.datasets import write
 from tests.support.runs import random_case
 from trteval.data.load import load_dataset
-from trteval.data.predictions import CocoResults, read_results
+from trteval.data.prediction_files.load import Conventions, load_predictions
+from trteval.data.predictions import CocoResults
 from trteval.metrics import matching
 from trteval.metrics.coco import coco_metrics
 from trteval.metrics.deployed import tally
@@ -58,7 +59,9 @@ def test_no_detection_scores_zero():
 def test_real_detections_with_their_tied_scores(real):
     dataset = load_dataset(real / "coco112" / "annotations" / "instances_val2017.json")
     packed = (real / "reference" / "coco112_fp32" / "predictions.json.gz").read_bytes()
-    results = read_results(write("found.json", gzip.decompress(packed)), dataset)
+    results = load_predictions(
+        write("found.json", gzip.decompress(packed)), dataset, Conventions()
+    ).results
     weights = np.random.default_rng(0).multinomial(112, [1 / 112] * 112, 2).astype("u1")
     assert_equal_to_pycocotools(dataset, results, weights, 1e-4)
 

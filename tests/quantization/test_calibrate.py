@@ -10,7 +10,7 @@ import trteval
 from tests.support.commands import cli, cli_json, refusal
 from tests.support.datasets import coco_file, picture, write
 from tests.support.tiny import listed, tiny_model
-from trteval.data.images import find_images
+from trteval.data.paths import find_images
 from trteval.quantization.histogram import METHODS, Histogram
 from trteval.quantization.ranges import read_ranges
 

@@ -9,7 +9,7 @@ import trteval
 from tests.support.commands import cli, cli_json, refusal
 from tests.support.datasets import coco_file, write
 from tests.support.tiny import CONVS, run, tiny_model
-from trteval.data.images import find_images
+from trteval.data.paths import find_images
 from trteval.model.graph import conv_precisions
 from trteval.model.onnx_file import load_onnx
 from trteval.model.topology import DQ, Topology

@@ -5,7 +5,7 @@ import onnx
 from onnx import numpy_helper
 
 from tests.support.datasets import write
-from trteval.data.images import find_images
+from trteval.data.paths import find_images
 from trteval.model.session import Session
 from trteval.synthetic.dataset import write_dataset
 

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.typing import NDArray
 
 from trteval.boxes import Pixels
 from trteval.cuda.driver import Driver
@@ -11,7 +15,9 @@ from trteval.cuda.gpus import Gpu
 from trteval.model.detector import Detector
 from trteval.model.graph import Precision
 from trteval.model.provenance import Provenance
-from trteval.nms.contract import Kept
+from trteval.nms.contract import Kept, NmsSettings
+from trteval.nms.cpu import suppress_batch
+from trteval.nms.finished import read_finished
 
 IN_FLIGHT = 2  # batches that may be submitted and not yet collected
 
@@ -54,6 +60,18 @@ class BatchResult:
 
     kept: list[list[Kept]]
     stage_ms: dict[str, float]
+
+
+def select_on_host(
+    outputs: Sequence[NDArray[Any]],
+    images: int,
+    detector: Detector,
+    settings: Sequence[NmsSettings],
+) -> list[list[Kept]]:
+    """From a batch's `detector.outputs` to the detections of its first images."""
+    if detector.head.finished:
+        return read_finished(outputs, images, detector, settings)
+    return suppress_batch(outputs[0][:images], detector.head, settings)
 
 
 class Backend(ABC):

@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trteval.backends.base import IN_FLIGHT, Backend, BackendInfo, BatchResult
+from trteval.backends.base import IN_FLIGHT, Backend, BackendInfo, BatchResult, select_on_host
 from trteval.boxes import Pixels
-from trteval.cuda.driver import Driver, Pointer, Stream
+from trteval.cuda.driver import Driver, Stream
 from trteval.cuda.preprocess import Preprocessor
 from trteval.model.detector import Detector
-from trteval.nms import cpu
+from trteval.model.refusals import refuse_by_values
 from trteval.nms.contract import Kept, NmsSettings
 from trteval.nms.cuda import CudaNms
 from trteval.progress import Stopwatch
@@ -32,11 +32,31 @@ _STAGES = ("preprocess", "inference", "nms", "download")
 class Network(ABC):
     """A model that reads and writes device buffers of fixed address, on a stream of its own."""
 
+    has_graph = True  # whether its ONNX graph has been seen
+
     def __init__(self, driver: Driver, stream: Stream, detector: Detector) -> None:
-        self.stream, self.detector = stream, detector
+        self._driver, self.stream, self.detector = driver, stream, detector
         input_bytes = math.prod(detector.input_shape) * np.dtype(detector.input_type).itemsize
-        output_bytes = math.prod(detector.output_shape) * np.dtype(detector.output_type).itemsize
-        self.input, self.output = driver.allocate(input_bytes), driver.allocate(output_bytes)
+        self.input = driver.allocate(input_bytes)
+        self.outputs = [driver.allocate(output.nbytes) for output in detector.outputs]
+
+    def host_buffers(self) -> list[NDArray[Any]]:
+        return [self._driver.pinned(one.shape, one.dtype) for one in self.detector.outputs]
+
+    def download(self, buffers: Sequence[NDArray[Any]]) -> None:
+        for host, address in zip(buffers, self.outputs, strict=True):
+            self._driver.download(host, address, self.stream)
+
+    def last_output(self) -> NDArray[Any]:
+        """Wait for the last inference. Each call overwrites what the one before it gave."""
+        self.download(self._inspected)
+        self._driver.record(done := self._driver.event(), self.stream)
+        self._driver.synchronize(done)
+        return self._inspected[0]
+
+    @functools.cached_property
+    def _inspected(self) -> list[NDArray[Any]]:
+        return self.host_buffers()
 
     @abstractmethod
     def enqueue(self) -> None:
@@ -77,9 +97,9 @@ class GpuBackend(Backend):
         )
         self._nms = [
             CudaNms(
-                driver, network.output, detector.batch, detector.head, detector.output_type, one
+                driver, network.outputs[0], detector.batch, detector.head, detector.output_type, one
             )
-            for one in (settings if info.nms_device != "cpu" else ())
+            for one in (settings if info.nms_device != "cpu" and not detector.head.finished else ())
         ]
         self._idle = deque(_Slot(driver, detector, self._host_buffers()) for _ in range(IN_FLIGHT))
         self._busy: deque[tuple[_Slot, int, Stopwatch]] = deque()
@@ -90,6 +110,9 @@ class GpuBackend(Backend):
         self.submit(np.zeros_like(self._idle[0].staged), 0)
         self.collect()
         self.first_batch_ms = watch.elapsed_ms
+        if not detector.head.finished:
+            raw = network.last_output()[0]
+            refuse_by_values(detector.path, detector.head, detector.size, raw, network.has_graph)
         capture = functools.partial(driver.capture, network.stream)
         graph = capture(network.enqueue) if graphs and network.can_capture() else None
         self._infer = graph or network.enqueue
@@ -111,7 +134,7 @@ class GpuBackend(Backend):
             functools.partial(self._preprocessor.enqueue, slot.pixels, network.input, stream),
             self._infer,
             self._suppress,
-            functools.partial(self._download, slot, network.output, stream),
+            functools.partial(self._download, slot, stream),
         )
         driver.record(slot.marks[0], stream)
         for step, mark in zip(steps, slot.marks[1:], strict=True):
@@ -136,19 +159,19 @@ class GpuBackend(Backend):
     def _host_buffers(self) -> list[NDArray[Any]]:
         if self._nms:
             return [nms.host_buffer() for nms in self._nms]
-        return [self._driver.pinned(self.detector.output_shape, self.detector.output_type)]
+        return self._network.host_buffers()
 
     def _enqueue_nms(self) -> None:
         for nms in self._nms:
             nms.enqueue(self._network.stream)
 
-    def _download(self, slot: _Slot, raw: Pointer, stream: Stream) -> None:
+    def _download(self, slot: _Slot, stream: Stream) -> None:
         if not self._nms:
-            self._driver.download(slot.results[0], raw, stream)
+            self._network.download(slot.results)
         for nms, host in zip(self._nms, slot.results, strict=False):
             nms.download(host, stream)
 
     def _read(self, slot: _Slot, count: int) -> list[list[Kept]]:
         if not self._nms:
-            return cpu.suppress_batch(slot.results[0][:count], self.detector.head, self._settings)
+            return select_on_host(slot.results, count, self.detector, self._settings)
         return [nms.read(host, count) for nms, host in zip(self._nms, slot.results, strict=True)]

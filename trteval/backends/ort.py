@@ -1,28 +1,29 @@
 """ONNX Runtime with its input and output in host memory, on the CPU or on CUDA."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
+from typing import Any
 
 import numpy as np
 
-from trteval.backends.base import Backend, BackendInfo, BatchResult
-from trteval.boxes import Floats, Pixels
+from trteval.backends.base import Backend, BackendInfo, BatchResult, select_on_host
+from trteval.boxes import Pixels
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
 from trteval.data.batches import to_network_input
 from trteval.errors import InputError
 from trteval.model.detector import Detector
 from trteval.model.onnx_file import OnnxFile
+from trteval.model.refusals import refuse_by_values
 from trteval.model.session import Session, import_onnxruntime
-from trteval.nms.contract import Kept, NmsSettings
-from trteval.nms.cpu import suppress_batch
+from trteval.nms.contract import NmsSettings
 from trteval.nms.cuda import HostFedNms
 from trteval.progress import Stopwatch
 
 
 def ort_info(detector: Detector, gpu: Gpu | None, nms_gpu: Gpu | None) -> BackendInfo:
+    nms_gpu = gpu if detector.head.finished else nms_gpu
     device, nms_device = (f"cuda:{one.index}" if one else "cpu" for one in (gpu, nms_gpu))
     version = import_onnxruntime().__version__
     return BackendInfo(
@@ -46,30 +47,35 @@ class OrtBackend(Backend):
         """With `nms_driver`, which it then closes, the output is uploaded to the CUDA NMS."""
         self.detector, self.provenance, self._driver = detector, model.provenance, nms_driver
         self.info = ort_info(detector, gpu, nms_driver.gpu if nms_driver else None)
-        self._suppress: Callable[[Floats], list[list[Kept]]]
+        self._settings, self._cuda_nms = settings, None
         if nms_driver:
             self.info = self.info.with_driver(nms_driver)
-            self._suppress = HostFedNms(
+            self._cuda_nms = HostFedNms(
                 nms_driver, detector.batch, detector.head, detector.output_type, settings
             )
-        else:
-            self._suppress = partial(suppress_batch, head=detector.head, settings=settings)
         self._session = Session(
             model.proto, model.path, gpu=gpu.index if gpu else None, threads=threads
         )
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="trteval-infer")
-        self._pending: deque[Future[tuple[Floats, Stopwatch]]] = deque()
+        self._pending: deque[tuple[Future[tuple[list[Any], Stopwatch]], int]] = deque()
         # The first run allocates and tunes. It stays out of the timings, and fails early if at all.
         blank = np.zeros((detector.batch, *detector.size[::-1], 3), np.uint8)
-        self.first_batch_ms = self._infer(blank, 0)[1].elapsed_ms
+        outputs, watch = self._infer(blank)
+        self.first_batch_ms = watch.elapsed_ms
+        if not detector.head.finished:
+            refuse_by_values(detector.path, detector.head, detector.size, outputs[0][0], True)
 
     def submit(self, pixels: Pixels, count: int) -> None:
-        self._pending.append(self._thread.submit(self._infer, pixels, count))
+        self._pending.append((self._thread.submit(self._infer, pixels), count))
 
     def collect(self) -> BatchResult:
-        raw, watch = self._pending.popleft().result()
+        running, count = self._pending.popleft()
+        outputs, watch = running.result()
         with watch.stage("nms"):
-            kept = self._suppress(raw)
+            if self._cuda_nms:
+                kept = self._cuda_nms(outputs[0][:count])
+            else:
+                kept = select_on_host(outputs, count, self.detector, self._settings)
         return BatchResult(kept, watch.stage_ms)
 
     def close(self) -> None:
@@ -79,15 +85,16 @@ class OrtBackend(Backend):
         if self._driver:
             self._driver.close()
 
-    def _infer(self, pixels: Pixels, count: int) -> tuple[Floats, Stopwatch]:
+    def _infer(self, pixels: Pixels) -> tuple[list[Any], Stopwatch]:
         detector, watch = self.detector, Stopwatch()
         with watch.stage("preprocess"):
             images = to_network_input(pixels, detector.input_type)
         with watch.stage("inference"):
-            [raw] = self._session.run([detector.head.output], {detector.input: images})
-        if raw.shape != detector.output_shape:
+            names = [output.name for output in detector.outputs]
+            outputs = self._session.run(names, {detector.input: images})
+        if not detector.head.finished and (raw := outputs[0]).shape != detector.output_shape:
             raise InputError(
                 f"{detector.path}: its output has the shape {list(raw.shape)}, and not "
                 f"{list(detector.output_shape)} as promised. Export it again; do not edit its axes."
             )
-        return raw[:count], watch
+        return outputs, watch

@@ -11,14 +11,13 @@ from trteval.model.session import Session
 class OrtCudaNetwork(Network):
     def __init__(self, driver: Driver, model: OnnxFile, detector: Detector, threads: int) -> None:
         super().__init__(driver, driver.stream(), detector)
-        self._driver = driver
         self._session = Session(
             model.proto, model.path, gpu=driver.gpu.index, stream=self.stream, threads=threads
         )
         driver.on_close(self._session.close)
         self._session.bind(
             (detector.input, detector.input_type, detector.input_shape, self.input),
-            (detector.head.output, detector.output_type, detector.output_shape, self.output),
+            (detector.head.output, detector.output_type, detector.output_shape, self.outputs[0]),
         )
 
     def reads_its_buffer(self) -> bool:
@@ -27,18 +26,14 @@ class OrtCudaNetwork(Network):
         Where the node that reads the image has no CUDA kernel, ONNX Runtime copies a bound input
         to the host once, as it is bound, and would give every image that copy's detections.
         """
-        driver, detector, done = self._driver, self.detector, self._driver.event()
+        driver, detector = self._driver, self.detector
         image = driver.pinned(detector.input_shape, detector.input_type)
-        raw = driver.pinned(detector.output_shape, detector.output_type)
         outputs = set()
         for brightness in (0, 1):
             image[:] = brightness
             driver.upload(self.input, image, self.stream)
             self.enqueue()
-            driver.download(raw, self.output, self.stream)
-            driver.record(done, self.stream)
-            driver.synchronize(done)
-            outputs.add(sha256_of(raw.tobytes()))
+            outputs.add(sha256_of(self.last_output().tobytes()))
         return len(outputs) > 1
 
     def enqueue(self) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from trteval.backends.gpu import Network
@@ -11,9 +12,11 @@ from trteval.engine.loading import LoadedEngine
 from trteval.engine.versions import dtype_bytes, dtype_name
 from trteval.errors import InputError
 from trteval.model.detector import Detector, choose_shape
+from trteval.model.finished import GraphNms, Output
 from trteval.model.head import find_head
 
 _FLOATS = ("float32", "float16")
+_MOST_BYTES = 64 << 20
 
 
 class TrtNetwork(Network):
@@ -39,15 +42,20 @@ class TrtNetwork(Network):
         profile, shape = self._choose_profile(image, batch, imgsz, least_batch)
         self._start_context(image, profile, shape, stream)
 
-        shapes = {name: list(self._context.get_tensor_shape(name)) for name in outputs}
         batch, size = choose_shape(file.path, shape, None, None)
-        head = find_head(file.path, shapes, size, file.names)
-        if shapes[head.output][0] != batch or min(min(s, default=1) for s in shapes.values()) < 0:
-            raise InputError(
-                f"{file.path}: its outputs, {shapes}, do not follow from an input of "
-                f"{list(shape)}. Export the detector without NMS, and do not edit its axes."
-            )
+        described = [self._output(name) for name in outputs]
         manifest = file.manifest
+        nms = manifest.graph_nms if manifest else GraphNms()
+        head = find_head(file.path, described, batch, size, file.names, nms)
+        self._open_ended = [one.name for one in described if -1 in one.shape]
+        if head.finished:
+            bounded = {role: self._at_most(one) for role, one in head.finished.outputs.items()}
+            head = replace(head, finished=replace(head.finished, outputs=bounded))
+        elif self._open_ended or self._output(head.output).shape[0] != batch:
+            raise InputError(
+                f"{file.path}: its outputs, {', '.join(map(str, described))}, do not follow from "
+                f"an input of {list(shape)}. Export the detector again, and do not edit its axes."
+            )
         self.layers: Sequence[Layer] = inspect_layers(loaded.trt, loaded.engine)
         detector = Detector(
             path=str(file.path.absolute()),
@@ -63,21 +71,45 @@ class TrtNetwork(Network):
         )
         super().__init__(driver, stream, detector)
 
-        addresses = {image: self.input, head.output: self.output}
-        for name in outputs:  # TensorRT writes every output, wanted or not
-            if name not in addresses:
-                itemsize = dtype_bytes(dtype_name(loaded.engine.get_tensor_dtype(name)))
-                addresses[name] = driver.allocate(max(math.prod(shapes[name]), 1) * itemsize)
+        addresses = dict(zip((one.name for one in detector.outputs), self.outputs, strict=True))
+        addresses[image] = self.input
+        for one in described:  # TensorRT writes every output, wanted or not
+            if one.name not in addresses:
+                nbytes = max(math.prod(one.shape), 1) * dtype_bytes(one.dtype)
+                addresses[one.name] = driver.allocate(nbytes)
         for name, address in addresses.items():
             if not self._context.set_tensor_address(name, address):
                 raise loaded.failure(f"bind {name}")
 
     def enqueue(self) -> None:
+        # Rows that are not written this time must not be the last image's, so they get score 0.
+        for output, address in zip(self.detector.outputs, self.outputs, strict=True):
+            if output.name in self._open_ended:
+                self._driver.zero(address, output.nbytes, self.stream)
         if not self._context.execute_async_v3(self.stream):
             raise self._loaded.failure("run it")
 
     def can_capture(self) -> bool:
-        return self._loaded.trt.can_capture(self._context, self.stream)
+        # TensorRT waits for the GPU to learn an open length, which no capture may do.
+        return not self._open_ended and self._loaded.trt.can_capture(self._context, self.stream)
+
+    def _output(self, name: str) -> Output:
+        dtype = dtype_name(self._loaded.engine.get_tensor_dtype(name))
+        return Output(name, dtype, tuple(self._context.get_tensor_shape(name)))
+
+    def _at_most(self, output: Output) -> Output:
+        """With room for the most rows that TensorRT can write. They must follow one another."""
+        if -1 not in output.shape:
+            return output
+        lead = output.shape.index(-1)
+        row = replace(output, shape=output.shape[lead + 1 :])
+        most = self._context.get_max_output_size(output.name)
+        if -1 in row.shape or math.prod(output.shape[:lead]) > 1 or not 0 < most <= _MOST_BYTES:
+            raise InputError(
+                f"{self._loaded.file.path}: its output {output} has no bounded list of rows. "
+                "Export it with a cap on the detections and a batch of 1, or without NMS."
+            )
+        return replace(output, shape=(*output.shape[:lead], -(-most // row.nbytes), *row.shape))
 
     def _release(self) -> None:
         self._context = None  # before its engine, and that before its runtime

@@ -29,7 +29,7 @@ def demo(**settings: Any) -> None:
 @click.command("eval")
 @click.argument("model")
 @options.group(options.data, options.class_map, options.precision, options.runtime, options.shape)
-@options.group(options.workers, options.engine, options.nms, options.deployed)
+@options.group(options.workers, options.engine, options.nms, options.method, options.deployed)
 @options.group(options.scoring, options.output)
 def evaluate(**settings: Any) -> None:
     """Run a model over a dataset, and compute its mAP.
@@ -52,14 +52,17 @@ def evaluate(**settings: Any) -> None:
 @click.argument("predictions")
 @options.data
 @click.option("--imgsz", type=int, help="Letterbox the labels at this size, as YOLOv5 and eval do.")
-@options.group(options.deployed, options.scoring, options.output)
+@options.group(
+    options.numbering, options.class_map, options.deployed, options.scoring, options.output
+)
 def score(**settings: Any) -> None:
     """Compute the same metrics from saved predictions.
 
-    PREDICTIONS is a COCO results file with the dataset's image and category ids.
+    PREDICTIONS is a COCO results file, or a folder of YOLO text files with confidences.
 
     \b
-    Example:
+    Examples:
       trteval score runs/eval-1/predictions.json --data data.yaml --imgsz 640
+      trteval score runs/detect/exp/labels --data VOC2007 --names classes.txt --protocol voc07
     """
     run_verb(trteval.score, settings)

@@ -12,7 +12,7 @@ from trteval.cli.running import FAILED, run_verb
 @click.command()
 @click.argument("model")
 @click.option("--calib", required=True, metavar="PATH", help="Images: a folder, list or dataset.")
-@options.sampling
+@options.group(options.sampling, options.preprocessing)
 @click.option("--out", metavar="FILE", help="The ranges.  [default: a name in ./calib]")
 @options.group(options.overwrite, options.as_json)
 def calibrate(**settings: Any) -> None:
@@ -45,7 +45,7 @@ def calibrate(**settings: Any) -> None:
 )
 @click.option("--max-drop", type=float, metavar="POINTS", help="Search until AP drops no more.")
 @click.option("--tune-data", metavar="PATH", help="The labelled set that the search measures on.")
-@options.group(options.images, options.class_map)
+@options.group(options.reading, options.class_map)
 @click.option("--out", required=True, metavar="FILE", help="The new ONNX file.")
 @options.group(options.overwrite, options.as_json)
 def quantize(**settings: Any) -> None:

@@ -11,7 +11,7 @@ from trteval.cli.running import FAILED, run_verb
 
 @click.command()
 @click.argument("model")
-@options.group(options.precision, options.shape, options.gpu, options.engine)
+@options.group(options.precision, options.shape, options.preprocessing, options.gpu, options.engine)
 @click.option("--out", metavar="FILE", help="The engine.  [default: a name in ./engines]")
 @click.option("--overwrite", is_flag=True, help="Build afresh, over whatever is there.")
 @options.as_json

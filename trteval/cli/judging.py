@@ -42,7 +42,7 @@ def compare(**settings: Any) -> None:
     metavar="N[,N...]",
     help="The first is timed in full, and the others for comparison.  [default: 1]",
 )
-@options.group(options.imgsz, options.engine, options.deployed)
+@options.group(options.imgsz, options.engine, options.method, options.deployed)
 @options.timing
 @click.option("--run", metavar="DIR", help="Store the result in this run of the same model.")
 @options.as_json
@@ -67,7 +67,6 @@ def bench(**settings: Any) -> None:
 @click.option(
     "--precision",
     multiple=True,
-    callback=lambda _, __, values: [part.strip() for one in values for part in one.split(",")],
     metavar="fp16,int8",
     help="The candidates to make.  [default: fp16, and int8 with --calib; none with --candidate]",
 )
@@ -84,7 +83,7 @@ def bench(**settings: Any) -> None:
     help="Which candidates must pass.  [default: all]",
 )
 @options.group(options.runtime, options.shape, options.workers, options.engine, options.nms)
-@options.group(options.deployed, options.timing, options.output)
+@options.group(options.method, options.deployed, options.timing, options.output)
 def accept(**settings: Any) -> None:
     """Make, test and time FP16 and INT8, and say which to ship.
 
@@ -106,6 +105,7 @@ def accept(**settings: Any) -> None:
 @options.limits
 @click.option("--budget-ms", type=float, help="Name the most accurate whose p99 latency fits.")
 @click.option("--images", metavar="DIR", help="Where the pictures are now, for the gallery.")
+@options.explain_gap
 @click.option("--out", required=True, metavar="FILE", help="An .html, .md or .csv file.")
 @options.group(options.overwrite, options.as_json)
 def report(**settings: Any) -> None:

@@ -33,9 +33,39 @@ overwrite = click.option("--overwrite", is_flag=True, help="Replace that file if
 images = click.option(
     "--images", metavar="DIR", help="The dataset's images, if they are not found unaided."
 )
+preprocessing = group(
+    click.option(
+        "--resize",
+        type=click.Choice(["yolov5", "round-up", "linear", "stretch"]),
+        help="How an image is fitted to the input.  [default: yolov5]",
+    ),
+    click.option(
+        "--exif/--no-exif", default=None, help="Turn images as their EXIF says.  [default: exif]"
+    ),
+)
+reading = group(
+    images,
+    click.option(
+        "--split",
+        multiple=True,
+        metavar="NAME[,NAME...]",
+        help="Several are pooled.  [default: val]",
+    ),
+    click.option("--subset", type=int, metavar="N", help="Draw this many of the images."),
+    click.option("--subset-seed", type=int, help="Which images are drawn.  [default: 0]"),
+    click.option("--skip-bad-images", is_flag=True, help="Leave out missing and unreadable ones."),
+    click.option("--names", metavar="FILE", help="Class names by index, for what has none."),
+    click.option(
+        "--voc-origin",
+        type=int,
+        metavar="0|1",
+        help="A VOC file's first pixel.  [default: as its boxes show]",
+    ),
+    preprocessing,
+)
 data = group(
     click.option("--data", required=True, metavar="PATH", help="A dataset's file or folder."),
-    images,
+    reading,
 )
 class_map = click.option(
     "--class-map",
@@ -113,6 +143,40 @@ nms = group(
     click.option("--iou", type=float, help="Suppress overlaps above this.  [default: 0.65]"),
     click.option("--max-det", type=int, help="Detections kept in an image.  [default: 300]"),
     click.option("--max-candidates", type=int, help="Boxes that NMS looks at.  [default: 30000]"),
+    click.option(
+        "--single-label",
+        "multi_label",
+        flag_value=False,
+        default=True,
+        help="Take one class from each anchor.",
+    ),
+)
+method = group(
+    click.option(
+        "--nms",
+        type=click.Choice(["hard", "merge", "and", "diou", "soft", "or", "vision", "batched"]),
+        metavar="METHOD",
+        help="hard (also called or, vision and batched); or, on the CPU only, merge, and, diou "
+        "or soft.  [default: hard]",
+    ),
+    click.option(
+        "--class-agnostic", is_flag=True, default=None, help="Let a box suppress other classes too."
+    ),
+)
+numbering = group(
+    click.option(
+        "--image-ids",
+        type=click.Choice(["dataset", "stem"]),
+        help="What the image ids are.  [default: the first that fits]",
+    ),
+    click.option(
+        "--class-ids",
+        type=click.Choice(["dataset", "from0", "from1", "coco"]),
+        help="How the classes are numbered.  [default: the first that fits]",
+    ),
+)
+explain_gap = click.option(
+    "--explain-gap", is_flag=True, help="Show, rule by rule, why the yolov5 and coco mAPs differ."
 )
 workers = click.option(
     "--workers", type=int, help="Threads that decode images.  [default: one a core]"
@@ -154,9 +218,13 @@ scoring = group(
         "--protocol",
         "protocols",
         multiple=True,
-        type=click.Choice(["yolov5", "coco"]),
+        type=click.Choice(["yolov5", "coco", "voc", "voc07", "yolov3"]),
         help="A metric to compute. Repeatable.  [default: yolov5 and coco]",
     ),
+    click.option(
+        "--match-iou", type=float, help="The one threshold of voc and voc07.  [default: 0.5]"
+    ),
+    explain_gap,
     click.option("--plots/--no-plots", default=True, help="Draw the plots.  [default: plots]"),
 )
 output = group(

@@ -2,9 +2,11 @@
 
 import itertools
 import os
+import threading
 from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -12,12 +14,14 @@ from typing import NamedTuple
 import numpy as np
 
 from trteval.boxes import Floats, Pixels
-from trteval.data.images import decode
-from trteval.data.letterbox import PAD_GREY, Letterbox, Size
-from trteval.files import read_bytes, sha256_of
+from trteval.data.images import Encoded, open_image
+from trteval.data.letterbox import AS_YOLOV5, PAD_GREY, Letterbox, Preprocessing, Size
+from trteval.files import sha256_of
 from trteval.progress import Stopwatch
 
 _MOST_WORKERS = 32
+_HUGE_PIXELS = 30_000_000
+_HUGE_IMAGE = threading.Lock()
 
 
 class Loaded(NamedTuple):
@@ -26,6 +30,7 @@ class Loaded(NamedTuple):
     path: Path
     sha256: str
     letterbox: Letterbox
+    repairs: list[str]
     stage_ms: dict[str, float]
 
 
@@ -43,6 +48,12 @@ def default_workers() -> int:
     return min(cores or 1, _MOST_WORKERS)
 
 
+def turn_for(image: Encoded) -> AbstractContextManager[object]:
+    """Huge images are decoded one at a time, so that memory does not grow with the workers."""
+    width, height = image.header.size
+    return _HUGE_IMAGE if width * height > _HUGE_PIXELS else nullcontext()
+
+
 def to_network_input(pixels: Pixels, dtype: str = "float32") -> Floats:
     """uint8 NHWC to NCHW from 0 to 1, divided in float32 and then rounded to `dtype`."""
     planar = np.divide(pixels.transpose(0, 3, 1, 2), np.float32(255), dtype=np.float32, order="C")
@@ -50,7 +61,7 @@ def to_network_input(pixels: Pixels, dtype: str = "float32") -> Floats:
 
 
 def load_batches(
-    paths: Sequence[Path], canvas: Size, batch: int, workers: int
+    paths: Sequence[Path], canvas: Size, batch: int, workers: int, how: Preprocessing = AS_YOLOV5
 ) -> Generator[Batch, None, None]:
     """Yield batches in order, each in memory of its own. Close the generator to stop early."""
     pool = ThreadPoolExecutor(workers, thread_name_prefix="trteval-decode")
@@ -59,7 +70,7 @@ def load_batches(
         pixels = np.empty((batch, canvas.height, canvas.width, 3), np.uint8)
         group = paths[first : first + batch]
         pixels[len(group) :] = PAD_GREY
-        return pixels, [pool.submit(_load, *job) for job in zip(group, pixels, strict=False)]
+        return pixels, [pool.submit(_load, *job, how) for job in zip(group, pixels, strict=False)]
 
     try:
         started = map(start, range(0, len(paths), batch))
@@ -73,14 +84,16 @@ def load_batches(
         pool.shutdown(cancel_futures=True)
 
 
-def _load(path: Path, out: Pixels) -> Loaded:
+def _load(path: Path, out: Pixels, how: Preprocessing) -> Loaded:
     watch = Stopwatch()
     with watch.stage("decode"):
-        content = read_bytes(path, "image")
-        sha256 = sha256_of(content)
-        bgr = decode(content, path)
-    with watch.stage("letterbox"):
-        native, canvas = (Size(image.shape[1], image.shape[0]) for image in (bgr, out))
-        letterbox = Letterbox.fit(native, canvas)
-        letterbox.paint(bgr, out)
-    return Loaded(path, sha256, letterbox, watch.stage_ms)
+        image = open_image(path, how.exif)
+        sha256 = sha256_of(image.content)
+    with turn_for(image):
+        with watch.stage("decode"):
+            bgr = image.decode()
+        with watch.stage("letterbox"):
+            native, canvas = (Size(pixels.shape[1], pixels.shape[0]) for pixels in (bgr, out))
+            letterbox = Letterbox.fit(native, canvas, how.resize)
+            letterbox.paint(bgr, out)
+    return Loaded(path, sha256, letterbox, image.header.repairs, watch.stage_ms)

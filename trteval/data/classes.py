@@ -20,10 +20,16 @@ class ClassMap:
 
     rule: str
     to_dataset: list[int | None]
+    names: list[str] | None = None
 
     def apply(self, detections: Detections) -> Detections:
         """Renumber to the dataset's classes, and drop the classes that it does not have."""
         table = np.array([-1 if index is None else index for index in self.to_dataset], np.int32)
+        if detections.class_id.max(initial=0) >= len(table):
+            raise InputError(
+                f"The model gives class {detections.class_id.max()}, and was taken to have only "
+                f"{len(table)}, counted from 0. List its classes with --names."
+            )
         class_id = table[detections.class_id]
         return Detections(detections.xyxy, detections.score, class_id)[class_id >= 0]
 
@@ -38,9 +44,9 @@ def map_classes(
     """
     labelled = dataset.label_counts(crowds=True) > 0
     if not explicit and names is None:
-        return _by_order(dataset, classes, labelled.tolist())
+        return _by_order(dataset, classes)
     if not explicit and list(names or ()) == dataset.names:
-        return ClassMap("name", list(range(classes)))
+        return ClassMap("name", list(range(classes)), dataset.names)
     if unknown := [name for name in explicit if name not in dataset.names]:
         raise InputError(f"--class-map: {dataset.source} has no class {examples(unknown)}.")
 
@@ -68,17 +74,16 @@ def map_classes(
             f"{dataset.source}: its classes {examples(unpaired)} are not in the model, {known}. "
             f"Check that the model was trained for this dataset. {_FIX}"
         )
-    return ClassMap("explicit" if explicit else "name", to_dataset)
+    return ClassMap("explicit" if explicit else "name", to_dataset, list(names) if names else None)
 
 
-def _by_order(dataset: Dataset, classes: int, labelled: list[bool]) -> ClassMap:
+def _by_order(dataset: Dataset, classes: int) -> ClassMap:
     count = len(dataset.categories)
-    unused_parent = dataset.format == "coco" and dataset.categories[0].id == 0 and not labelled[0]
-    if count == classes or (unused_parent and count == classes + 1):
+    if count == classes or (dataset.has_unused_parent and count == classes + 1):
         return ClassMap("order", list(range(count - classes, count)))
     raise InputError(
         f"{dataset.source}: it has {count} classes, and the model has {classes} with no names in "
-        f"its metadata. {_FIX} Model classes are numbered from 0."
+        f"its metadata. Give --names a file of them. Or: {_FIX} Model classes are numbered from 0."
     )
 
 

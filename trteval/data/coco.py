@@ -1,15 +1,18 @@
 """Read and write COCO's JSON of instance annotations."""
 
 import math
-from collections import Counter, defaultdict
-from pathlib import Path, PurePosixPath
+from collections import Counter
+from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from trteval import ceilings
 from trteval.data.dataset import Category, Dataset, ImageId, Labels, Sample
-from trteval.data.images import read_size
 from trteval.data.letterbox import Size
+from trteval.data.options import DEFAULTS, DataOptions
+from trteval.data.paths import locate_images
+from trteval.data.selection import measure
 from trteval.errors import InputError, examples
 from trteval.files import read_json
 
@@ -42,8 +45,7 @@ class _File(msgspec.Struct):
     categories: list[_Category]
 
 
-def read_coco(path: Path, images: Path | None = None, *, need_images: bool = True) -> Dataset:
-    """Without `need_images`, the files are looked for only when a size is not annotated."""
+def read_coco(path: Path, options: DataOptions = DEFAULTS) -> Dataset:
     file = read_json(path, _File, "COCO annotation file")
     _require_unique(path, "image", [str(image.id) for image in file.images])
     _require_unique(path, "category", [str(category.id) for category in file.categories])
@@ -57,15 +59,21 @@ def read_coco(path: Path, images: Path | None = None, *, need_images: bool = Tru
             raise InputError(f"{path}: annotations[{position}] {fault}. Correct or remove it.")
         on_image[str(annotation.image_id)].append(annotation)
 
+    for image in file.images:
+        where = f"{path}, image {image.id!r}"
+        ceilings.LABELS.check(len(on_image[str(image.id)]), where)
+        ceilings.PIXELS.check(math.prod(_annotated_size(image) or ()), where)
+
     unsized = sum(_annotated_size(image) is None for image in file.images)
-    paths = (
-        _locate(path, images, [i.file_name for i in file.images]) if need_images or unsized else []
-    )
+    paths = []
+    if options.need_images or unsized or (options.images and options.may_be_partial):
+        names = [image.file_name for image in file.images]
+        paths = locate_images(path, _roots(path, options.images), names, options.may_be_partial)
     samples = [
         Sample(
             image.id,
             image.file_name,
-            _annotated_size(image) or read_size(paths[position]),
+            _annotated_size(image) or measure(paths[position], options),
             _labels(on_image[str(image.id)], class_of),
             paths[position] if paths else None,
         )
@@ -110,8 +118,11 @@ def _fault(
     if annotation.category_id not in class_of:
         return f"has category {annotation.category_id}, which is not in the list of categories"
     area = annotation.area or 0
-    if not math.isfinite(sum(annotation.bbox) + area) or min(*annotation.bbox[2:], area) < 0:
-        return f"has a negative or non-finite size (bbox {list(annotation.bbox)}, area {area})"
+    sound = sum(map(abs, annotation.bbox)) < ceilings.FARTHEST_PIXEL and math.isfinite(area)
+    if not sound or min(*annotation.bbox[2:], area) < 0:
+        return (
+            f"has a negative, absurd or non-finite size (bbox {list(annotation.bbox)}, area {area})"
+        )
     return None
 
 
@@ -131,39 +142,8 @@ def _labels(annotations: list[_Annotation], class_of: dict[int, int]) -> Labels:
     )
 
 
-def _locate(path: Path, images: Path | None, file_names: list[str]) -> list[Path]:
-    """Find the one folder that holds every image."""
-    split = path.stem.removeprefix("instances_")
-    above = path.absolute().parent.parent
+def _roots(path: Path, images: Path | None) -> list[Path]:
+    split, above = path.stem.removeprefix("instances_"), path.absolute().parent.parent
     usual = [path.parent, above / "images" / split, above / split, path.parent / "images"]
-    roots = [images] if images else usual
-    names = [PurePosixPath(name.replace("\\", "/")) for name in file_names]
-    missing: dict[Path, list[str]] = defaultdict(list)
-    for root in roots:
-        found = []
-        for name in names:
-            # Longest tail first, so that another machine's leading folders fall away.
-            tails = (root.joinpath(*name.parts[skip:]) for skip in range(len(name.parts)))
-            if match := next((tail for tail in tails if tail.is_file()), None):
-                found.append(match)
-            else:
-                missing[root].append(str(name))
-        if not missing[root]:
-            _require_distinct(path, names, found)
-            return found
-    best = min(roots, key=lambda root: len(missing[root]))
-    where = str(best) if len(missing[best]) < len(names) else " or ".join(map(str, roots))
-    raise InputError(
-        f"{path}: {len(missing[best]):,} of its {len(names):,} images are not in {where}: "
-        f"{examples(missing[best], 3)}. Restore them, or name their folder with --images."
-    )
-
-
-def _require_distinct(path: Path, names: list[PurePosixPath], found: list[Path]) -> None:
-    name_of: dict[Path, PurePosixPath] = {}
-    for name, file in zip(names, found, strict=True):
-        if name_of.setdefault(file, name) != name:
-            raise InputError(
-                f"{path}: '{name_of[file]}' and '{name}' both lead to {file}. "
-                "Use --images to name the folder that holds their subfolders."
-            )
+    in_annotations = path.absolute().parent.name.lower() == "annotations"
+    return [images] if images else usual + [above / "images"] * in_annotations

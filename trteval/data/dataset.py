@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from trteval import ceilings
 from trteval.boxes import Bools, Floats, Ints, xywh_to_xyxy
 from trteval.data.letterbox import Size
 
@@ -84,7 +86,8 @@ class Sample:
 class Dataset:
     """Samples and categories, each in ascending id: the order in which pycocotools breaks ties.
 
-    `repairs` counts what the reader had to mend or assume, keyed by a phrase for people.
+    `repairs` counts what the reader had to mend or assume, keyed by a phrase for people, and
+    `notes` say the rest. `left_out` holds the images that are not evaluated, by the reason.
     """
 
     source: Path
@@ -92,10 +95,29 @@ class Dataset:
     categories: list[Category]
     samples: list[Sample]
     repairs: Counter[str] = field(default_factory=Counter)
+    splits: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    left_out: dict[str, list[Sample]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        ceilings.CLASSES.check(len(self.categories), self.source)
         self.samples.sort(key=lambda sample: (isinstance(sample.id, str), sample.id))
         self.repairs = +self.repairs  # drops the zeros
+
+    def count_repair(self, repair: str, number: int = 1) -> None:
+        self.repairs += Counter({repair: number})
+
+    def leave_out(self, samples: list[Sample], reason: str) -> None:
+        if gone := set(samples):
+            self.left_out[reason] = samples
+            self.samples = [sample for sample in self.samples if sample not in gone]
+
+    @property
+    def has_unused_parent(self) -> bool:
+        """Whether category 0 is the one that Roboflow puts above the real ones."""
+        everything = itertools.chain(self.samples, *self.left_out.values())
+        in_use = any(0 in sample.labels.class_id for sample in everything)
+        return self.format == "coco" and self.categories[0].id == 0 and not in_use
 
     @property
     def names(self) -> list[str]:

@@ -1,86 +1,112 @@
-"""Find image files, read their sizes and decode them."""
+"""Read images' sizes from their headers, and decode them."""
 
 import io
-import os
+import re
 import struct
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
 from PIL import Image
+from PIL.BmpImagePlugin import BmpImageFile
+from PIL.ImageFile import ImageFile
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+from PIL.TiffImagePlugin import TiffImageFile
+from PIL.WebPImagePlugin import WebPImageFile
 
+from trteval import ceilings
 from trteval.boxes import Pixels
 from trteval.data.letterbox import Size
 from trteval.errors import InputError
-from trteval.files import reading
+from trteval.files import read_bytes, reading
 
-SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".bmp", ".webp", ".tif", ".tiff"})
+# Not Image.open, which reads formats that OpenCV does not, and has a limit on pixels of its own.
+_FORMATS: dict[bytes, Callable[[BinaryIO], ImageFile]] = {
+    b"\xff\xd8": JpegImageFile,
+    b"\x89P": PngImageFile,
+    b"BM": BmpImageFile,
+    b"RI": WebPImageFile,
+    b"II": TiffImageFile,
+    b"MM": TiffImageFile,
+}
+_DAMAGE = (OSError, SyntaxError, ValueError, TypeError, LookupError, ArithmeticError, struct.error)
 _EXIF_ORIENTATION = 0x0112
 _QUARTER_TURNS = (5, 6, 7, 8)  # these transpose, and then flip as 1 to 4 do
 _FLIPS = ((1, 1), (1, -1), (-1, -1), (-1, 1))
-_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
+_UNDONE_BY = {6: 8, 8: 6}  # every other orientation undoes itself
+_JPEG_END = b"\xff\xd9"
 
 
-def find_images(folder: Path) -> list[Path]:
-    """Every image at or below `folder`, sorted, without hidden and system files."""
-
-    def fail(error: OSError) -> None:
-        raise InputError(f"{error.filename}: cannot list this folder: {error.strerror}.")
-
-    found = []
-    for parent, subfolders, names in os.walk(folder, onerror=fail, followlinks=True):
-        subfolders[:] = [name for name in subfolders if not name.startswith((".", "__MACOSX", "@"))]
-        paths = (Path(parent, name) for name in names if not name.startswith("."))
-        found += [path for path in paths if path.suffix.lower() in SUFFIXES]
-    return sorted(found)
+class Header(NamedTuple):
+    size: Size  # as it will be decoded
+    turn: int  # what is left for us to do, in EXIF's numbering
+    jpeg_start: int | None  # the offset at which a JPEG's pixels begin
+    repairs: list[str]
 
 
-def read_size(path: Path) -> Size:
-    """The size that `decode` will give, from the header alone."""
+class Encoded(NamedTuple):
+    """An image file's bytes, of which only the header has been read."""
+
+    path: Path
+    content: bytes
+    header: Header
+
+    def decode(self) -> Pixels:
+        """As BGR, (height, width, 3)."""
+        start, turn = self.header.jpeg_start, self.header.turn
+        # OpenCV fills in what is missing from a JPEG, and which formats it turns varies by version.
+        whole = start is None or self.content.find(_JPEG_END, start) >= 0
+        flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+        try:
+            bgr = cv2.imdecode(np.frombuffer(self.content, np.uint8), flags) if whole else None
+        except cv2.error:
+            bgr = None
+        if bgr is None:
+            raise _unreadable(self.path)
+        rows, columns = _FLIPS[(turn - 1) % 4]
+        turned = bgr.transpose(1, 0, 2) if turn in _QUARTER_TURNS else bgr
+        return np.ascontiguousarray(turned[::rows, ::columns])
+
+
+def open_image(path: Path, exif: bool = True) -> Encoded:
+    """With `exif`, it will be turned as its EXIF orientation says."""
+    content = read_bytes(path, "image", ceilings.IMAGE_BYTES)
+    return Encoded(path, content, _read_header(io.BytesIO(content), path, exif))
+
+
+def read_size(path: Path, exif: bool = True) -> Size:
     with reading(path, "image"), path.open("rb") as file:
-        return _read_header(file, path).size
+        return _read_header(file, path, exif).size
 
 
-def decode(content: bytes, path: Path) -> Pixels:
-    """A file's bytes as BGR, (height, width, 3), turned as its EXIF orientation says."""
-    header = _read_header(io.BytesIO(content), path)
-    # OpenCV fills in what is missing from a JPEG, and which formats it turns varies by version.
-    whole = not content.startswith(_JPEG_START) or content.find(_JPEG_END, header.end) >= 0
-    flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+def _read_header(file: BinaryIO, path: Path, exif: bool) -> Header:
     try:
-        bgr = cv2.imdecode(np.frombuffer(content, np.uint8), flags) if whole else None
-    except cv2.error:
-        bgr = None
-    if bgr is None:
-        raise _unreadable(path)
-    rows, columns = _FLIPS[(header.orientation - 1) % 4]
-    turned = bgr.transpose(1, 0, 2) if header.orientation in _QUARTER_TURNS else bgr
-    return np.ascontiguousarray(turned[::rows, ::columns])
-
-
-class _Header(NamedTuple):
-    size: Size  # once turned
-    orientation: int  # what is left for us to do, in EXIF's numbering
-    end: int  # the offset at which a JPEG's pixels begin
-
-
-def _read_header(file: BinaryIO, path: Path) -> _Header:
-    try:
-        image = Image.open(file)
-        end = file.tell()
+        reader = _FORMATS[file.read(2)]
+        file.seek(0)
+        image = reader(file)
+        start = file.tell() if image.format == "JPEG" else None
         # The base method reads the header; PNG's own decodes the whole picture first.
         tag = Image.Image.getexif(image).get(_EXIF_ORIENTATION)
-    except (OSError, Image.DecompressionBombError, SyntaxError, ValueError, struct.error):
+    except _DAMAGE:
         raise _unreadable(path) from None
-    # Pillow and OpenCV both turn a TIFF themselves.
-    orientation = int(tag) if tag and tag in range(1, 9) and image.format != "TIFF" else 1
-    size = image.size[::-1] if orientation in _QUARTER_TURNS else image.size
-    return _Header(Size(*size), orientation, end)
+    ceilings.PIXELS.check(image.width * image.height, path)
+    orientation = int(tag) if tag and tag in range(1, 9) else 1
+    turn = orientation if exif else 1
+    if image.format == "TIFF":  # Pillow and OpenCV have both turned it already
+        turn = 1 if exif else _UNDONE_BY.get(orientation, orientation)
+    repairs = {
+        "images turned as their EXIF orientation says": exif and orientation > 1,
+        "16-bit images divided by 256": re.search(r"I;16|;16[BLN]", str(image.tile)),
+    }
+    size = image.size[::-1] if turn in _QUARTER_TURNS else image.size
+    return Header(Size(*size), turn, start, [text for text, done in repairs.items() if done])
 
 
 def _unreadable(path: Path) -> InputError:
     return InputError(
-        f"{path}: this image cannot be decoded: it is cut off, damaged or no image. "
-        "Replace it, or take it out of the dataset."
+        f"{path}: this image cannot be decoded: it is cut off, damaged, or no JPEG, PNG, BMP, WebP "
+        "or TIFF. Replace it, or leave it out of an evaluation with --skip-bad-images."
     )

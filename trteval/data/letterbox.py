@@ -1,7 +1,8 @@
-"""Fit an image into the model's input, and bring boxes back, by the rules of YOLOv5 v7.0."""
+"""Fit an image into the model's input, and bring boxes back, by one of four conventions."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,8 +10,30 @@ import cv2
 import numpy as np
 
 from trteval.boxes import Floats, Pixels
+from trteval.errors import InputError
 
 PAD_GREY = 114
+RESIZES = {
+    "yolov5": "scale to fit, truncating each side; linear to enlarge, area to shrink",
+    "round-up": "scale to fit, rounding each side up; linear to enlarge, area to shrink",
+    "linear": "scale to fit, truncating each side; always linear",
+    "stretch": "scale each side to the input's, with no padding; always linear",
+}
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """How a file becomes the model's input. With `exif`, it is turned as its orientation says."""
+
+    resize: str = "yolov5"
+    exif: bool = True
+
+    def __post_init__(self) -> None:
+        if self.resize not in RESIZES:
+            raise InputError(f"--resize must be one of {', '.join(RESIZES)}, not {self.resize!r}.")
+
+
+AS_YOLOV5 = Preprocessing()
 
 
 class Size(NamedTuple):
@@ -28,13 +51,18 @@ class Letterbox:
     native: Size
     resized: Size
     canvas: Size
+    resize: str = AS_YOLOV5.resize
 
     @classmethod
-    def fit(cls, native: Size, canvas: Size) -> Letterbox:
+    def fit(cls, native: Size, canvas: Size, resize: str = AS_YOLOV5.resize) -> Letterbox:
         ratio = min(canvas.height / native.height, canvas.width / native.width)
         # Truncated, as YOLOv5 does: 638 * (640 / 638) falls just short of 640 and becomes 639.
-        resized = Size(max(int(native.width * ratio), 1), max(int(native.height * ratio), 1))
-        return cls(native, resized, canvas)
+        whole = math.ceil if resize == "round-up" else math.floor
+        sides = (
+            min(max(whole(side * ratio), 1), most)
+            for side, most in zip(native, canvas, strict=True)
+        )
+        return cls(native, canvas if resize == "stretch" else Size(*sides), canvas, resize)
 
     @property
     def margin(self) -> tuple[float, float]:
@@ -45,16 +73,21 @@ class Letterbox:
         )
 
     @property
-    def gain(self) -> float:
-        """The scale that boxes are brought back by. YOLOv5 uses the height's on both axes."""
-        return self.resized.height / self.native.height
+    def gain(self) -> tuple[float, float]:
+        """The scale that x and y are brought back by. YOLOv5 uses the height's for both."""
+        x, y = (new / old for new, old in zip(self.resized, self.native, strict=True))
+        return (x if self.resize == "stretch" else y), y
 
     def paint(self, bgr: Pixels, out: Pixels) -> None:
         """Write the native BGR image into `out`, (height, width, 3), as padded RGB."""
         shrinks = self.native.width > self.canvas.width or self.native.height > self.canvas.height
         resized = bgr
         if self.resized != self.native:
-            method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+            method = (
+                cv2.INTER_AREA
+                if shrinks and self.resize in ("yolov5", "round-up")
+                else cv2.INTER_LINEAR
+            )
             resized = np.asarray(cv2.resize(bgr, self.resized, interpolation=method))
         left, top = map(int, self.margin)
         window = out[top : top + self.resized.height, left : left + self.resized.width]
@@ -63,12 +96,12 @@ class Letterbox:
 
     def to_native(self, canvas_xyxy: Floats) -> Floats:
         """Boxes on the canvas as boxes clipped to the native image, in the same float type."""
-        dtype = canvas_xyxy.dtype
-        return self._clip((canvas_xyxy - np.array(self.margin * 2, dtype)) / dtype.type(self.gain))
+        margin, gain = np.array([self.margin * 2, self.gain * 2], canvas_xyxy.dtype)
+        return self._clip((canvas_xyxy - margin) / gain)
 
     def round_trip(self, native_xyxy: Floats) -> Floats:
         """Labels as YOLOv5 matches them: scaled by each axis's own ratio, and back by `gain`."""
-        stretch = (self.resized.width / self.native.width) / self.gain
+        stretch = (self.resized.width / self.native.width) / self.gain[0]
         return self._clip(native_xyxy * np.array([stretch, 1, stretch, 1]))
 
     def _clip(self, xyxy: Floats) -> Floats:

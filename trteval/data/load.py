@@ -1,48 +1,117 @@
 """Choose the reader for whatever `--data` names."""
 
+import logging
+import os
+from dataclasses import replace
 from pathlib import Path
 
+from trteval.data import yaml_file
 from trteval.data.coco import read_coco
+from trteval.data.coco_folder import find_coco_files, read_coco_folder
 from trteval.data.dataset import Dataset
+from trteval.data.options import DEFAULTS, DataOptions
+from trteval.data.paths import absolute, subfolder
+from trteval.data.selection import select
 from trteval.data.unlabelled import read_folder
-from trteval.data.yolo import read_yolo
-from trteval.errors import InputError
+from trteval.data.voc import read_voc
+from trteval.data.voc_layout import is_voc
+from trteval.data.yolo import read_yolo, read_yolo_folder
+from trteval.errors import InputError, examples
+from trteval.files import read_text
+
+log = logging.getLogger(__name__)
 
 
-def load_dataset(
-    path: Path, images: Path | None = None, *, need_images: bool = True, need_labels: bool = True
-) -> Dataset:
-    """Read a COCO JSON, a `data.yaml`, or a folder that holds exactly one of either.
-
-    Without `need_labels`, a plain folder of images will do as well.
-    """
-    if path.is_dir():
-        found = _descriptions_in(path)
-        if not (found or need_labels) and (plain := read_folder(path)).samples:
-            return plain
-        if len(found) != 1:
-            held = " and ".join(str(file.relative_to(path)) for file in found)
-            raise InputError(
-                f"{path}: this folder holds {held or 'no data.yaml and no COCO JSON'}. "
-                "Give --data the file that describes the dataset."
-            )
-        path = found[0]
-    suffix = path.suffix.lower()
-    if suffix == ".json":
-        dataset = read_coco(path, images, need_images=need_images)
-    elif suffix in (".yaml", ".yml"):
-        dataset = read_yolo(path, images)
-    else:
-        cause = "is not a dataset that trteval reads" if path.exists() else "does not exist"
-        raise InputError(f"{path}: this {cause}. Give --data a COCO .json or a YOLO data.yaml.")
-    if not dataset.samples or not dataset.label_counts().any():
-        raise InputError(f"{path}: this dataset has no labelled object, so it cannot give an mAP.")
-    if max(sample.labels.xywh.max(initial=0) for sample in dataset.samples) <= 1:
-        raise InputError(f"{path}: no label reaches past pixel 1. Give boxes in pixels.")
+def load_dataset(path: Path, options: DataOptions = DEFAULTS) -> Dataset:
+    """Read a COCO, YOLO or VOC dataset from a file of it or from its folder."""
+    dataset = _from_folder(path, options) if os.path.isdir(path) else _from_file(path, options)
+    if options.voc_origin is not None and dataset.format != "voc":
+        raise InputError(f"{path}: this is no VOC dataset, so leave --voc-origin out.")
+    select(dataset, options)
+    if not dataset.samples:
+        raise InputError(f"{path}: it has no image that can be read.")
+    if dataset.format != "images":
+        _require_labels(dataset)
+    size, *others = {sample.size for sample in dataset.samples}
+    if len(dataset.samples) > 1 and not others and size.width == size.height:
+        dataset.notes.append(
+            f"every image is {size}: if they were stretched to that, as Roboflow often does, an "
+            "application that letterboxes its frames will see other shapes"
+        )
     return dataset
 
 
-def _descriptions_in(folder: Path) -> list[Path]:
-    patterns = ("*.yaml", "*.yml", "*.json", "annotations/*.json")
-    found = [file for pattern in patterns for file in sorted(folder.glob(pattern))]
-    return [file for file in found if not file.name.startswith(".")]
+def _from_file(path: Path, options: DataOptions) -> Dataset:
+    suffix, parents = path.suffix.lower(), absolute(path).parents
+    if suffix in yaml_file.SUFFIXES:
+        return read_yolo(path, options)
+    if options.splits and os.path.isfile(path):
+        raise InputError(f"{path}: this file is one split. With --split, give --data the folder.")
+    if suffix == ".json":
+        return read_coco(path, options)
+    if not os.path.exists(path):
+        raise InputError(f"{path}: this does not exist. Give --data a dataset's file or folder.")
+    if suffix == ".xml":
+        return read_voc(parents[parents[0].name.lower() == "annotations"], options)
+    if suffix == ".txt" and (sets := [one for one in parents if one.name.lower() == "imagesets"]):
+        return read_voc(sets[0].parent, replace(options, splits=(path.stem,)))
+    raise InputError(
+        f"{path}: this is not a dataset that trteval reads. Give --data a COCO .json, a YOLO "
+        "data.yaml, a VOC split list, or a dataset's folder."
+    )
+
+
+def _from_folder(folder: Path, options: DataOptions) -> Dataset:
+    coco_files = find_coco_files(folder)
+    if description := _data_yaml_in(folder):
+        if coco_files:
+            log.info(
+                "Reading %s. For the folder's COCO labels, give --data their file.", description
+            )
+        return read_yolo(description, options)
+    if coco_files:
+        return read_coco_folder(folder, coco_files, options)
+    if is_voc(folder):
+        return read_voc(_devkit_in(folder), options)
+    if dataset := read_yolo_folder(folder, options):
+        return dataset
+    if not options.need_labels and (plain := read_folder(folder, options)).samples:
+        return plain
+    raise InputError(
+        f"{folder}: this folder holds no data.yaml, COCO JSON, VOC XML or YOLO labels"
+        f"{', and no images' * (not options.need_labels)}. Give --data the dataset's own folder."
+    )
+
+
+def _data_yaml_in(folder: Path) -> Path | None:
+    files = [
+        file for file in sorted(folder.glob("[!.]*")) if file.suffix.lower() in yaml_file.SUFFIXES
+    ]
+    found = [file for file in files if file.stem == "data"] or [
+        file for file in files if "names" in read_text(file, "YAML file")
+    ]
+    if found[1:]:
+        held = examples(file.name for file in found)
+        raise InputError(f"{folder}: it holds {held}. Give --data the one to evaluate on.")
+    return found[0] if found else None
+
+
+def _devkit_in(folder: Path) -> Path:
+    """The folder itself, or the one year in a VOCdevkit."""
+    if folder.name.lower() == "annotations":
+        return absolute(folder).parent
+    inner = [sets.parent for depth in ("*", "*/*") for sets in folder.glob(f"{depth}/ImageSets")]
+    if subfolder(folder, "Annotations") or not inner:
+        return folder
+    if inner[1:]:
+        held = examples(sorted(map(str, inner)))
+        raise InputError(f"{folder}: it holds {held}. Give --data the one to evaluate on.")
+    return inner[0]
+
+
+def _require_labels(dataset: Dataset) -> None:
+    if not dataset.label_counts().any():
+        what = "the chosen images have" if dataset.left_out else "this dataset has"
+        raise InputError(f"{dataset.source}: {what} no labelled object, so there can be no mAP.")
+    if max(sample.labels.xywh.max(initial=0) for sample in dataset.samples) <= 1:
+        raise InputError(f"{dataset.source}: no label reaches past pixel 1. Give boxes in pixels.")

@@ -5,10 +5,14 @@ import random
 from dataclasses import dataclass
 from pathlib import Path
 
+from trteval.data import yaml_file
 from trteval.data.coco import read_coco
+from trteval.data.data_yaml import DataYaml, list_images
 from trteval.data.dataset import Dataset, Labels, Sample
-from trteval.data.images import SUFFIXES, find_images, read_size
-from trteval.data.yolo import list_images, training_images
+from trteval.data.options import DataOptions
+from trteval.data.paths import IMAGE_SUFFIXES, find_images
+from trteval.data.selection import measure
+from trteval.data.splits import choose_splits, split_of
 from trteval.errors import InputError
 from trteval.files import sha256_of_file
 
@@ -25,15 +29,16 @@ class ImageFile:
         return Path(self.path).is_file() and sha256_of_file(Path(self.path)) == self.sha256
 
 
-def read_folder(folder: Path) -> Dataset:
+def read_folder(folder: Path, options: DataOptions) -> Dataset:
     """A dataset with no labels, and with no categories until a model gives it its own."""
-    paths = find_images(folder)
-    files = [path.relative_to(folder).as_posix() for path in paths]
+    files = {path.relative_to(folder): path for path in find_images(folder)}
+    splits = choose_splits(folder, (split_of(f.parts[:-1]) for f in files), options.splits, ())
     samples = [
-        Sample(file, file, read_size(path), Labels.none(), path)
-        for file, path in zip(files, paths, strict=True)
+        Sample(file.as_posix(), file.as_posix(), measure(path, options), Labels.none(), path)
+        for file, path in files.items()
+        if not splits or split_of(file.parts[:-1]) in splits
     ]
-    return Dataset(folder, "images", [], samples)
+    return Dataset(folder, "images", [], samples, splits=splits)
 
 
 def calibration_sample(
@@ -66,8 +71,8 @@ def _images_of(source: Path) -> list[Path]:
     if (source / "data.yaml").is_file():
         source /= "data.yaml"
     suffix = source.suffix.lower() if source.is_file() else ""
-    if suffix in (".yaml", ".yml"):
-        return training_images(source)
+    if suffix in yaml_file.SUFFIXES:
+        return DataYaml(source).training_images()
     if suffix == ".json":
         return [sample.path for sample in read_coco(source).samples if sample.path]
-    return [source] if suffix in SUFFIXES else list_images(source)
+    return [source] if suffix in IMAGE_SUFFIXES else list_images(source)

@@ -7,11 +7,29 @@ from typing import Any
 
 import yaml
 
+from trteval import ceilings
 from trteval.errors import InputError
 from trteval.files import read_text
 
+SUFFIXES = (".yaml", ".yml")
+
 
 class _Loader(yaml.BaseLoader):
+    def __init__(self, text: str, path: Path) -> None:
+        super().__init__(text)
+        self._path, self._depth, self._values = path, 0, 0
+        self._extent: dict[yaml.Node | None, int] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
+        """An alias counts for all that it repeats, so a few lines cannot stand for billions."""
+        self._depth += 1
+        ceilings.NESTING.check(self._depth, self._path)
+        before, node = self._values, super().compose_node(parent, index)
+        self._depth -= 1
+        self._values = before + self._extent.setdefault(node, self._values - before + 1)
+        ceilings.YAML_VALUES.check(self._values, self._path)
+        return node
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         """A key that is given twice with two values would silently lose one of them."""
         named = ((key.value, value) for key, value in node.value if isinstance(key.value, str))
@@ -23,11 +41,11 @@ class _Loader(yaml.BaseLoader):
 
 
 def read_yaml(path: Path, what: str) -> Any:
-    text = read_text(path, what)
+    text = read_text(path, what, ceilings.YAML_BYTES)
     # PyYAML takes a tab for a space nowhere, though JSON does everywhere, and YAML within a line.
     tabs = r"\t" if text.lstrip().startswith("{") else r"(?m)(?<=[:,-])\t+|\t+(?= *(#|\r?$))"
     try:
-        return yaml.load(re.sub(tabs, " ", text), _Loader)
-    except (yaml.YAMLError, RecursionError) as error:
+        return _Loader(re.sub(tabs, " ", text), path).get_single_data()
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         cause = " ".join(str(error).split())
         raise InputError(f"{path}: this is not valid YAML: {cause}") from None

@@ -1,56 +1,69 @@
-"""Read one image's YOLO label file: a class and a normalised box or polygon on each line."""
+"""Read one image's YOLO text file: a class and a normalised box or polygon on each line."""
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
+from trteval import ceilings
 from trteval.boxes import xyxy_to_xywh
 from trteval.data.dataset import Labels
 from trteval.data.letterbox import Size
+from trteval.data.mending import SLACK, mend
 from trteval.errors import InputError
 from trteval.files import read_text
 
-_SLACK = 0.1  # a value this far outside 0 to 1 is a sloppy label; further out it is another unit
-_ROUNDING = 1e-4  # a corner this far out comes from the file's decimals, and is not worth a count
+T = TypeVar("T")
+_MIXED = "label files that mix polygons and boxes (YOLOv5 misreads them, so its scores can differ)"
 
 
 def read_labels(path: Path | None, size: Size, classes: int, repairs: Counter[str]) -> Labels:
     """Labels in pixels; none for a `path` of None. What had to be mended goes into `repairs`."""
-    rows: dict[tuple[float, ...], None] = {}
-    for number, line in enumerate(read_text(path, "label file").split("\n") if path else [], 1):
-        if not line.strip():
-            continue
+    rows = read_rows(path, ceilings.LABELS, lambda row: _label(row, classes)) if path else []
+    if not rows:
+        repairs[f"images with {'an empty' if path else 'no'} label file, taken as background"] += 1
+        return Labels.none()
+    table = np.array(rows)
+    class_id, polygons = table[:, 0].astype(np.int32), int(table[:, 5].sum())
+    repairs["polygons taken as their enclosing boxes"] += polygons
+    repairs[_MIXED] += 0 < polygons < len(rows)
+    xyxy, kept = mend(table[:, 1:5], class_id, (1, 1), repairs)
+    return Labels.plain(xyxy_to_xywh(xyxy[kept] * (size * 2)), class_id[kept])
+
+
+def read_rows(path: Path, most: ceilings.Ceiling, parse: Callable[[list[float]], T]) -> list[T]:
+    """Each line that is not blank, as numbers. `parse` raises ValueError with the fault."""
+    lines = read_text(path, "label file", ceilings.LABEL_BYTES).split("\n")
+    most.check(sum(1 for line in lines if line.strip()), path)
+    rows = []
+    for number, line in enumerate(lines, 1):
         try:
-            class_id, *corners = _parse(line.split(), classes)
+            if line.strip():
+                rows.append(parse(_numbers(line)))
         except ValueError as error:
             raise InputError(f"{path}, line {number}: {error}.") from None
-        x1, y1, x2, y2 = (min(max(value, 0.0), 1.0) for value in corners)
-        if x2 <= x1 or y2 <= y1:
-            repairs["boxes of no size dropped (YOLOv5 counts them, so scores can differ)"] += 1
-        elif (class_id, x1, y1, x2, y2) in rows:
-            repairs["repeated boxes dropped"] += 1
-        else:
-            rows[class_id, x1, y1, x2, y2] = None
-            overhangs = min(corners) < -_ROUNDING or max(corners) > 1 + _ROUNDING
-            repairs[
-                "boxes clipped to the image (YOLOv5 may skip such images, so scores can differ)"
-            ] += overhangs
-    table = np.array(list(rows), np.float64).reshape(-1, 5)
-    return Labels.plain(xyxy_to_xywh(table[:, 1:] * (size * 2)), table[:, 0].astype(np.int32))
+    return rows
 
 
-def _parse(fields: list[str], classes: int) -> tuple[float, float, float, float, float]:
-    """A line as its class and normalised corners."""
+def _numbers(line: str) -> list[float]:
     try:
-        class_id, *values = map(float, fields)
+        return [float(field) for field in line.split()]
     except ValueError:
         raise ValueError(
-            f"expected numbers separated by spaces, with a point for decimals: {' '.join(fields)!r}"
+            f"expected numbers separated by spaces, with a point for decimals: {line[:80]!r}"
         ) from None
+
+
+def _label(row: list[float], classes: int) -> tuple[float, ...]:
+    """Its class, its normalised corners, and whether it was a polygon."""
+    class_id, *values = row
     if len(values) == 5:
         raise ValueError("six columns make a prediction; labels have no confidence column")
+    if len(values) > 6 and len(values) % 3 == 1 and set(values[6::3]) <= {0, 1, 2}:
+        raise ValueError("this is a box with keypoints, and trteval scores boxes only")
     if len(values) != 4 and (len(values) < 6 or len(values) % 2):
         raise ValueError(
             f"expected a class and then a box (4 numbers) or a polygon (3 or more pairs), "
@@ -58,16 +71,17 @@ def _parse(fields: list[str], classes: int) -> tuple[float, float, float, float,
         )
     if not (class_id.is_integer() and 0 <= class_id < classes):
         raise ValueError(
-            f"class {fields[0]} is not among the dataset's names, 0 to {classes - 1}; "
+            f"class {class_id:g} is not among the dataset's names, 0 to {classes - 1}; "
             "correct the line or the names"
         )
-    if not all(math.isfinite(value) and -_SLACK <= value <= 1 + _SLACK for value in values):
+    if not all(math.isfinite(value) and -SLACK <= value <= 1 + SLACK for value in values):
+        shown = " ".join(f"{value:g}" for value in values[:4])
         raise ValueError(
-            f"coordinates must lie between 0 and 1, but are {' '.join(fields[1:5])}; "
+            f"coordinates must lie between 0 and 1, but are {shown}; "
             "divide pixels by the image's width and height"
         )
     if len(values) > 4:
         xs, ys = values[::2], values[1::2]
-        return class_id, min(xs), min(ys), max(xs), max(ys)
+        return class_id, min(xs), min(ys), max(xs), max(ys), True
     x, y, width, height = values
-    return class_id, x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    return class_id, x - width / 2, y - height / 2, x + width / 2, y + height / 2, False

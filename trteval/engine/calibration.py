@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from trteval.data.letterbox import AS_YOLOV5, Preprocessing
 from trteval.data.unlabelled import ImageFile
 from trteval.errors import InputError, examples
 from trteval.files import read_start, read_text, sha256_of, to_json, write_atomically
@@ -30,6 +31,7 @@ class ImplicitCalibration:
     provenance: Provenance
     images: list[str] = field(default_factory=list)
     cache: str = ""
+    preprocessing: Preprocessing = AS_YOLOV5
 
     @property
     def sha256(self) -> str:
@@ -41,10 +43,12 @@ def is_cache(path: Path) -> bool:
     return bool(re.match(rb"(\xef\xbb\xbf)?TRT-\d+-\w+Calibration", read_start(path)))
 
 
-def from_images(images: list[ImageFile], model: OnnxFile, kind: str) -> ImplicitCalibration:
+def from_images(
+    images: list[ImageFile], model: OnnxFile, kind: str, how: Preprocessing
+) -> ImplicitCalibration:
     seen = fingerprints(image.sha256 for image in images)
     provenance = Provenance(source_sha256=model.sha256, calibration_images=seen)
-    return ImplicitCalibration(kind, provenance, [image.path for image in images])
+    return ImplicitCalibration(kind, provenance, [image.path for image in images], "", how)
 
 
 def from_cache(path: Path, model: OnnxFile, kind: str | None) -> ImplicitCalibration:

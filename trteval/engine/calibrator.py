@@ -65,7 +65,8 @@ class Feed:
         driver = self._driver
         staging = driver.pinned(self._shape, "float32")
         buffer, stream, arrived = driver.allocate(staging.nbytes), driver.stream(), driver.event()
-        with closing(load_batches(paths, Size(width, height), batch, workers=2)) as batches:
+        how = self._calibration.preprocessing
+        with closing(load_batches(paths, Size(width, height), batch, 2, how)) as batches:
             for done, loaded in enumerate(batches, 1):
                 staging[:] = to_network_input(loaded.pixels)
                 driver.upload(buffer, staging, stream)

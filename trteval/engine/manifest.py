@@ -9,6 +9,7 @@ from trteval.cuda.gpus import Gpu
 from trteval.data.letterbox import Size
 from trteval.engine.layers import Layer
 from trteval.files import read_versioned, sha256_of
+from trteval.model.finished import GraphNms
 from trteval.model.graph import Precision
 from trteval.model.provenance import Provenance
 
@@ -80,6 +81,7 @@ class Manifest:
     layers_verified: bool
     layers: list[Layer]
     provenance: Provenance | None = None
+    graph_nms: GraphNms | None = None
 
 
 def manifest_path(engine: Path) -> Path:

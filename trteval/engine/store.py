@@ -33,6 +33,7 @@ from trteval.files import (
     write_atomically,
 )
 from trteval.model.detector import fix_input
+from trteval.model.finished import find_graph_nms
 from trteval.model.graph import conv_precisions, float32_arithmetic, tail_arithmetic, uses_float16
 from trteval.model.onnx_file import OnnxFile
 from trteval.progress import Progress, Stopwatch, now
@@ -135,6 +136,7 @@ def obtain_engine(
         layers_verified=got is not None,
         layers=built.outcome.layers if got else graph_layers,
         provenance=job.calibration.provenance if job.calibration else model.provenance,
+        graph_nms=find_graph_nms(model.proto.graph),
     )
     with uninterrupted():  # and the manifest last: only it makes an engine reusable
         write_atomically(path, built.plan)

@@ -12,10 +12,9 @@ import numpy as np
 
 from trteval.backends.base import IN_FLIGHT, Backend
 from trteval.boxes import Pixels
-from trteval.data.images import decode
+from trteval.data.images import open_image
 from trteval.data.letterbox import Letterbox, Size
 from trteval.errors import InputError
-from trteval.files import read_bytes
 from trteval.progress import Progress, Stopwatch
 from trteval.run.bench import Latency
 
@@ -62,11 +61,11 @@ class Frame(NamedTuple):
     dropped: int
 
 
-def load_images(paths: Sequence[Path]) -> list[Pixels]:
+def load_images(paths: Sequence[Path], exif: bool) -> list[Pixels]:
     """A bounded number, spread over the whole set, since NMS takes longer on some."""
     images: list[Pixels] = []
     for path in paths[:: -(-len(paths) // _MOST_IMAGES)]:
-        images.append(decode(read_bytes(path, "image"), path))
+        images.append(open_image(path, exif).decode())
         if sum(image.nbytes for image in images) > _MOST_BYTES:
             break
     return images
@@ -85,8 +84,8 @@ def mean_stages(frames: Sequence[Frame]) -> dict[str, float]:
 
 
 class Timer:
-    def __init__(self, backend: Backend, images: Sequence[Pixels]) -> None:
-        self._backend, self._all = backend, images
+    def __init__(self, backend: Backend, images: Sequence[Pixels], resize: str) -> None:
+        self._backend, self._all, self._resize = backend, images, resize
         self.rewind()
         shape = (IN_FLIGHT, backend.detector.batch, *backend.detector.size[::-1], 3)
         self._buffers = itertools.cycle(np.zeros(shape, np.uint8))
@@ -134,7 +133,7 @@ class Timer:
         with watch.stage("letterbox"):
             for out, bgr in zip(pixels, self._images, strict=False):
                 native = Size(bgr.shape[1], bgr.shape[0])
-                letterboxes.append(Letterbox.fit(native, self._backend.detector.size))
+                letterboxes.append(Letterbox.fit(native, self._backend.detector.size, self._resize))
                 letterboxes[-1].paint(bgr, out)
         self._backend.submit(pixels, len(pixels))
         return letterboxes, watch

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trteval.boxes import Detections, Ints, pairwise_iou
+from trteval.boxes import Detections, Ints, best_partners
 from trteval.metrics.yolov5 import Truth
 
 CONF, IOU = 0.25, 0.45
@@ -25,10 +25,7 @@ def confusion_matrix(found: Sequence[Detections], truths: Sequence[Truth], class
 
 def _pairs(detections: Detections, truth: Truth) -> tuple[Ints, Ints]:
     """Each detection keeps its best label, then each label its best detection, of any class."""
-    if not (len(detections) and len(truth.xyxy)):
-        return np.empty(0, np.intp), np.empty(0, np.intp)
-    iou = pairwise_iou(detections.xyxy, truth.xyxy)
-    label, best = iou.argmax(1), iou.max(1)
+    label, best = best_partners(detections.xyxy, truth.xyxy)
     # One anchor gives the same box for several classes; YOLOv5 then takes the least confident.
     order = np.lexsort((detections.score, -best))
     order = order[best[order] > IOU]

@@ -1,12 +1,12 @@
 """Run the chosen protocols over one set of detections."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from trteval.boxes import Detections, Ints
-from trteval.data.dataset import Dataset, Sample
+from trteval.data.dataset import Dataset
 from trteval.data.letterbox import Letterbox
 from trteval.data.predictions import CocoResults
 from trteval.errors import InputError
@@ -14,10 +14,35 @@ from trteval.metrics import yolov5
 from trteval.metrics.coco import CocoMetrics, coco_metrics
 from trteval.metrics.confusion import confusion_matrix
 from trteval.metrics.deployed import DeployedMetrics
-from trteval.metrics.yolov5 import Yolov5Metrics
+from trteval.metrics.gap import Gap, explain_gap
+from trteval.metrics.voc import MATCH_IOU, VocMetrics, voc_metrics
+from trteval.metrics.yolov3 import Yolov3Metrics, yolov3_metrics
+from trteval.metrics.yolov5 import Truth, Yolov5Metrics
 from trteval.progress import Progress, Stopwatch
 
-PROTOCOLS = ("yolov5", "coco")
+PROTOCOLS = ("yolov5", "coco", "voc", "voc07", "yolov3")
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What is to be computed."""
+
+    protocols: Sequence[str] = PROTOCOLS[:2]
+    match_iou: float | None = None
+    explain_gap: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.protocols or not set(self.protocols) <= set(PROTOCOLS):
+            known = ", ".join(PROTOCOLS)
+            raise InputError(f"--protocol must be among {known}, not {list(self.protocols)}.")
+        if self.match_iou is not None and not 0 < self.match_iou <= 1:
+            raise InputError(f"--match-iou must be above 0 and up to 1, not {self.match_iou}.")
+        if self.match_iou is not None and not self.has_voc:
+            raise InputError("--match-iou is for VOC's protocols. Add --protocol voc or voc07.")
+
+    @property
+    def has_voc(self) -> bool:
+        return "voc" in self.protocols or "voc07" in self.protocols
 
 
 @dataclass(frozen=True)
@@ -26,7 +51,11 @@ class Metrics:
 
     yolov5: Yolov5Metrics | None = None
     coco: CocoMetrics | None = None
+    voc: VocMetrics | None = None
+    voc07: VocMetrics | None = None
+    yolov3: Yolov3Metrics | None = None
     deployed: DeployedMetrics | None = None
+    gap: Gap | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,41 +67,42 @@ class Scores:
     confusion: Ints
 
 
-def check_protocols(protocols: Sequence[str]) -> list[str]:
-    chosen = [protocols] if isinstance(protocols, str) else list(dict.fromkeys(protocols))
-    if not chosen or not set(chosen) <= set(PROTOCOLS):
-        raise InputError(f"--protocol must be among {', '.join(PROTOCOLS)}, not {chosen}.")
-    return chosen
-
-
 def compute_scores(
     dataset: Dataset,
     detections: Sequence[Detections],
     results: CocoResults,
     letterboxes: Sequence[Letterbox | None],
-    protocols: Sequence[str],
+    scoring: Scoring,
     watch: Stopwatch,
     progress: Progress,
 ) -> Scores:
-    """`detections` are unrounded and `results` as written. Each protocol takes its own."""
-    curves = coco = None
+    """`detections` are unrounded, and only `yolov5` takes those. `results` are as written."""
+    metrics, curves = Metrics(), None
+    wanted = scoring.protocols if dataset.labelled else ()
+    labels = [sample.labels for sample in dataset.samples]
     with watch.stage("yolov5"):
-        truths = [_truth(*pair) for pair in zip(dataset.samples, letterboxes, strict=True)]
+        truths = list(map(Truth.of, labels, letterboxes))
         confusion = confusion_matrix(detections, truths, len(dataset.categories))
-        if "yolov5" in protocols:
-            correct = [yolov5.match(*pair) for pair in zip(detections, truths, strict=True)]
+        if "yolov5" in wanted:
+            correct = np.concatenate(list(map(yolov5.match, detections, truths)))
             joined = Detections.concatenate(detections)
             curves = yolov5.accumulate(
-                np.concatenate(correct), joined.score, joined.class_id, dataset.label_counts()
+                correct, joined.score, joined.class_id, dataset.label_counts()
             )
-    if "coco" in protocols:
+            metrics = replace(metrics, yolov5=yolov5.summarise(curves, dataset.names))
+    if "coco" in wanted:
         with watch.stage("coco"):
-            coco = coco_metrics(dataset, results, progress)
-    metrics = Metrics(yolov5.summarise(curves, dataset.names) if curves else None, coco)
+            metrics = replace(metrics, coco=coco_metrics(dataset, results, progress))
+    if wanted and scoring.has_voc:
+        with watch.stage("voc"):
+            both = voc_metrics(dataset, results, scoring.match_iou or MATCH_IOU)
+        voc, voc07 = (both.get(name) if name in wanted else None for name in ("voc", "voc07"))
+        metrics = replace(metrics, voc=voc, voc07=voc07)
+    if "yolov3" in wanted:
+        with watch.stage("yolov3"):
+            plain = list(map(Truth.of, labels))
+            metrics = replace(metrics, yolov3=yolov3_metrics(dataset, results, plain))
+    if wanted and scoring.explain_gap:
+        with watch.stage("gap"):
+            metrics = replace(metrics, gap=explain_gap(dataset, detections, results, letterboxes))
     return Scores(metrics, curves, confusion)
-
-
-def _truth(sample: Sample, letterbox: Letterbox | None) -> yolov5.Truth:
-    labels = sample.labels[~sample.labels.crowd]
-    xyxy = letterbox.round_trip(labels.xyxy) if letterbox else labels.xyxy
-    return yolov5.Truth(xyxy, labels.class_id)

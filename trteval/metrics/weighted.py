@@ -7,9 +7,9 @@ between two of them are needed only as a sum.
 import numpy as np
 
 from trteval.boxes import Floats, Ints
+from trteval.metrics.curves import RECALLS, as_steps, falling, running
 from trteval.metrics.matching import IGNORED, SIZES, THRESHOLDS, TRUE, Matches
 
-_RECALLS = np.linspace(0, 1, 101)
 _CELLS = 1 << 20  # detections x weightings that are worked on at once
 
 
@@ -42,9 +42,8 @@ def precision_by_recall(matches: Matches) -> Floats:
     labels = np.bincount(matches.label_class[matches.label_fits[:, 0]])
     curves = []
     for class_id in np.flatnonzero(labels):
-        true = (outcome[(matches.class_id == class_id) & (outcome != IGNORED)] == TRUE).cumsum()
-        envelope = np.maximum.accumulate((true / np.arange(1, len(true) + 1))[::-1])[::-1]
-        curves.append(np.append(envelope, 0)[(true / labels[class_id]).searchsorted(_RECALLS)])
+        true = outcome[(matches.class_id == class_id) & (outcome != IGNORED)] == TRUE
+        curves.append(as_steps(*running(true, labels[class_id])))
     return np.asarray(np.mean(curves, 0))
 
 
@@ -79,17 +78,17 @@ class _Curve:
         drawn = weights.take(self._event_images, 1)
         # How many of the 101 recalls each number of true detections reaches.
         recalls = np.arange(labels.max() + 1) / np.maximum(labels, 1)[:, None]
-        reached = _RECALLS.searchsorted(recalls, "right").astype(np.int8)
+        reached = RECALLS.searchsorted(recalls, "right").astype(np.int8)
         offsets = np.arange(len(weights), dtype=np.int32)[:, None] * reached.shape[1]
         for hits, changed, change in self._levels:
             true, seen = drawn.take(hits, 1).cumsum(1, np.int32), counted.take(hits, 1)
             if len(changed):
                 corrections = _running(drawn.take(changed, 1) * change)
                 seen += corrections.take(changed.searchsorted(hits, "right"), 1)
-            precision = np.maximum.accumulate((true / np.maximum(seen, 1))[:, ::-1], 1)[:, ::-1]
+            precision = falling(true / np.maximum(seen, 1))
             steps = np.diff(reached.take(true + offsets), prepend=np.int8(0))
             total += (precision * steps).sum(1)
-        return total / (len(_RECALLS) * len(THRESHOLDS))
+        return total / (len(RECALLS) * len(THRESHOLDS))
 
 
 def _running(values: Ints) -> Ints:

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trteval.boxes import Bools, Detections, Floats, Ints, pairwise_iou
+from trteval.boxes import Bools, Detections, Floats, Ints, best_partners
+from trteval.data.dataset import Labels
+from trteval.data.letterbox import Letterbox
+from trteval.metrics.curves import RECALLS, as_line, at_score, running, trapezoids
 
 IOU_THRESHOLDS = np.arange(50, 100, 5) / 100
 CURVE_AXIS = np.linspace(0, 1, 1000)
-_RECALLS = np.linspace(0, 1, 101)
 _SMOOTHING = 101
 
 
@@ -19,6 +21,11 @@ class Truth(NamedTuple):
 
     xyxy: Floats
     class_id: Ints
+
+    @classmethod
+    def of(cls, labels: Labels, letterbox: Letterbox | None = None) -> "Truth":
+        xyxy, class_id = labels.xyxy[~labels.crowd], labels.class_id[~labels.crowd]
+        return cls(letterbox.round_trip(xyxy) if letterbox else xyxy, class_id)
 
 
 @dataclass(frozen=True)
@@ -73,12 +80,8 @@ class Curves:
 def match(detections: Detections, truth: Truth) -> Bools:
     """Which detections are true, (N, 10), at each IoU threshold."""
     correct = np.zeros((len(detections), len(IOU_THRESHOLDS)), bool)
-    if not (len(detections) and len(truth.xyxy)):
-        return correct
-    iou = pairwise_iou(detections.xyxy, truth.xyxy)
-    iou *= detections.class_id[:, None] == truth.class_id
     # A detection's best label is the same at every threshold that it reaches.
-    label, best = iou.argmax(1), iou.max(1)
+    label, best = best_partners(detections.xyxy, truth.xyxy, (detections.class_id, truth.class_id))
     by_score = np.argsort(-detections.score, kind="stable")
     by_score = by_score[best[by_score] >= IOU_THRESHOLDS[0]]
     rank, level = np.nonzero(best[by_score, None] >= IOU_THRESHOLDS)
@@ -98,14 +101,14 @@ def accumulate(correct: Bools, score: Floats, class_id: Ints, label_counts: Ints
         if not len(members):
             continue
         members = members[np.argsort(-score[members], kind="stable")]
-        hits = correct[members].T.cumsum(1)
-        recalls, precisions = hits / label_counts[wanted], hits / np.arange(1, len(members) + 1)
-        recall[row] = np.interp(-CURVE_AXIS, -score[members], recalls[0], left=0)
-        precision[row] = np.interp(-CURVE_AXIS, -score[members], precisions[0], left=1)
-        by_recall[row] = _envelope(CURVE_AXIS, recalls[0], precisions[0])
-        for level in range(len(IOU_THRESHOLDS)):
-            sampled = _envelope(_RECALLS, recalls[level], precisions[level])
-            ap[row, level] = (sampled[1:] + sampled[:-1]).mean() / 2
+        recalls, precisions = running(correct[members].T, label_counts[wanted])
+        recall[row], precision[row] = at_score(
+            CURVE_AXIS, score[members], recalls[0], precisions[0]
+        )
+        by_recall[row] = as_line(CURVE_AXIS, recalls[0], precisions[0])
+        ap[row] = [
+            trapezoids(as_line(RECALLS, *curve)) for curve in zip(recalls, precisions, strict=True)
+        ]
     return Curves(classes, label_counts[classes], ap, precision, recall, by_recall)
 
 
@@ -125,9 +128,3 @@ def summarise(curves: Curves, names: Sequence[str]) -> Yolov5Metrics:
         conf=float(CURVE_AXIS[peak]),
         per_class=[Yolov5Class(names[index], labels, *row) for index, labels, row in rows],
     )
-
-
-def _envelope(at: Floats, recall: Floats, precision: Floats) -> Floats:
-    """Sample the non-increasing precision curve, which runs from (0, 1) to (1, 0)."""
-    falling = np.maximum.accumulate(precision[::-1])[::-1]
-    return np.asarray(np.interp(at, np.r_[0, recall, 1], np.r_[1, falling, 0]))

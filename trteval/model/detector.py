@@ -9,9 +9,11 @@ import onnx
 
 from trteval.data.letterbox import Size
 from trteval.errors import InputError
+from trteval.model.finished import Output, find_graph_nms
 from trteval.model.graph import Precision
 from trteval.model.head import Head, find_head
 from trteval.model.onnx_file import OnnxFile
+from trteval.model.refusals import refuse_by_graph
 from trteval.model.session import Session
 
 DEFAULT_SIDE = 640
@@ -44,6 +46,13 @@ class Detector:
     def output_shape(self) -> tuple[int, int, int]:
         return (self.batch, *self.head.shape)
 
+    @property
+    def outputs(self) -> list[Output]:
+        """Those that are read."""
+        if self.head.finished:
+            return list(self.head.finished.outputs.values())
+        return [Output(self.head.output, self.output_type, self.output_shape)]
+
 
 def fix_input(model: OnnxFile, batch: int | None, imgsz: int | None) -> tuple[int, Size]:
     """Settle the input's symbolic axes. An option that contradicts a fixed axis is an error."""
@@ -61,14 +70,21 @@ def describe_onnx(model: OnnxFile, batch: int | None = None, imgsz: int | None =
     batch, size = fix_input(model, batch, imgsz)
     declared = declared_shape(model.input)
     input_type = _float_type(model, model.input, "input")
-    outputs = {value.name: declared_shape(value) for value in model.proto.graph.output}
-    if None in declared[2:] or any(not shape or None in shape[1:] for shape in outputs.values()):
+    refuse_by_graph(model)
+    nms, values = find_graph_nms(model.proto.graph), model.proto.graph.output
+    if nms and nms.is_plugin:
+        raise InputError(
+            f"{model.path}: its NMS is the plugin {nms.operator}, which only TensorRT runs. "
+            "Evaluate it there, as it is, or export it without NMS."
+        )
+    shapes = [declared_shape(value) for value in values]
+    if None in declared[2:] or any(not shape or None in shape[1:] for shape in shapes):
         # Only a run is sure to resolve symbolic outputs.
         blank = np.zeros((declared[0] or 1, 3, size.height, size.width), input_type)
-        arrays = Session(model.proto, model.path).run(list(outputs), {model.input.name: blank})
-        outputs = {name: list(np.shape(a)) for name, a in zip(outputs, arrays, strict=True)}
-    shapes = {name: [side or batch for side in shape] for name, shape in outputs.items()}
-    head = find_head(model.path, shapes, size, model.names)
+        arrays = Session(model.proto, model.path).run(None, {model.input.name: blank})
+        shapes = [list(np.shape(array)) for array in arrays]
+    outputs = list(map(_output, values, shapes))
+    head = find_head(model.path, outputs, batch, size, model.names, nms)
     output = next(value for value in model.proto.graph.output if value.name == head.output)
     return Detector(
         path=str(model.path.absolute()),
@@ -82,6 +98,12 @@ def describe_onnx(model: OnnxFile, batch: int | None = None, imgsz: int | None =
         head=head,
         names=model.names,
     )
+
+
+def _output(value: onnx.ValueInfoProto, shape: Sequence[int | None]) -> Output:
+    sides = [side or -1 for side in shape]
+    element = value.type.tensor_type.elem_type or onnx.TensorProto.FLOAT
+    return Output(value.name, onnx.helper.tensor_dtype_to_np_dtype(element).name, tuple(sides))
 
 
 def _float_type(model: OnnxFile, value: onnx.ValueInfoProto, role: str) -> str:

@@ -83,7 +83,7 @@ class Session:
                 + " ".join(complaints.getvalue().split())
             )
 
-    def run(self, outputs: list[str], inputs: dict[str, Any]) -> list[Any]:
+    def run(self, outputs: list[str] | None, inputs: dict[str, Any]) -> list[Any]:
         try:
             return list(self._native.run(outputs, inputs))
         except Exception as error:

@@ -5,13 +5,14 @@ enough are kept. Within a band only boxes that start near each other are compare
 walk is replayed on the few pairs that overlap.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from trteval.boxes import Bools, Detections, Floats, Ints, centres_to_xyxy
 from trteval.model.head import Head
+from trteval.nms import variants
 from trteval.nms.contract import Kept, NmsCounts, NmsSettings
 
 _BAND = 1024  # bounds the pairs in memory at once, even when every box overlaps every other
@@ -28,11 +29,25 @@ class Candidates(NamedTuple):
     score: Floats
     nonfinite: int
 
+    def take(self, which: Ints) -> Detections:
+        xyxy = centres_to_xyxy(self.cxcywh[self.row[which]])
+        return Detections(xyxy, self.score[which], self.class_id[which].astype(np.int32))
+
 
 def suppress(raw: Floats, head: Head, settings: NmsSettings) -> Kept:
     """`raw` is one image's output, of `head.shape`, in float32 or float16."""
     with np.errstate(all="ignore"):  # the contract says what NaN, infinity and 0/0 do
-        return _select(find_candidates(raw, head, settings), settings)
+        candidates = find_candidates(raw, head, settings)
+        order = _best_first(candidates.score, settings.max_candidates)
+        if settings.method == "soft":
+            found, walked = variants.soft(candidates.take(np.sort(order)), settings), len(order)
+        else:
+            kept, walked = _walk(order, candidates.take, settings)
+            found = candidates.take(kept)
+        if settings.method in ("merge", "and"):
+            after = variants.merge if settings.method == "merge" else variants.seconded
+            found = after(found, candidates.take(order), settings)
+    return Kept(found, NmsCounts(len(found), len(candidates.row), walked, candidates.nonfinite))
 
 
 def suppress_batch(raw: Floats, head: Head, settings: Sequence[NmsSettings]) -> list[list[Kept]]:
@@ -46,11 +61,9 @@ def thin_out(found: Detections, settings: NmsSettings) -> Ints:
     rows = rows[found.score[rows] > settings.conf]
     if not settings.multi_label:  # an anchor gives the same box for each of its classes
         rows = rows[np.sort(np.unique(found.xyxy[rows], axis=0, return_index=True)[1])]
-    group = found.class_id[rows] * (not settings.class_agnostic)
+    narrow = Detections(found.xyxy.astype(np.float32), found.score, found.class_id)
     with np.errstate(all="ignore"):
-        xyxy = found.xyxy[rows].astype(np.float32)
-        better, worse = _overlapping_pairs(xyxy, group, np.float32(settings.iou))
-    return rows[_survive(len(rows), better, worse)][: settings.max_det]
+        return _walk(rows, narrow.__getitem__, settings)[0]
 
 
 def find_candidates(raw: Floats, head: Head, settings: NmsSettings) -> Candidates:
@@ -79,43 +92,50 @@ def find_candidates(raw: Floats, head: Head, settings: NmsSettings) -> Candidate
     return Candidates(rows[:, :4], row, class_id, scores[row, class_id], nonfinite)
 
 
-def _select(candidates: Candidates, settings: NmsSettings) -> Kept:
-    kept: Ints = np.empty(0, np.intp)
-    walked = 0
-    for band in _bands(candidates.score, settings.max_candidates):
+def _walk(
+    order: Ints, take: Callable[[Ints], Detections], settings: NmsSettings
+) -> tuple[Ints, int]:
+    """Those of `order` that are kept, and how many were looked at."""
+    kept, walked, threshold = order[:0], 0, np.float32(settings.iou)
+    for band in (order[start : start + _BAND] for start in range(0, len(order), _BAND)):
         contenders = np.concatenate([kept, band])
-        xyxy = centres_to_xyxy(candidates.cxcywh[candidates.row[contenders]])
-        group = candidates.class_id[contenders] * (not settings.class_agnostic)
-        better, worse = _overlapping_pairs(xyxy, group, np.float32(settings.iou))
+        boxes = take(contenders)
+        group = boxes.class_id * (not settings.class_agnostic)
+        better, worse, iou = _overlapping_pairs(boxes.xyxy, group, threshold)
+        if settings.method == "diou":  # which is never above the IoU, so it has no other pairs
+            close = iou - _distance(boxes.xyxy[better], boxes.xyxy[worse]) > threshold
+            better, worse = better[close], worse[close]
         survivors = np.flatnonzero(_survive(len(contenders), better, worse))[: settings.max_det]
         full = len(survivors) == settings.max_det
         walked += int(survivors[-1]) + 1 - len(kept) if full else len(band)
         kept = contenders[survivors]
         if full:
             break
-    detections = Detections(
-        centres_to_xyxy(candidates.cxcywh[candidates.row[kept]]),
-        candidates.score[kept],
-        candidates.class_id[kept].astype(np.int32),
-    )
-    return Kept(detections, NmsCounts(len(kept), len(candidates.row), walked, candidates.nonfinite))
+    return kept, walked
 
 
-def _bands(score: Floats, limit: int) -> Iterator[Ints]:
-    """The positions of the best `limit` scores, best first and then lowest first, band by band."""
+def _best_first(score: Floats, limit: int) -> Ints:
+    """The positions of the best `limit` scores, best first and then lowest first."""
     # Positive floats order as their bits do, so one integer sort settles both rules.
     keys = (~score.view(np.uint32)).astype(np.uint64) << np.uint64(32)
     keys |= np.arange(len(score), dtype=np.uint64)
     if len(keys) > limit:
         keys = np.partition(keys, limit - 1)[:limit]
     keys.sort()
-    order = keys.astype(np.uint32).astype(np.intp)
-    for start in range(0, len(order), _BAND):
-        yield order[start : start + _BAND]
+    return keys.astype(np.uint32).astype(np.intp)
 
 
-def _overlapping_pairs(xyxy: Floats, group: Ints, threshold: np.float32) -> tuple[Ints, Ints]:
-    """The lower and the higher position of every pair in one group with IoU above `threshold`."""
+def _distance(a: Floats, b: Floats) -> Floats:
+    """Between the centres, squared, over the squared diagonal of the box around both."""
+    offset = ((a[:, :2] + a[:, 2:]) - (b[:, :2] + b[:, 2:])) / 2
+    around = np.maximum(a[:, 2:], b[:, 2:]) - np.minimum(a[:, :2], b[:, :2])
+    return np.asarray(np.square(offset).sum(1) / np.square(around).sum(1))
+
+
+def _overlapping_pairs(
+    xyxy: Floats, group: Ints, threshold: np.float32
+) -> tuple[Ints, Ints, Floats]:
+    """Every pair in one group with IoU above `threshold`: its two positions, and that IoU."""
     # Two boxes overlap no more than their spans on one axis do. So a partner that starts to the
     # right of a box starts within (1 - threshold) of its width. The slack covers rounding.
     offset = group * (4 * _FAR)
@@ -134,9 +154,10 @@ def _overlapping_pairs(xyxy: Floats, group: Ints, threshold: np.float32) -> tupl
     touching = np.flatnonzero(height > 0)
     a, b = a[touching], b[touching]
     overlap = np.maximum(np.minimum(x2[a], x2[b]) - np.maximum(x1[a], x1[b]), 0) * height[touching]
-    above = np.flatnonzero(overlap / ((area[a] + area[b]) - overlap) > threshold)
+    iou = overlap / ((area[a] + area[b]) - overlap)
+    above = np.flatnonzero(iou > threshold)
     a, b = order[a[above]], order[b[above]]
-    return np.minimum(a, b), np.maximum(a, b)
+    return np.minimum(a, b), np.maximum(a, b), iou[above]
 
 
 def _survive(count: int, better: Ints, worse: Ints) -> Bools:

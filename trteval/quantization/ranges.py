@@ -30,6 +30,7 @@ class Conditions:
     model_sha256: str
     size: Size
     resize: str
+    exif: bool = True
     method: str
 
     def key(self, images: Sequence[ImageFile]) -> str:
@@ -100,11 +101,12 @@ def require_fit(path: Path, ranges: Ranges, subject: Subject) -> None:
             f"{path}: these ranges are another model's: {ranges.model}, SHA-256 "
             f"{made.model_sha256[:12]}, and not {subject.file.sha256[:12]}. {again}"
         )
-    if (made.size, made.resize) != (subject.detector.size, subject.resize):
-        raise InputError(
-            f"{path}: these ranges were measured at {made.size} with the {made.resize} resize, "
-            f"and not at {subject.detector.size} with the {subject.resize} one. {again}"
-        )
+    then, wanted = (
+        f"at {size} with the {how.resize} resize{' and --no-exif' * (not how.exif)}"
+        for size, how in ((made.size, made), (subject.detector.size, subject.preprocessing))
+    )
+    if then != wanted:
+        raise InputError(f"{path}: these ranges were measured {then}, and not {wanted}. {again}")
     layout = subject.layout
     needed = [(name, ranges.limits) for group in layout.scale_groups for name in group]
     needed += [(conv.output, ranges.harm) for conv in layout.convs if ranges.harm is not None]

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from trteval.data.batches import load_batches, to_network_input
+from trteval.data.letterbox import AS_YOLOV5, Preprocessing
+from trteval.errors import InputError
 from trteval.model.detector import declared_shape, describe_onnx
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.topology import Topology
@@ -21,10 +23,15 @@ _WALK_BYTES = 900 << 20
 class Subject:
     """`layout` is what gets written, and `probe` what gets measured. Their nodes correspond."""
 
-    def __init__(self, model: OnnxFile, imgsz: int | None) -> None:
+    def __init__(self, model: OnnxFile, imgsz: int | None, how: Preprocessing = AS_YOLOV5) -> None:
         plain = as_plain_fp32(model, PER_CHANNEL_OPSET)
-        self.file, self.path, self.resize = model, model.path, "yolov5"
+        self.file, self.path, self.preprocessing = model, model.path, how
         self.detector = detector = describe_onnx(model, imgsz=imgsz)
+        if detector.head.finished:
+            raise InputError(
+                f"{model.path}: it has NMS inside, which hides what INT8 does to each anchor. "
+                "Quantise an export without NMS."
+            )
         single = for_one_image(plain, declared_shape(model.input)[0])
         self.blank: Tensors = {detector.input: np.zeros((1, *detector.input_shape[1:]), "f4")}
         topology = Topology(plain.graph)
@@ -36,7 +43,7 @@ class Subject:
 
     def inputs(self, paths: Sequence[Path]) -> Iterator[Tensors]:
         """Through the very preprocessing that evaluation uses."""
-        with closing(load_batches(paths, self.detector.size, 1, workers=2)) as batches:
+        with closing(load_batches(paths, self.detector.size, 1, 2, self.preprocessing)) as batches:
             for batch in batches:
                 yield {self.detector.input: to_network_input(batch.pixels)}
 

@@ -11,8 +11,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from trteval.boxes import Detections, Floats, Ints
 from trteval.data.dataset import Dataset
-from trteval.data.images import decode
-from trteval.files import read_bytes
+from trteval.data.images import open_image
 from trteval.metrics.confusion import CONF
 from trteval.reports.text import label
 
@@ -21,7 +20,9 @@ _PANEL_WIDTH, _PANEL_HEIGHT, _CAPTION, _GAP = 460, 360, 24, 8
 _FONT = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
 
 
-def draw_mosaic(dataset: Dataset, detections: Sequence[Detections], title: str, path: Path) -> None:
+def draw_mosaic(
+    dataset: Dataset, detections: Sequence[Detections], title: str, path: Path, exif: bool
+) -> None:
     """The images are spread evenly over the labelled ones, so every model shows the same ones."""
     pairs = list(zip(dataset.samples, detections, strict=True))
     labelled = [(sample, found) for sample, found in pairs if len(sample.labels)] or pairs
@@ -35,7 +36,7 @@ def draw_mosaic(dataset: Dataset, detections: Sequence[Detections], title: str, 
 
     for position, (sample, everything) in enumerate(chosen):
         assert sample.path is not None
-        picture, scale = _thumbnail(sample.path)
+        picture, scale = _thumbnail(sample.path, exif)
         labels, found = (
             sample.labels[~sample.labels.crowd],
             everything[everything.score > CONF][::-1],
@@ -62,8 +63,8 @@ def draw_mosaic(dataset: Dataset, detections: Sequence[Detections], title: str, 
     sheet.save(path, quality=90, subsampling=0)
 
 
-def _thumbnail(path: Path) -> tuple[Image.Image, float]:
-    bgr = decode(read_bytes(path, "image"), path)
+def _thumbnail(path: Path, exif: bool) -> tuple[Image.Image, float]:
+    bgr = open_image(path, exif).decode()
     height, width = bgr.shape[:2]
     scale = min(_PANEL_WIDTH / width, _PANEL_HEIGHT / height)
     size = (max(round(width * scale), 1), max(round(height * scale), 1))

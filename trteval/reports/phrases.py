@@ -1,11 +1,62 @@
 """Sentences and rows that the terminal and the report have in common."""
 
+import itertools
 from collections.abc import Iterator
 
+from trteval.metrics.gap import RULES, Gap
+from trteval.reports.text import count
 from trteval.run.bench import Bench, Span
+from trteval.run.record import RunRecord
 from trteval.verdict.agreement import Agreement
 from trteval.verdict.bootstrap import Change, Estimate
 from trteval.verdict.comparison import Comparison
+
+
+def extent(record: RunRecord) -> str:
+    """Which of the dataset's images a run has."""
+    data, images = record.data, count(record.images, "image")
+    if data.partial:
+        images = (
+            f"PARTIAL: {record.images:,} of {record.images + sum(data.left_out.values()):,} images"
+        )
+    return f"{' + '.join(data.splits)}, {images}" if data.splits else images
+
+
+def data_lines(record: RunRecord) -> list[str]:
+    """What was left out, mended or assumed."""
+    left_out = {f"images left out, as {reason}": n for reason, n in record.data.left_out.items()}
+    counted = {**left_out, **record.data.repairs}
+    return [*(f"{what}: {number:,}" for what, number in counted.items()), *record.data.notes]
+
+
+def selection(record: RunRecord) -> str:
+    """The NMS of the scored detections."""
+    nms, model = record.settings.nms, record.model
+    assert nms and model and record.backend
+    if model.head.finished:
+        return f"{model.head.finished.nms}; then conf {nms.conf:g}, at most {nms.max_det}"
+    switches = ", class-agnostic" * nms.class_agnostic + ", one class an anchor" * (
+        not nms.multi_label
+    )
+    return (
+        f"{nms.method} on {record.backend.nms_device}, conf {nms.conf:g}, IoU {nms.iou:g}, "
+        f"at most {nms.max_det}{switches}"
+    )
+
+
+def gap_rows(gap: Gap) -> list[tuple[str, str, str, str]]:
+    """The rule, the figure, its change and its meaning. As printed, the changes add up."""
+    rules = ["yolov5", *(step.rule for step in gap.steps)]
+    shown = [round(100 * figure, 3) for figure in (gap.yolov5, *(step.map for step in gap.steps))]
+    changes = ["", *(f"{after - before:+.3f}" for before, after in itertools.pairwise(shown))]
+    meanings = {"yolov5": "YOLOv5's mAP50-95", **RULES}
+    return [
+        *(
+            (rule, f"{figure:.3f}", change, meanings.get(rule, ""))
+            for rule, figure, change in zip(rules, shown, changes, strict=True)
+        ),
+        ("coco", f"{shown[-1]:.3f}", f"{shown[-1] - shown[0]:+.3f}", "COCO AP, and the whole gap"),
+    ]
 
 
 def reasons(comparison: Comparison) -> list[str]:

@@ -38,7 +38,12 @@ def points(fraction: float | None) -> str:
 
 
 def profile(deployed: "NmsSettings") -> str:
-    return f"confidence {deployed.conf:g} and NMS IoU {deployed.iou:g}"
+    if deployed.method == "graph":
+        return f"confidence {deployed.conf:g}, after the graph's own NMS"
+    kind = "class-agnostic " * deployed.class_agnostic + f"{deployed.method} " * (
+        deployed.method != "hard"
+    )
+    return f"confidence {deployed.conf:g} and {kind}NMS IoU {deployed.iou:g}"
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

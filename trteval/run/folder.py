@@ -13,11 +13,12 @@ import numpy as np
 from trteval.boxes import Detections, Ints
 from trteval.data.coco import read_coco, write_coco
 from trteval.data.dataset import Dataset
+from trteval.data.options import DataOptions
 from trteval.data.predictions import CocoResults, write_results
 from trteval.errors import InputError, examples
 from trteval.files import PathLike, read_json, read_versioned, sha256_of_file, to_json, to_plain
 from trteval.metrics.scores import Metrics
-from trteval.nms.contract import NmsSettings
+from trteval.nms.contract import FULL_CURVE_CONF, IN_GRAPH, NmsSettings
 from trteval.nms.cpu import thin_out
 from trteval.run.record import FORMAT, VERSION, ImageRecord, RunRecord
 
@@ -54,6 +55,13 @@ class Run:
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         return {"folder": str(self.folder), **to_plain(self.record)}
+
+
+def scoreless(data: RunData, nms: NmsSettings | None) -> list[int]:
+    """The images on which no score reached a validation confidence, where that can be known."""
+    if nms is None or nms.conf > FULL_CURVE_CONF or nms.method == IN_GRAPH:
+        return []
+    return [n for n, image in enumerate(data.images) if image.nms and not image.nms.candidates]
 
 
 def filter_deployed(results: CocoResults, images: int, deployed: NmsSettings) -> CocoResults:
@@ -109,7 +117,7 @@ def load_run(folder: Run | PathLike) -> Run:
 
 
 def load_data(run: Run) -> RunData:
-    dataset = read_coco(run.folder / TRUTH, need_images=False)
+    dataset = read_coco(run.folder / TRUTH, DataOptions(need_images=False))
     images = read_json(run.folder / IMAGES, list[ImageRecord], "list of images")
     with np.load(run.folder / DETECTIONS, allow_pickle=False) as arrays:
         joined = Detections(arrays["xyxy"], arrays["score"], arrays["class_id"])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from trteval.backends.base import BackendInfo
-from trteval.data.dataset import ImageId
+from trteval.data.dataset import Dataset, ImageId
 from trteval.data.letterbox import Letterbox
 from trteval.metrics.scores import Metrics
 from trteval.model.detector import Detector
@@ -19,24 +19,46 @@ class SourceFile:
 
 
 @dataclass(frozen=True)
+class DataClass:
+    id: int
+    name: str
+    labels: int
+
+
+@dataclass(frozen=True)
 class DataRecord:
-    """`images_sha256` hashes the images' own hashes, in order; None if they were not read."""
+    """`images_sha256` hashes the images' own hashes, in order; None if they were not read.
+
+    It is `partial` when images were `left_out`, which counts them by the reason.
+    """
 
     path: str
     format: str
     labels_sha256: str
     images_sha256: str | None
     repairs: dict[str, int]
+    splits: list[str] = field(default_factory=list)
+    partial: bool = False
+    left_out: dict[str, int] = field(default_factory=dict)
+    skipped_files: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    classes: list[DataClass] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class ClassPair:
-    """One class of the model. `category_id` is None where the dataset does not have it."""
+    """One class of the model or the predictions. Its category is None if the dataset lacks it."""
 
     model_class: int
     model_name: str | None
     category_id: int | None
     category_name: str | None
+
+    @classmethod
+    def of(cls, number: int, name: str | None, index: int | None, dataset: Dataset) -> "ClassPair":
+        if index is None:
+            return cls(number, name, None, None)
+        return cls(number, name, dataset.categories[index].id, dataset.categories[index].name)
 
 
 @dataclass(frozen=True)
@@ -60,7 +82,9 @@ class Settings:
     batch: int | None = None
     nms: NmsSettings | None = None
     deployed: NmsSettings = DEPLOYED
+    exif: bool = True
     class_rule: str | None = None
+    image_rule: str | None = None
     workers: int | None = None
     threads: int | None = None
 
@@ -76,6 +100,7 @@ class Counts:
     images_at_max_det: int | None = None
     images_at_max_candidates: int | None = None
     nonfinite_anchors: int | None = None
+    images_without_scores: int | None = None
 
 
 @dataclass(frozen=True)

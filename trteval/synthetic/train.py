@@ -33,7 +33,7 @@ def make_batch(step: int) -> tuple[Tensor, Tensor]:
         height, width = picture.bgr.shape[:2]
         letterbox = Letterbox.fit(Size(width, height), Size(INPUT_SIDE, INPUT_SIDE))
         letterbox.paint(picture.bgr, pixels[slot])
-        boxes = picture.xyxy * letterbox.gain + letterbox.margin * 2
+        boxes = picture.xyxy * (letterbox.gain * 2) + letterbox.margin * 2
         for box, class_id in zip(boxes, picture.class_id, strict=True):
             for anchor in responsible_anchors(box):
                 targets[slot, anchor] = [slot, anchor, class_id, *box]

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from trteval.errors import examples
+from trteval.nms.contract import NmsSettings
 from trteval.run.bench import Bench
+from trteval.run.folder import RunData, scoreless
 from trteval.run.record import RunRecord
 from trteval.verdict.accuracy import Delta
 from trteval.verdict.agreement import Agreement
@@ -94,6 +96,20 @@ def soundness_checks(limits: Limits, reference: RunRecord, candidate: RunRecord)
         yield Check("detections", "fail", "The candidate detects nothing at all.")
     elif not reference.counts.detections:
         yield Check("detections", "unmeasured", "The reference detects nothing, so it is no guide.")
+
+
+def silence_checks(
+    reference: RunData, candidate: RunData, nms: NmsSettings | None
+) -> Iterator[Check]:
+    """An empty scene may rightly have no score. One in which the reference is confident may not."""
+    seen = set(reference.deployed.image.tolist())
+    if files := [candidate.dataset.samples[n].file for n in scoreless(candidate, nms) if n in seen]:
+        yield Check(
+            "scores",
+            "fail",
+            f"The candidate's scores are all zero, or nearly, on {len(files):,} of the images "
+            f"where the reference detects objects: {examples(files, 3)}.",
+        )
 
 
 def speed_checks(limits: Limits, bench: Bench | None) -> Iterator[Check]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from trteval.data.dataset import Dataset
 from trteval.errors import InputError, examples
+from trteval.model.finished import GraphNms
 from trteval.run.folder import Run, RunData
 from trteval.run.record import Settings
 
@@ -20,6 +21,10 @@ def require_comparable(runs: tuple[Run, Run], data: tuple[RunData, RunData]) -> 
     if not first.labelled:
         found += changed
     found += setting_differences(first.settings, second.settings)
+    own = [one.model.head.finished for one in (first, second) if one.model]
+    fixed = [str(finished.nms) for finished in own if finished and finished.nms != GraphNms()]
+    if fixed[1:] and fixed[0] != fixed[1]:
+        found.append(f"NMS: {fixed[0]}, against {fixed[1]}")
     named = first.labelled or all(one.model and one.model.names for one in (first, second))
     names = [one.dataset.names for one in data]
     if len(names[0]) != len(names[1]) or (named and names[0] != names[1]):
@@ -53,8 +58,9 @@ def setting_differences(first: Settings, second: Settings) -> Iterator[str]:
             # The deployed setting takes the rest from the other one.
             if (not prefix or name in ("conf", "iou")) and value != getattr(other, name):
                 yield f"{prefix}{name}: {value} against {getattr(other, name)}"
-    if first.nms and second.nms and first.resize != second.resize:
-        yield f"resize: {first.resize} against {second.resize}"
+    for name in ("resize", "exif") if first.nms and second.nms else ():
+        if getattr(first, name) != getattr(second, name):
+            yield f"{name}: {getattr(first, name)} against {getattr(second, name)}"
 
 
 def label_differences(one: Dataset, other: Dataset) -> Iterator[str]:

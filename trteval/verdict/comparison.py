@@ -118,6 +118,7 @@ def compare_runs(
         *checks.agreement_checks(limits, agreed, doubt),
         *checks.speed_checks(limits, benches[-1] if benches else None),
         *(checks.soundness_checks(limits, reference.record, record) if limits else ()),
+        *(checks.silence_checks(before, after, record.settings.nms) if limits else ()),
     ]
     unsettled = any((c.limit, c.status) == ("max_drop", "inconclusive") for c in results)
     outlook = None

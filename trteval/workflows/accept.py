@@ -11,7 +11,6 @@ from typing_extensions import Unpack
 
 import trteval
 from trteval.data.classes import map_classes
-from trteval.data.load import load_dataset
 from trteval.engine.file import EngineFile
 from trteval.errors import InputError, TrtevalError
 from trteval.files import PathLike, sha256_of, sha256_of_file, to_json, write_atomically
@@ -35,7 +34,7 @@ from trteval.workflows.gate.trial import Trial
 from trteval.workflows.models import load_model
 from trteval.workflows.precision import Tuning
 
-_PATHS = ("images", "timing_cache", "calib")
+_PATHS = ("images", "names", "timing_cache", "calib")
 _SIMULATED_TIMING = {"frames": 30, "warmup": 3}
 
 
@@ -72,12 +71,11 @@ def accept(
 
     progress("Loading", 0, 0)
     source = load_model(Path(model))
-    precisions = precision.split(",") if isinstance(precision, str) else precision
-    field = contenders.list_contenders(source, precisions, candidates, int8)
+    field = contenders.list_contenders(source, arguments.words(precision), candidates, int8)
     dataset = arguments.dataset(data, options, need_labels=False)
     limits, limits_note = contenders.with_defaults(given, dataset.labelled)
     resampling.groups([sample.file for sample in dataset.samples])
-    if dataset.labelled and (names := source.names):
+    if dataset.labelled and (names := source.names or arguments.names(options)):
         map_classes(dataset, len(names), names, options.get("class_map") or {})
     if tune_data is not None:
         job = replace(
@@ -86,11 +84,7 @@ def accept(
     sha256s = [sha256_of_file(sample.path) if sample.path else None for sample in dataset.samples]
     stored = None if reference is None else load_run(reference)
     if stored:
-        nms = arguments.nms_settings(options)
-        settings = Settings(
-            [], None, "yolov5", None, nms, arguments.deployed_settings(options, nms)
-        )
-        contenders.check_reference(stored, dataset, sha256s, settings)
+        contenders.check_reference(stored, dataset, sha256s, _settings(options, stored))
     elif isinstance(source, EngineFile) or source.precision == "int8":
         raise InputError(
             f"{source.path}: no FP32 reference can be made from it. Give the FP32 ONNX file as "
@@ -103,7 +97,8 @@ def accept(
         *(trteval.__version__, machine, job, field, source.sha256, stored and stored.record.files),
         [dataset.labels_sha256(), *sha256s],
         contenders.calibration_content(Path(int8["calib"])) if "calib" in int8 else None,
-        job.tuning and load_dataset(Path(job.tuning.data)).labels_sha256(),
+        job.tuning and job.tuning.load().labels_sha256(),
+        arguments.names(options),
     ]
     target = None if out is None else Path(out)
     used = [source.path, *(Path(one.path) for one in field), *([stored.folder] if stored else [])]
@@ -174,6 +169,15 @@ def _shared_job(
     return job, arguments.only(given, "calib", "calibrator")
 
 
+def _settings(options: AcceptArguments, reference: Run) -> Settings:
+    """Those that the candidates will run with."""
+    nms, how = arguments.nms_settings(options), arguments.preprocessing(options)
+    deployed = arguments.deployed_settings(options, nms)
+    if model := reference.record.model:
+        nms, deployed = (arguments.as_applied(one, model, options) for one in (nms, deployed))
+    return Settings([], resize=how.resize, exif=how.exif, nms=nms, deployed=deployed)
+
+
 def _tuning(
     path: Path, data: Path, field: list[Contender], max_drop: float | None, options: AcceptArguments
 ) -> Tuning:
@@ -184,4 +188,5 @@ def _tuning(
         )
     if path.resolve() == data.resolve():
         raise InputError("--tune-data is the set that is signed off on. Tune on other images.")
-    return Tuning(str(path.absolute()), max_drop, dict(options.get("class_map") or {}))
+    class_map, exif = dict(options.get("class_map") or {}), arguments.preprocessing(options).exif
+    return Tuning(str(path.absolute()), max_drop, class_map, arguments.names(options), exif)

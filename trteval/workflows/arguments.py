@@ -6,18 +6,28 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from trteval.data.dataset import Dataset
+from trteval.data.letterbox import Preprocessing
 from trteval.data.load import load_dataset
+from trteval.data.names import read_names
+from trteval.data.options import DataOptions
 from trteval.engine.store import BuildOptions
 from trteval.errors import InputError
 from trteval.files import PathLike
-from trteval.nms.contract import DEPLOYED, NmsSettings
+from trteval.metrics.scores import Scoring
+from trteval.model.detector import Detector
+from trteval.nms.contract import DEPLOYED, METHODS, OTHER_NAMES_FOR_HARD, NmsSettings
 from trteval.verdict.bootstrap import Resampling
 from trteval.verdict.limits import Limits, choose_limits
 from trteval.workflows.precision import PrecisionOptions
 from trteval.workflows.runtime import RuntimeOptions
 
 
-class BuildArguments(TypedDict, total=False):
+class ImageArguments(TypedDict, total=False):
+    resize: str
+    exif: bool
+
+
+class BuildArguments(ImageArguments, total=False):
     """`workspace` is in MiB."""
 
     imgsz: int | None
@@ -40,12 +50,32 @@ class DeployArguments(TypedDict, total=False):
     deploy_iou: float
 
 
-class DataArguments(TypedDict, total=False):
+class DataArguments(ImageArguments, total=False):
     images: PathLike | None
+    split: str | Sequence[str]
+    subset: int | None
+    subset_seed: int
+    skip_bad_images: bool
+    names: PathLike | None
+    voc_origin: int | None
+
+
+class ScoringArguments(TypedDict, total=False):
+    protocols: str | Sequence[str]
+    match_iou: float | None
+    explain_gap: bool
+
+
+class ScoreArguments(DataArguments, DeployArguments, ScoringArguments, total=False):
+    class_map: Mapping[str, str] | None
+    image_ids: str | None
+    class_ids: str | None
 
 
 class RuntimeArguments(DataArguments, BuildArguments, DeployArguments, total=False):
     backend: str
+    nms: str
+    class_agnostic: bool
     nms_device: str
     driver: str
     cuda_graph: bool
@@ -58,6 +88,7 @@ class DetectionArguments(RuntimeArguments, total=False):
     iou: float
     max_det: int
     max_candidates: int
+    multi_label: bool
     workers: int | None
 
 
@@ -65,7 +96,7 @@ class BenchArguments(RuntimeArguments, PrecisionArguments):
     pass
 
 
-class EvalArguments(DetectionArguments, PrecisionArguments):
+class EvalArguments(DetectionArguments, PrecisionArguments, ScoringArguments):
     pass
 
 
@@ -102,7 +133,33 @@ def only(arguments: Mapping[str, Any], *names: str) -> dict[str, Any]:
 
 def dataset(data: PathLike, arguments: DataArguments, **needs: bool) -> Dataset:
     images = arguments.get("images")
-    return load_dataset(Path(data), Path(images) if images else None, **needs)
+    options = DataOptions(
+        **only(arguments, "subset", "subset_seed", "skip_bad_images", "exif", "voc_origin"),
+        **needs,
+        images=Path(images) if images else None,
+        splits=words(arguments.get("split", ())),
+        names=names(arguments),
+    )
+    return load_dataset(Path(data), options)
+
+
+def words(given: str | Sequence[str]) -> tuple[str, ...]:
+    """Of an option that may be repeated, or hold several with commas between them."""
+    text = given if isinstance(given, str) else ",".join(given)
+    return tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+
+
+def names(arguments: DataArguments) -> list[str] | None:
+    return read_names(Path(file)) if (file := arguments.get("names")) else None
+
+
+def preprocessing(arguments: ImageArguments) -> Preprocessing:
+    return Preprocessing(**only(arguments, "resize", "exif"))
+
+
+def scoring(arguments: ScoringArguments) -> Scoring:
+    protocols = words(arguments.get("protocols", Scoring.protocols))
+    return Scoring(protocols, **only(arguments, "match_iou", "explain_gap"))
 
 
 def verdict_rules(arguments: VerdictArguments) -> tuple[Limits, Resampling]:
@@ -111,8 +168,29 @@ def verdict_rules(arguments: VerdictArguments) -> tuple[Limits, Resampling]:
     return limits, Resampling(**only(arguments, "confidence", "resamples", "seed", "group_by"))
 
 
-def nms_settings(arguments: DetectionArguments) -> NmsSettings:
-    return NmsSettings(**only(arguments, "conf", "iou", "max_det", "max_candidates"))
+def nms_settings(arguments: RuntimeArguments) -> NmsSettings:
+    method = arguments.get("nms", NmsSettings.method)
+    if method not in (choices := (*METHODS, *OTHER_NAMES_FOR_HARD)):
+        raise InputError(f"--nms must be one of {', '.join(choices)}, not {method!r}.")
+    keys = ("conf", "iou", "max_det", "max_candidates", "class_agnostic", "multi_label")
+    return NmsSettings(**only(arguments, *keys), method=method if method in METHODS else METHODS[0])
+
+
+def as_applied(
+    settings: NmsSettings, detector: Detector, arguments: RuntimeArguments
+) -> NmsSettings:
+    """A graph's own NMS is not repeated, so an option that would change it is an error."""
+    if not detector.head.finished:
+        return settings
+    usual = {"iou": None, "deploy_iou": None, "max_candidates": None, "nms": None}
+    for key, value in {**usual, "class_agnostic": False, "multi_label": True}.items():
+        if arguments.get(key, value) != value:
+            option = "single-label" if key == "multi_label" else key.replace("_", "-")
+            raise InputError(
+                f"{detector.path}: its NMS is {detector.head.finished.nms}, so --{option} cannot "
+                "apply. Leave the option out, or export the model without NMS."
+            )
+    return settings.in_graph()
 
 
 def deployed_settings(arguments: DeployArguments, scored: NmsSettings) -> NmsSettings:
@@ -142,5 +220,8 @@ def runtime_options(
         **only(arguments, "backend", "device", "nms_device", "driver", "cuda_graph", "threads"),
         least_batch=least_batch,
         build=build_options(arguments, batch),
-        precision=PrecisionOptions(**only(arguments, *PrecisionArguments.__annotations__)),
+        precision=PrecisionOptions(
+            **only(arguments, *PrecisionArguments.__annotations__),
+            preprocessing=preprocessing(arguments),
+        ),
     )

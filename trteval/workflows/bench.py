@@ -10,6 +10,7 @@ from typing_extensions import Unpack
 
 from trteval.backends.base import Backend
 from trteval.boxes import Pixels
+from trteval.data.letterbox import AS_YOLOV5
 from trteval.errors import DeviceError, InputError
 from trteval.files import PathLike, check_target
 from trteval.latency.monitor import Monitor
@@ -29,9 +30,12 @@ from trteval.run.bench import (
 from trteval.run.folder import BENCH, Run, load_run
 from trteval.workflows.arguments import (
     BenchArguments,
+    as_applied,
     dataset,
     deployed_settings,
     known,
+    nms_settings,
+    preprocessing,
     runtime_options,
 )
 from trteval.workflows.models import load_model, warn_of_faults
@@ -69,22 +73,26 @@ def bench(
         load_benches(stored)
         check_target(stored.folder / BENCH, overwrite=True)
         options.setdefault("imgsz", stored.record.settings.imgsz)
+        options.setdefault("resize", stored.record.settings.resize or AS_YOLOV5.resize)
+        options.setdefault("exif", stored.record.settings.exif)
     first, *others = (runtime_options(options, size, True) for size in batches or [None])
 
     progress("Loading", 0, 0)
     model_file = load_model(Path(model))
     warn_of_faults(model_file)
+    how = preprocessing(options)
     samples = dataset(data, options, need_labels=False).samples
-    images = load_images([sample.path for sample in samples if sample.path])
+    images = load_images([sample.path for sample in samples if sample.path], how.exif)
 
     def start(runtime: RuntimeOptions) -> Backend:
         return open_backend(model_file, runtime, [deployed], progress)
 
     result = _measure(start, first, images, plan, deployed, stored, progress)
+    result = replace(result, deployed=as_applied(deployed, result.model, options))
     for runtime in others:
         inner, brief = within(progress, f"Batch {runtime.build.batch}"), Plan(frames, warmup)
         with closing(start(runtime)) as backend:
-            timer = Timer(backend, images)
+            timer = Timer(backend, images, how.resize)
             timer.warm_up(brief, inner)
             latency = summarise(timer.latency(brief, inner))
             row = BatchTiming(backend.detector.batch, latency, timer.throughput(brief, inner))
@@ -96,13 +104,21 @@ def bench(
 
 def _profile(options: BenchArguments, stored: Run | None) -> NmsSettings:
     if stored is None:
-        return deployed_settings(options, NmsSettings())
+        return deployed_settings(options, nms_settings(options))
     profile = stored.record.settings.deployed
-    for name, value in (("conf", profile.conf), ("iou", profile.iou)):
-        if options.get(f"deploy_{name}", value) != value:
+    asked = {**options, "nms": nms_settings(options).method} if "nms" in options else options
+    for key, value in {
+        "deploy_conf": profile.conf,
+        "deploy_iou": profile.iou,
+        "nms": profile.method,
+        "class_agnostic": profile.class_agnostic,
+        "resize": stored.record.settings.resize,
+    }.items():
+        if asked.get(key, value) != value:
+            option = f"--{key.replace('_', '-')}"
             raise InputError(
-                f"{stored.folder}: its deployed {name} is {value:g}, and a timing beside it must "
-                f"use the same. Leave --deploy-{name} out."
+                f"{stored.folder}: it was made with {option} {value}, and a timing beside it must "
+                f"use the same. Leave {option} out."
             )
     return profile
 
@@ -129,7 +145,7 @@ def _measure(
         on_gpu = backend.info.device != "cpu"
         if gpu and not on_gpu:
             monitor = Monitor(sensors := open_sensors(None))
-        timer = Timer(backend, images)
+        timer = Timer(backend, images, runtime.precision.preprocessing.resize)
         timer.warm_up(plan, progress)
         with monitor.watching():
             timed = timer.latency(plan, progress)

@@ -11,7 +11,7 @@ from trteval.engine.versions import import_tensorrt
 from trteval.errors import DeviceError, InputError, first_sentence
 from trteval.files import PathLike, check_target
 from trteval.progress import Progress, silent
-from trteval.workflows.arguments import BuildArguments, build_options, known
+from trteval.workflows.arguments import BuildArguments, build_options, known, preprocessing
 from trteval.workflows.models import load_graph, warn_of_faults
 from trteval.workflows.precision import PrecisionOptions
 from trteval.workflows.runtime import gpu_index
@@ -41,7 +41,10 @@ def build(
     if device == "cpu":
         raise InputError("--device cpu: an engine is built for a GPU. Leave the option out.")
     index = gpu_index(device)
-    source, wanted = load_graph(path, "build"), PrecisionOptions(precision, calib, calibrator)
+    source, wanted = (
+        load_graph(path, "build"),
+        PrecisionOptions(precision, calib, calibrator, preprocessing(arguments)),
+    )
     wanted.check(source)
     warn_of_faults(source)
     target = None if out is None else Path(out)

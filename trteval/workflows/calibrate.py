@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from trteval.data.letterbox import AS_YOLOV5, Preprocessing
 from trteval.data.unlabelled import calibration_sample
 from trteval.engine.calibration import CALIB, is_cache
 from trteval.errors import InputError
@@ -47,6 +48,8 @@ def calibrate(
     samples: int | None = None,
     seed: int | None = None,
     imgsz: int | None = None,
+    resize: str = AS_YOLOV5.resize,
+    exif: bool = True,
     out: PathLike | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
@@ -56,7 +59,7 @@ def calibrate(
     The arguments are the options of `trteval calibrate`. Raises `TrtevalError` when it cannot run.
     """
     progress("Loading", 0, 0)
-    subject = Subject(load_graph(Path(model), "calibrate"), imgsz)
+    subject = Subject(load_graph(Path(model), "calibrate"), imgsz, Preprocessing(resize, exif))
     target = None if out is None else Path(out)
     if target:
         check_target(target, overwrite, inputs=[subject.path, Path(calib)])
@@ -96,7 +99,8 @@ def obtain_ranges(
     conditions = Conditions(
         model_sha256=subject.file.sha256,
         size=subject.detector.size,
-        resize=subject.resize,
+        resize=subject.preprocessing.resize,
+        exif=subject.preprocessing.exif,
         method=method,
     )
     key = conditions.key(images)

@@ -5,6 +5,7 @@ from contextlib import closing
 from trteval.backends.base import Backend
 from trteval.data.classes import ClassMap
 from trteval.data.dataset import Dataset
+from trteval.data.letterbox import Preprocessing
 from trteval.data.predictions import CocoResults
 from trteval.pipeline import detect
 from trteval.progress import Progress, Stopwatch
@@ -14,17 +15,23 @@ from trteval.workflows import sanity
 
 
 def detect_all(
-    backend: Backend, dataset: Dataset, classes: ClassMap, workers: int, progress: Progress
+    backend: Backend,
+    dataset: Dataset,
+    classes: ClassMap,
+    how: Preprocessing,
+    workers: int,
+    progress: Progress,
 ) -> tuple[RunData, dict[str, float]]:
     """The backend's last NMS setting is the deployed one. Also gives each stage's ms an image."""
     paths = [sample.path for sample in dataset.samples if sample.path]
     stages = Stopwatch()
     records, detections, deployed = [], [], []
     progress("Detecting", 0, len(paths))
-    with closing(detect(backend, paths, workers, stages)) as stream:
+    with closing(detect(backend, paths, workers, stages, how)) as stream:
         for sample, found in zip(dataset.samples, stream, strict=True):
             sanity.check_image(found, sample, dataset, backend.detector)
             image, counts = found.image, found.on_canvas[0].counts
+            dataset.repairs.update(image.repairs)
             path = str(image.path.absolute())
             records.append(ImageRecord(sample.id, path, image.sha256, image.letterbox, counts))
             detections.append(classes.apply(found.native[0]))

@@ -1,33 +1,23 @@
 """`trteval eval`: run a model over a dataset and score it."""
 
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
 from typing_extensions import Unpack
 
 from trteval.data.batches import default_workers
-from trteval.data.classes import ClassMap, map_classes
-from trteval.data.dataset import Category, Dataset
+from trteval.data.classes import map_classes
 from trteval.errors import InputError
 from trteval.files import PathLike
-from trteval.metrics.scores import PROTOCOLS, check_protocols
-from trteval.model.detector import Detector
 from trteval.model.provenance import Provenance, fingerprints
 from trteval.progress import Progress, Stopwatch, silent
 from trteval.run.folder import Run
 from trteval.run.record import ClassPair, Conversion, ImageRecord, Settings
 from trteval.workflows import arguments, sanity
-from trteval.workflows.arguments import (
-    EvalArguments,
-    deployed_settings,
-    known,
-    nms_settings,
-    runtime_options,
-)
+from trteval.workflows.arguments import EvalArguments
 from trteval.workflows.detecting import detect_all
 from trteval.workflows.finish import Origin, finish_run, run_destination
-from trteval.workflows.models import load_model, warn_of_faults
+from trteval.workflows.models import load_model, pair_classes, warn_of_faults
 from trteval.workflows.runtime import open_backend
 
 
@@ -36,7 +26,6 @@ def evaluate(
     data: PathLike,
     *,
     batch: int | None = None,
-    protocols: Sequence[str] = PROTOCOLS,
     plots: bool = True,
     out: PathLike | None = None,
     overwrite: bool = False,
@@ -51,13 +40,13 @@ def evaluate(
     >>> run = evaluate("yolov5s.onnx", "data.yaml")
     >>> run.metrics.coco.ap, run.metrics.yolov5.map50
     """
-    known(options, EvalArguments)
-    watch, nms = Stopwatch(), nms_settings(options)
-    deployed, protocols = deployed_settings(options, nms), check_protocols(protocols)
+    arguments.known(options, EvalArguments)
+    watch, nms, scoring = Stopwatch(), arguments.nms_settings(options), arguments.scoring(options)
+    deployed, how = arguments.deployed_settings(options, nms), arguments.preprocessing(options)
     if (workers := options.get("workers")) is not None and workers < 1:
         raise InputError("--workers must be at least 1.")
-    workers, wanted = workers or default_workers(), runtime_options(options, batch)
-    class_map = options.get("class_map") or {}
+    workers, wanted = workers or default_workers(), arguments.runtime_options(options, batch)
+    class_map, given_names = options.get("class_map") or {}, arguments.names(options)
     destination = run_destination(out, "eval", overwrite)
 
     progress("Loading", 0, 0)
@@ -65,21 +54,20 @@ def evaluate(
         model_file = load_model(Path(model))
         faults = warn_of_faults(model_file)
         dataset = arguments.dataset(data, options, need_labels=False)
-        if dataset.labelled and (names := model_file.names):  # fail before minutes of building
-            map_classes(dataset, len(names), names, class_map)
+        if dataset.labelled and (names := model_file.names or given_names):
+            map_classes(dataset, len(names), names, class_map)  # fail before minutes of building
         runtime = open_backend(model_file, wanted, [nms, deployed], progress)
     with closing(runtime), watch.stage("detect"):
         detector = runtime.detector
-        if not dataset.labelled:
-            names = detector.names or list(map(str, range(detector.head.classes)))
-            dataset.categories = [Category(*pair) for pair in enumerate(names)]
-        classes = map_classes(dataset, detector.head.classes, detector.names, class_map)
-        run_data, per_image_ms = detect_all(runtime, dataset, classes, workers, progress)
+        nms, deployed = (arguments.as_applied(one, detector, options) for one in (nms, deployed))
+        classes = pair_classes(dataset, detector, given_names, class_map)
+        run_data, per_image_ms = detect_all(runtime, dataset, classes, how, workers, progress)
 
     settings = Settings(
-        protocols=protocols if dataset.labelled else [],
+        protocols=list(scoring.protocols) if dataset.labelled else [],
         imgsz=max(detector.size),
-        resize="yolov5",
+        resize=how.resize,
+        exif=how.exif,
         batch=detector.batch,
         nms=nms,
         deployed=deployed,
@@ -91,14 +79,18 @@ def evaluate(
     origin = Origin(
         command="eval",
         settings=settings,
-        warnings=sanity.nms_warnings(dataset, run_data.images, nms)
-        + sanity.overlap_warnings(conversion),
+        scoring=scoring,
+        warnings=sanity.nms_warnings(run_data, nms, detector) + sanity.overlap_warnings(conversion),
         conversion=conversion,
         graph_faults=faults,
         model=detector,
         model_bytes=Path((runtime.info.engine or detector).path).stat().st_size,
         backend=runtime.info,
-        class_map=_class_pairs(classes, detector, dataset),
+        class_map=[
+            ClassPair.of(n, classes.names[n] if classes.names else None, index, dataset)
+            for n, index in enumerate(classes.to_dataset)
+        ],
+        of_other_classes=sum(i.nms.kept for i in run_data.images if i.nms) - len(run_data.results),
         per_image_ms=per_image_ms,
     )
     return finish_run(run_data, origin, destination, plots, watch, progress)
@@ -115,13 +107,3 @@ def _conversion(provenance: Provenance | None, images: list[ImageRecord]) -> Con
         tuning_images=len(provenance.tuning_images),
         tuning_overlap=len(evaluated.intersection(provenance.tuning_images)),
     )
-
-
-def _class_pairs(classes: ClassMap, detector: Detector, dataset: Dataset) -> list[ClassPair]:
-    pairs = []
-    for model_class, index in enumerate(classes.to_dataset):
-        name = detector.names[model_class] if detector.names else None
-        category = None if index is None else dataset.categories[index]
-        paired = (category.id, category.name) if category else (None, None)
-        pairs.append(ClassPair(model_class, name, *paired))
-    return pairs

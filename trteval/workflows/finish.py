@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trteval.backends.base import BackendInfo
+from trteval.data.selection import NOT_DRAWN
 from trteval.files import PathLike, sha256_of
 from trteval.metrics.deployed import tally
-from trteval.metrics.scores import Scores, compute_scores
+from trteval.metrics.scores import Scores, Scoring, compute_scores
 from trteval.model.detector import Detector
 from trteval.progress import Progress, Stopwatch, now
 from trteval.run import folder
@@ -19,13 +20,14 @@ from trteval.run.record import (
     ClassPair,
     Conversion,
     Counts,
+    DataClass,
     DataRecord,
     RunRecord,
     Settings,
     SourceFile,
     Timings,
 )
-from trteval.workflows.sanity import score_warnings
+from trteval.workflows.sanity import partial_warnings, score_warnings
 
 log = logging.getLogger(__name__)
 _CONFUSION_PLOT, _MOSAIC = "confusion_matrix.png", "mosaic.jpg"
@@ -38,6 +40,8 @@ class Origin:
 
     command: str
     settings: Settings
+    scoring: Scoring
+    of_other_classes: int
     warnings: list[str]
     model: Detector | None = None
     model_bytes: int | None = None
@@ -64,14 +68,13 @@ def finish_run(
 ) -> Run:
     dataset = data.dataset
     letterboxes = [image.letterbox for image in data.images]
-    protocols = origin.settings.protocols
     scores = compute_scores(
-        dataset, data.detections, data.results, letterboxes, protocols, watch, progress
+        dataset, data.detections, data.results, letterboxes, origin.scoring, watch, progress
     )
     metrics = scores.metrics
     if dataset.labelled:
         metrics = dataclasses.replace(metrics, deployed=tally(dataset, data.deployed).metrics())
-    warnings = origin.warnings + score_warnings(data.results.score)
+    warnings = score_warnings(data.results.score) + origin.warnings + partial_warnings(dataset)
     for warning in warnings:
         log.warning("%s", warning)
 
@@ -96,7 +99,7 @@ def finish_run(
             predictions=origin.predictions,
             data=_describe_data(data),
             settings=origin.settings,
-            counts=_count(data, origin.settings),
+            counts=_count(data, origin),
             timings=Timings(watch.elapsed_ms / 1000, phases_s, origin.per_image_ms),
             warnings=warnings,
             class_map=origin.class_map,
@@ -120,36 +123,45 @@ def _plot(data: RunData, scores: Scores, origin: Origin, staging: Path) -> None:
     if dataset.labelled:
         plot_confusion(scores.confusion, dataset.names, caption, staging / _CONFUSION_PLOT)
     if origin.model:  # `score` decodes no image
-        draw_mosaic(dataset, data.detections, caption, staging / _MOSAIC)
+        draw_mosaic(dataset, data.detections, caption, staging / _MOSAIC, origin.settings.exif)
 
 
 def _describe_data(data: RunData) -> DataRecord:
-    hashes = "".join(image.sha256 or "" for image in data.images)
+    dataset, hashes = data.dataset, "".join(image.sha256 or "" for image in data.images)
+    skipped = (group for reason, group in dataset.left_out.items() if reason != NOT_DRAWN)
+    counted = zip(dataset.categories, dataset.label_counts().tolist(), strict=True)
     return DataRecord(
-        path=str(data.dataset.source.absolute()),
-        format=data.dataset.format,
-        labels_sha256=data.dataset.labels_sha256(),
+        path=str(dataset.source.absolute()),
+        format=dataset.format,
+        labels_sha256=dataset.labels_sha256(),
         images_sha256=sha256_of(hashes.encode()) if hashes else None,
-        repairs=dict(data.dataset.repairs),
+        repairs=dict(dataset.repairs),
+        splits=dataset.splits,
+        partial=bool(dataset.left_out),
+        left_out={reason: len(group) for reason, group in dataset.left_out.items()},
+        skipped_files=[sample.file for group in skipped for sample in group],
+        notes=dataset.notes,
+        classes=[DataClass(category.id, category.name, labels) for category, labels in counted],
     )
 
 
-def _count(data: RunData, settings: Settings) -> Counts:
-    samples = data.dataset.samples
+def _count(data: RunData, origin: Origin) -> Counts:
+    labels = [sample.labels for sample in data.dataset.samples]
     counts = Counts(
         labels=int(data.dataset.label_counts().sum()),
-        crowds=sum(int(sample.labels.crowd.sum()) for sample in samples),
-        background_images=sum(not len(sample.labels) for sample in samples),
+        crowds=sum(int((one.crowd & ~one.difficult).sum()) for one in labels),
+        background_images=sum(not len(one) for one in labels),
         detections=len(data.results),
         deployed_detections=len(data.deployed),
+        detections_of_other_classes=origin.of_other_classes,
     )
-    if (limits := settings.nms) is None:
+    if (limits := origin.settings.nms) is None:
         return counts
     nms = [image.nms for image in data.images if image.nms]
     return dataclasses.replace(
         counts,
-        detections_of_other_classes=sum(one.kept for one in nms) - len(data.results),
-        images_at_max_det=sum(one.kept == limits.max_det for one in nms),
+        images_at_max_det=sum(one.reached_max_det(limits) for one in nms),
         images_at_max_candidates=sum(one.candidates > limits.max_candidates for one in nms),
         nonfinite_anchors=sum(one.nonfinite for one in nms),
+        images_without_scores=len(folder.scoreless(data, limits)),
     )

@@ -1,10 +1,14 @@
-"""Open the file that a verb was given as its MODEL."""
+"""Open the file that a verb was given as its MODEL, and pair its classes with a dataset's."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 
+from trteval.data.classes import ClassMap, map_classes
+from trteval.data.dataset import Category, Dataset
 from trteval.engine.file import EngineFile, is_engine, read_engine
 from trteval.errors import InputError
+from trteval.model.detector import Detector
 from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.model.qdq import check_qdq
 
@@ -19,6 +23,24 @@ def load_graph(path: Path, verb: str) -> OnnxFile:
     if is_engine(path):
         raise InputError(f"{path}: this is an engine already. Give `{verb}` its ONNX file.")
     return load_onnx(path)
+
+
+def pair_classes(
+    dataset: Dataset, detector: Detector, given: list[str] | None, explicit: Mapping[str, str]
+) -> ClassMap:
+    """`given` names serve a model that has none. A dataset without labels takes the model's."""
+    names, classes = detector.names or given, detector.head.classes
+    if names and classes and len(names) != classes:
+        raise InputError(f"--names has {len(names)} classes, and {detector.path} has {classes}.")
+    # A graph that ends in its own NMS does not show how many classes it has.
+    classes = classes or len(names or dataset.categories[dataset.has_unused_parent :])
+    if not classes:
+        raise InputError(f"{detector.path}: it does not show its classes. List them with --names.")
+    if not dataset.labelled:
+        dataset.categories = [
+            Category(n, str(name)) for n, name in enumerate(names or range(classes))
+        ]
+    return map_classes(dataset, classes, names, explicit)
 
 
 def warn_of_faults(model: OnnxFile | EngineFile) -> list[str]:

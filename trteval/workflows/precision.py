@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import trteval
-from trteval.data.classes import map_classes
+from trteval.data.dataset import Dataset
+from trteval.data.letterbox import AS_YOLOV5, Preprocessing
 from trteval.data.load import load_dataset
+from trteval.data.options import DataOptions
 from trteval.data.unlabelled import calibration_sample
 from trteval.engine.calibration import CALIBRATORS, from_cache, from_images, is_cache
 from trteval.engine.file import EngineFile
@@ -20,6 +22,7 @@ from trteval.quantization.convert import DEFAULT_SHARE, Int8Maker, convert_float
 from trteval.quantization.prepare import require_float
 from trteval.quantization.subject import Subject
 from trteval.workflows.calibrate import SAMPLES, obtain_ranges
+from trteval.workflows.models import pair_classes
 from trteval.workflows.search import SEARCH_FLOOR, search
 
 log = logging.getLogger(__name__)
@@ -37,6 +40,11 @@ class Tuning:
     data: str
     max_drop: float
     class_map: dict[str, str]
+    names: list[str] | None
+    exif: bool
+
+    def load(self) -> Dataset:
+        return load_dataset(Path(self.data), DataOptions(names=self.names, exif=self.exif))
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,7 @@ class PrecisionOptions:
     precision: str | None = None
     calib: PathLike | None = None
     calibrator: str | None = None
+    preprocessing: Preprocessing = AS_YOLOV5
     tuning: Tuning | None = None
 
     def __post_init__(self) -> None:
@@ -79,7 +88,7 @@ class PrecisionOptions:
         if self.calib is None:
             return _kept(convert_float(model, self.precision))
 
-        subject = Subject(model, imgsz)
+        subject = Subject(model, imgsz, self.preprocessing)
         maker = Int8Maker(subject, obtain_ranges(subject, Path(self.calib), progress).ranges, base)
         if self.tuning:
             return _searched(maker, self.tuning, progress)
@@ -111,7 +120,7 @@ class PrecisionOptions:
                 calibration = from_cache(calib, plain, self.calibrator)
             else:
                 images = calibration_sample(calib, SAMPLES, seed=0)
-                calibration = from_images(images, plain, self.calibrator or "")
+                calibration = from_images(images, plain, self.calibrator or "", self.preprocessing)
             return plain, replace(build, calibration=calibration, fp16_flag=True)
         # Where flags set the precision, Q/DQ must be in FP32 and a flag lets the rest be FP16.
         by_flags = trt.is_weakly_typed(needs_flags=build.dla_core is not None)
@@ -127,8 +136,8 @@ class PrecisionOptions:
 
 def _searched(maker: Int8Maker, tuning: Tuning, progress: Progress) -> OnnxFile:
     """The last step's graph, even if it missed: the verdict is for other images to give."""
-    dataset, detector = load_dataset(Path(tuning.data)), maker.subject.detector
-    classes = map_classes(dataset, detector.head.classes, detector.names, tuning.class_map)
+    dataset = tuning.load()
+    classes = pair_classes(dataset, maker.subject.detector, tuning.names, tuning.class_map)
     found = search(maker, dataset, classes, tuning.max_drop / 100, SEARCH_FLOOR, progress)
     last = found.search.steps[-1]
     log.log(

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from trteval.data.classes import map_classes
-from trteval.data.load import load_dataset
+from typing_extensions import Unpack
+
 from trteval.errors import InputError
 from trteval.files import PathLike, check_target, to_plain, write_atomically
 from trteval.model.graph import conv_precisions
@@ -15,8 +15,9 @@ from trteval.model.onnx_file import OnnxFile
 from trteval.progress import Progress, silent
 from trteval.quantization.convert import DEFAULT_SHARE, FloatLayer, Int8Maker, convert_float
 from trteval.quantization.subject import Subject
+from trteval.workflows.arguments import DataArguments, dataset, known, names, preprocessing
 from trteval.workflows.calibrate import obtain_ranges
-from trteval.workflows.models import load_graph, warn_of_faults
+from trteval.workflows.models import load_graph, pair_classes, warn_of_faults
 from trteval.workflows.precision import NEEDS_CALIBRATION
 from trteval.workflows.search import SEARCH_FLOOR, Search, search
 
@@ -60,19 +61,26 @@ def quantize(
     min_int8: float | None = None,
     max_drop: float | None = None,
     tune_data: PathLike | None = None,
-    images: PathLike | None = None,
     class_map: Mapping[str, str] | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
+    **options: Unpack[DataArguments],
 ) -> Quantized:
     """Write `model` to `out` in FP16, or in INT8 as explicit Q/DQ.
 
     The arguments are the options of `trteval quantize`; `max_drop` is in AP points. A search that
     fails writes nothing, and returns a `path` of None. Raises `TrtevalError` when it cannot run.
     """
+    known(options, DataArguments)
     int8_options = (calib, method, samples, seed, min_int8, max_drop, tune_data)
     _check_options(precision, base, any(option is not None for option in int8_options), calib)
-    _check_search(max_drop, tune_data, min_int8, bool(images or class_map))
+    _check_search(
+        max_drop,
+        tune_data,
+        min_int8,
+        bool(class_map)
+        or any(options.get(key) for key in options if key not in ("resize", "exif")),
+    )
     progress("Loading", 0, 0)
     source, target = load_graph(Path(model), "quantize"), Path(out)
     if target.suffix.lower() in (".engine", ".plan", ".trt"):
@@ -81,14 +89,10 @@ def quantize(
     if calib is None:
         return Quantized(**_write(convert_float(source, "fp16"), target), base="fp16")
 
-    subject, tuning = Subject(source, imgsz), None
+    subject, tuning = Subject(source, imgsz, preprocessing(options)), None
     if tune_data is not None:
-        dataset = load_dataset(Path(tune_data), Path(images) if images else None)
-        detector = subject.detector
-        tuning = (
-            dataset,
-            map_classes(dataset, detector.head.classes, detector.names, class_map or {}),
-        )
+        labelled = dataset(tune_data, options)
+        tuning = labelled, pair_classes(labelled, subject.detector, names(options), class_map or {})
     calibration = obtain_ranges(subject, Path(calib), progress, method, samples, seed)
     maker = Int8Maker(subject, calibration.ranges, base or "fp32")
     int8: Collection[int]

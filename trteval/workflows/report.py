@@ -12,13 +12,14 @@ from typing_extensions import Unpack
 
 from trteval.errors import InputError
 from trteval.files import PathLike, check_target, read_start, to_plain, write_atomically
+from trteval.metrics import gap
 from trteval.progress import Progress, silent, within
 from trteval.reports.page.configurations import Choice, choose, configurations
 from trteval.reports.page.entries import Entry, Findings, read_folders, run_entry
 from trteval.reports.page.html import to_html
 from trteval.reports.page.table import Row, to_csv, to_markdown, to_row
 from trteval.reports.phrases import reasons
-from trteval.run.folder import Run, load_run
+from trteval.run.folder import Run, load_data, load_run
 from trteval.verdict.bootstrap import Resampling
 from trteval.verdict.comparison import compare_runs, why_no_verdict
 from trteval.verdict.limits import Limits
@@ -50,6 +51,7 @@ def report(
     reference: Run | PathLike | None = None,
     budget_ms: float | None = None,
     images: PathLike | None = None,
+    explain_gap: bool = False,
     overwrite: bool = False,
     progress: Progress = silent,
     **options: Unpack[VerdictArguments],
@@ -63,6 +65,8 @@ def report(
     target, suffix = Path(out), Path(out).suffix.lower()
     if suffix not in _FORMS:
         raise InputError(f"{target}: the extension chooses the form. Use {', '.join(_FORMS)}.")
+    if explain_gap and suffix != ".html":
+        raise InputError(f"{target}: only the .html form has room for --explain-gap.")
     if budget_ms is not None and not 0 < budget_ms < math.inf:
         raise InputError(f"--budget-ms must be above 0, not {budget_ms}.")
     # People add their own notes to a table, so only an earlier page is replaced unasked.
@@ -88,6 +92,8 @@ def report(
     judged = [replace(entry, is_reference=entry.record in used) for entry in judged]
     if limits:
         judged = _explain_missing_verdicts(judged)
+    if explain_gap:
+        judged = list(map(_with_gap, judged))
 
     rows = list(map(to_row, judged))
     choices = choose(configurations(judged), budget_ms) if budget_ms else []
@@ -99,6 +105,16 @@ def report(
         text = to_csv(rows) if suffix == ".csv" else to_markdown(rows, [c.reason for c in choices])
     write_atomically(target, text.encode())
     return Report(target, rows, choices)
+
+
+def _with_gap(entry: Entry) -> Entry:
+    if entry.gap or not (entry.run and entry.run.record.labelled):
+        return entry
+    data = load_data(entry.run)
+    letterboxes = [image.letterbox for image in data.images]
+    return replace(
+        entry, gap=gap.explain_gap(data.dataset, data.detections, data.results, letterboxes)
+    )
 
 
 def _own_reference(entry: Entry, entries: Sequence[Entry]) -> Run | None:

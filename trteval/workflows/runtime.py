@@ -24,9 +24,10 @@ from trteval.engine.versions import MODULES, TensorRT, import_tensorrt
 from trteval.errors import DeviceError, InputError, first_sentence
 from trteval.model.detector import describe_onnx
 from trteval.model.onnx_file import OnnxFile
+from trteval.model.refusals import refuse_by_graph
 from trteval.model.session import ProviderError
 from trteval.nms import cuda as cuda_nms
-from trteval.nms.contract import NmsSettings
+from trteval.nms.contract import METHODS, NmsSettings
 from trteval.progress import Progress
 from trteval.workflows.precision import PrecisionOptions
 
@@ -84,6 +85,13 @@ def open_backend(
 ) -> Backend:
     """What was asked for never falls back. What was left open is chosen, and the log says why."""
     options.precision.check(model)
+    if isinstance(model, OnnxFile):
+        refuse_by_graph(model)
+    if (method := settings[0].method) in METHODS[1:]:
+        if options.nms_device == "cuda":
+            raise InputError(f"--nms {method} runs on the CPU only. Leave --nms-device cuda out.")
+        log.info("--nms %s runs on the CPU only, and is timed there.", method)
+        options = dataclasses.replace(options, nms_device="cpu")
     demand = _tensorrt_demand(model, options)
     if demand and (options.device == "cpu" or options.backend == "onnxruntime"):
         raise InputError(
@@ -151,6 +159,7 @@ def _open_tensorrt(
     def start(driver: Driver) -> Backend:
         loaded = LoadedEngine(trt, file, gpu, build.plugins, build.dla_core)
         network = TrtNetwork(driver, loaded, build.batch, build.imgsz, options.least_batch)
+        network.has_graph = isinstance(model, OnnxFile)
         # The record names the ONNX file, if there is one, and beside it the engine that ran.
         network.detector = dataclasses.replace(
             network.detector, path=str(model.path.absolute()), sha256=model.sha256
@@ -162,7 +171,9 @@ def _open_tensorrt(
             name=trt.module.replace("_", "-"),
             version=trt.version,
             device=device,
-            nms_device="cpu" if options.nms_device == "cpu" else device,
+            nms_device="cpu"
+            if options.nms_device == "cpu" and not network.detector.head.finished
+            else device,
             simulated=False,
             engine=EngineInfo(str(file.path.absolute()), file.sha256, source, layers),
         )
@@ -214,6 +225,8 @@ def _open_onnxruntime(
         backend.provenance = model.provenance
         return backend
 
+    if detector.head.finished:  # its few detections come through host memory, with no NMS of ours
+        driver_type = None
     if gpu and options.device != "cpu":
         try:
             return _with_driver(driver_type(gpu), bound) if driver_type else through_host(gpu)

@@ -6,15 +6,16 @@ import numpy as np
 
 from trteval.boxes import Detections, Floats
 from trteval.data.dataset import Dataset, Sample
+from trteval.data.selection import NOT_DRAWN
 from trteval.errors import InputError, examples
 from trteval.model.detector import Detector
-from trteval.nms.contract import NmsSettings
+from trteval.nms.contract import FULL_CURVE_CONF, NmsSettings
 from trteval.pipeline import Detected
 from trteval.reports.text import count
-from trteval.run.record import Conversion, ImageRecord
+from trteval.run.folder import RunData, scoreless
+from trteval.run.record import Conversion
 
 _HIGHEST_SCORE = 1.01
-_FULL_CURVE_CONF = 0.01
 
 
 def check_image(found: Detected, sample: Sample, dataset: Dataset, detector: Detector) -> None:
@@ -25,7 +26,8 @@ def check_image(found: Detected, sample: Sample, dataset: Dataset, detector: Det
         cause = "turned, perhaps by its EXIF orientation," if turned else "resized or replaced"
         raise InputError(
             f"{found.image.path}: it is {actual}, but {dataset.source} says {sample.size}. It was "
-            f"{cause} after labelling, so its boxes would not fit. Use the image that was labelled."
+            f"{cause} after labelling, so its boxes would not fit. Use the image that was labelled"
+            + (", or change between --exif and --no-exif." if turned else ".")
         )
     detections = found.on_canvas[0].detections
     if not len(detections):
@@ -44,7 +46,8 @@ def check_image(found: Detected, sample: Sample, dataset: Dataset, detector: Det
         )
 
 
-def nms_warnings(dataset: Dataset, images: Sequence[ImageRecord], nms: NmsSettings) -> list[str]:
+def nms_warnings(data: RunData, nms: NmsSettings, detector: Detector) -> list[str]:
+    dataset, images, finished = data.dataset, data.images, detector.head.finished
     counted = [(s.file, i.nms) for s, i in zip(dataset.samples, images, strict=True) if i.nms]
     warnings = []
     if files := [file for file, counts in counted if counts.nonfinite]:
@@ -52,10 +55,16 @@ def nms_warnings(dataset: Dataset, images: Sequence[ImageRecord], nms: NmsSettin
             f"The model gave NaN or infinity on {count(len(files), 'image')}: "
             f"{examples(files, 3)}. Those anchors were dropped."
         )
+    silent = (dataset.samples[index] for index in scoreless(data, nms))
+    if files := [sample.file for sample in silent if len(sample.labels) or not dataset.labelled]:
+        warnings.append(
+            f"Every score is zero, or at most {nms.conf:g}, on {count(len(files), 'image')}: "
+            f"{examples(files, 3)}."
+        )
     if files := [
         file
         for file, counts in counted
-        if counts.kept < nms.max_det and counts.walked < counts.candidates
+        if not counts.reached_max_det(nms) and counts.walked < counts.candidates
     ]:
         warnings.append(
             f"NMS stopped at {nms.max_candidates:,} candidates on {count(len(files), 'image')}: "
@@ -66,7 +75,28 @@ def nms_warnings(dataset: Dataset, images: Sequence[ImageRecord], nms: NmsSettin
             f"There are more labels than --max-det {nms.max_det} on {count(len(files), 'image')}: "
             f"{examples(files, 3)}. That caps their recall."
         )
-    return warnings + cut_curve_warnings(nms.conf)
+    if not finished:
+        return warnings + cut_curve_warnings(nms.conf)
+    most = finished.nms.max_det
+    if most and most < nms.max_det and (full := sum(one.candidates == most for _, one in counted)):
+        warnings.append(
+            f"The graph's NMS stopped at its cap of {most} on {count(full, 'image')}, which cuts "
+            "the curves short."
+        )
+    # Some graphs apply their confidence before the NMS operator, where it cannot be read.
+    return warnings + (
+        cut_curve_warnings(max(nms.conf, finished.nms.conf or 0))
+        or cut_curve_warnings(data.results.score)
+    )
+
+
+def partial_warnings(dataset: Dataset) -> list[str]:
+    return [
+        f"The run is partial: it leaves out {count(len(group), f'{reason} image')}, "
+        f"{examples((sample.file for sample in group), 3)}."
+        for reason, group in dataset.left_out.items()
+        if reason != NOT_DRAWN
+    ]
 
 
 def overlap_warnings(conversion: Conversion | None) -> list[str]:
@@ -104,8 +134,8 @@ def coverage_warnings(dataset: Dataset, per_image: Sequence[Detections]) -> list
     ]
 
 
-def cut_curve_warnings(lowest_score: float) -> list[str]:
-    if lowest_score <= _FULL_CURVE_CONF:
+def cut_curve_warnings(scores: Floats | float) -> list[str]:
+    if (lowest_score := np.min(scores) if np.size(scores) else 0) <= FULL_CURVE_CONF:
         return []
     return [
         f"No score is below {lowest_score:.3g}, which cuts the curves short. That can inflate the "

@@ -60,11 +60,12 @@ def search(
 ) -> Found:
     """Each step keeps the float layers of the one before, and is made and measured in full."""
     imgsz, layout = max(maker.subject.detector.size), maker.layout
+    how = maker.subject.preprocessing
 
     def measure(model: OnnxFile, progress: Progress) -> tuple[float, list[str]]:
         detector = describe_onnx(model, imgsz=imgsz)
         with closing(OrtBackend(model, detector, [NmsSettings()])) as backend:
-            data, _ = detect_all(backend, dataset, classes, default_workers(), progress)
+            data, _ = detect_all(backend, dataset, classes, how, default_workers(), progress)
         ap = coco_metrics(dataset, data.results, progress).ap
         return ap or 0.0, [image.sha256 or "" for image in data.images]
 

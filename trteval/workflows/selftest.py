@@ -13,8 +13,8 @@ from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
 from trteval.cuda.preprocess import Preprocessor
 from trteval.data.batches import to_network_input
-from trteval.data.images import find_images
 from trteval.data.letterbox import Size
+from trteval.data.paths import find_images
 from trteval.engine.file import read_engine
 from trteval.engine.store import BuildOptions, obtain_engine
 from trteval.engine.versions import TensorRT

@@ -5,7 +5,7 @@ from functools import singledispatch
 from rich.console import RenderableType
 
 from trteval.cli.views import acceptance, bench, comparison, conversion, device
-from trteval.reports.terminal import render_run
+from trteval.cli.views.run import render_run
 
 
 @singledispatch

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from trteval.boxes import Floats
 from trteval.errors import InputError
+from trteval.metrics.gap import Gap
 from trteval.metrics.matching import match
 from trteval.metrics.weighted import plain_ap, precision_by_recall
+from trteval.reports.phrases import extent
 from trteval.reports.text import file_name
 from trteval.run.bench import Bench, Board, load_benches
 from trteval.run.folder import Run, load_data, load_run
@@ -37,6 +39,7 @@ class Entry:
     verdict: Outcome | None = None
     reasons: list[str] = field(default_factory=list)
     speed_up: Estimate | None = None
+    gap: Gap | None = None
 
     @property
     def record(self) -> RunRecord | None:
@@ -58,7 +61,7 @@ class Entry:
             return ""
         path = Path(self.record.data.path)
         name = f"{path.parent.name}/{path.name}" if path.stem == "data" else path.name
-        return f"{name}, {self.record.images:,} images"
+        return f"{name}, {extent(self.record)}"
 
     @property
     def scoring(self) -> tuple[object, ...]:
@@ -66,7 +69,8 @@ class Entry:
         if not (record := self.record):
             return ()
         data, settings = record.data, record.settings
-        return data.labels_sha256, data.images_sha256, settings.nms, settings.deployed
+        how = (settings.resize, settings.exif) if record.model else None
+        return data.labels_sha256, data.images_sha256, settings.nms, settings.deployed, how
 
     @cached_property
     def ap(self) -> float | None:
@@ -121,6 +125,7 @@ def run_entry(run: Run) -> Entry:
         board=benches[-1].board if benches else board,
         run=run,
         bench=benches[-1] if benches else None,
+        gap=record.metrics.gap,
     )
 
 

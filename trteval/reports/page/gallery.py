@@ -10,9 +10,10 @@ import cv2
 import numpy as np
 
 from trteval.boxes import Detections, Ints
-from trteval.data.images import decode, find_images
+from trteval.data.images import open_image
+from trteval.data.paths import find_images
 from trteval.data.unlabelled import ImageFile
-from trteval.files import read_bytes, sha256_of_file
+from trteval.files import sha256_of_file
 from trteval.metrics.deployed import tally
 from trteval.reports.text import label
 from trteval.run.folder import Run, RunData, load_data
@@ -78,7 +79,7 @@ def gallery(reference: Run, candidate: Run, pictures: Pictures) -> Gallery:
     for index in chosen:
         if path := pictures.find(runs[1].images[index]) or pictures.find(runs[0].images[index]):
             note = ", ".join(f"{int(n[index]):+} {name}" for name, n in counts.items() if n[index])
-            size, scale, jpeg = _thumbnail(path)
+            size, scale, jpeg = _thumbnail(path, candidate.record.settings.exif)
             sides = _boxes(found[0][index], found[1][index], runs[0].dataset.names, scale)
             images.append(Worse(runs[0].dataset.samples[index].file, note, size, jpeg, sides))
     return Gallery(images, int((worse > 0).sum()), len(chosen) - len(images))
@@ -93,8 +94,8 @@ def _worsening(reference: RunData, candidate: RunData) -> dict[str, Ints]:
     return {"missed": before.true - after.true, "false": false}
 
 
-def _thumbnail(path: Path) -> tuple[tuple[int, int], float, str]:
-    bgr = decode(read_bytes(path, "image"), path)
+def _thumbnail(path: Path, exif: bool) -> tuple[tuple[int, int], float, str]:
+    bgr = open_image(path, exif).decode()
     scale = _SIDE / max(bgr.shape[:2])
     size = (max(round(bgr.shape[1] * scale), 1), max(round(bgr.shape[0] * scale), 1))
     small = cv2.resize(bgr, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)

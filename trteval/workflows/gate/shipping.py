@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from trteval.data.letterbox import PAD_GREY
+from trteval.data.letterbox import PAD_GREY, RESIZES
 from trteval.engine.file import EngineFile
 from trteval.engine.manifest import manifest_path
 from trteval.errors import InputError
@@ -51,10 +51,10 @@ def packed(candidate: Path) -> tuple[Path, str] | None:
 
 def describe(candidate: Path, record: RunRecord, sha256: str) -> None:
     """Write what the application must do to get the figures that were measured."""
-    assert record.model and record.backend
+    assert record.model and record.backend and record.settings.resize
     model, head = record.model, record.model.head
     names = model.names or [
-        pair.category_name or str(pair.model_class) for pair in record.class_map
+        pair.model_name or pair.category_name or str(pair.model_class) for pair in record.class_map
     ]
     content = {
         "format": FORMAT,
@@ -67,7 +67,7 @@ def describe(candidate: Path, record: RunRecord, sha256: str) -> None:
         "output": {
             "name": head.output,
             "type": model.output_type,
-            "shape": model.output_shape,
+            "shape": model.outputs[0].shape,
             "columns": head.columns,
             "transposed": head.transposed,
         },
@@ -76,7 +76,8 @@ def describe(candidate: Path, record: RunRecord, sha256: str) -> None:
             "layout": "NCHW",
             "divide_by": 255,
             "resize": record.settings.resize,
-            "resize_rule": "scale to fit, truncating each side; linear to enlarge, area to shrink",
+            "resize_rule": RESIZES[record.settings.resize],
+            "exif_orientation": record.settings.exif,
             "padding": PAD_GREY,
             "padding_rule": "centred, with an odd pixel to the right or below",
         },

@@ -105,12 +105,13 @@ def _race(job: Job, progress: Progress) -> list[list[float]]:
     wanted = arguments.runtime_options(options, job.batch, least_batch=True)
     deployed = arguments.deployed_settings(options, arguments.nms_settings(options))
     dataset = arguments.dataset(job.data, options, need_labels=False)
-    images = load_images([sample.path for sample in dataset.samples if sample.path])
+    how = wanted.precision.preprocessing
+    images = load_images([sample.path for sample in dataset.samples if sample.path], how.exif)
     with ExitStack() as stack:
         timers = []
         for model in job.models:
             backend = open_backend(load_model(Path(model)), wanted, [deployed], progress)
-            timers.append(Timer(stack.enter_context(closing(backend)), images))
+            timers.append(Timer(stack.enter_context(closing(backend)), images, how.resize))
             timers[-1].warm_up(Plan(warmup=job.timing.get("warmup")), silent)
             timers[-1].rewind()
         plan = Plan(frames=min(job.timing.get("frames") or _ROUND_FRAMES, _ROUND_FRAMES))

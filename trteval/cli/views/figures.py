@@ -1,0 +1,89 @@
+"""A run's metrics as tables for the terminal, in points."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.console import Group
+from rich.table import Column, Table
+from rich.text import Text
+
+from trteval.metrics import yolov3
+from trteval.metrics.coco import CocoMetrics
+from trteval.metrics.gap import Gap
+from trteval.metrics.scores import Metrics
+from trteval.reports.phrases import gap_rows
+from trteval.reports.terminal import titled_table
+from trteval.reports.text import points, printable
+from trteval.run.record import RunRecord
+
+_YOLOV5 = {"P": "precision", "R": "recall", "F1": "f1", "mAP50": "map50", "mAP50-95": "map"}
+_YOLOV3 = {header: key for header, key in _YOLOV5.items() if key != "f1"}
+_CLASS_COLUMNS = {
+    "yolov5": _YOLOV5,
+    "coco": {"COCO AP": "ap"},
+    "voc": {"VOC AP": "ap"},
+    "voc07": {"VOC07 AP": "ap"},
+    "yolov3": {"v3 mAP": "map"},
+}
+
+
+def by_class(record: RunRecord, simulated: str) -> Group:
+    """Its second column is the class map."""
+    source = {pair.category_id: pair.model_class for pair in record.class_map}
+    classes = [one for one in record.data.classes if one.labels]
+    headers = ["Model:id" if record.model else "File:id", "Labels"]
+    rows = [[f"{source.get(one.id, '-')}:{one.id}", f"{one.labels:,}"] for one in classes]
+    for protocol, columns in _CLASS_COLUMNS.items():
+        if metrics := getattr(record.metrics, protocol):
+            headers += columns
+            waiting = list(metrics.per_class)  # VOC has none for a class that is all difficult
+            for one, row in zip(classes, rows, strict=True):
+                found = waiting.pop(0) if waiting and waiting[0].name == one.name else None
+                row += _figures(found, columns.values())
+    titled, table = titled_table(f"By class, in points{simulated}", "Class", headers)
+    for one, row in zip(classes, rows, strict=True):
+        table.add_row(Text(printable(one.name)), *row)
+    return titled
+
+
+def by_protocol(metrics: Metrics, simulated: str) -> Iterator[Group]:
+    if found := metrics.yolov5:
+        title = f"yolov5: YOLOv5's matcher{simulated} (P, R and F1 at confidence {found.conf:.3f})"
+        yield _one_row(title, found, {**_YOLOV5, "Fitness": "fitness"})
+    if metrics.coco:
+        yield _coco(metrics.coco, simulated)
+    for title, voc in (("voc: the whole area", metrics.voc), ("voc07: 11 recalls", metrics.voc07)):
+        if voc:
+            yield _one_row(f"{title}, at IoU {voc.iou:g}{simulated}", voc, {"mAP": "map"})
+    if metrics.yolov3:
+        title = f"yolov3: YOLOv3's matcher{simulated} (P and R at confidence {yolov3.CONF})"
+        yield _one_row(title, metrics.yolov3, _YOLOV3)
+    if metrics.gap:
+        yield _gap(metrics.gap, simulated)
+
+
+def _figures(source: object, keys: Iterable[str]) -> Sequence[str]:
+    return [points(getattr(source, key, None)) for key in keys]
+
+
+def _one_row(title: str, source: object, columns: dict[str, str]) -> Group:
+    titled, table = titled_table(title, "", list(columns))
+    table.add_row("all", *_figures(source, columns.values()))
+    return titled
+
+
+def _coco(m: CocoMetrics, simulated: str) -> Group:
+    headers = ("All", "IoU 0.5", "IoU 0.75", "Small", "Medium", "Large", "Top 1", "Top 10")
+    titled, table = titled_table(f"coco: pycocotools{simulated}", "", headers)
+    ap = (m.ap, m.ap50, m.ap75, m.ap_small, m.ap_medium, m.ap_large)
+    table.add_row("AP", *map(points, ap))
+    ar = (m.ar_small, m.ar_medium, m.ar_large, m.ar1, m.ar10)
+    table.add_row("AR", points(m.ar100), "", "", *map(points, ar))
+    return titled
+
+
+def _gap(gap: Gap, simulated: str) -> Group:
+    figures = (Column(header, justify="right", no_wrap=True) for header in ("mAP", "Change"))
+    table = Table(Column("Rule", no_wrap=True), *figures, "", box=None, pad_edge=False)
+    for rule, figure, change, meaning in gap_rows(gap):
+        table.add_row(rule, figure, change, Text(meaning, style="dim"))
+    return Group(Text(f"From yolov5 to coco, a rule at a time{simulated}", "bold cyan"), table)

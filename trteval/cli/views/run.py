@@ -1,0 +1,97 @@
+"""A run as text: classes first, so that the figures for the whole set are what stays on screen."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import RenderableType
+
+from trteval.cli.views.figures import by_class, by_protocol
+from trteval.data.prediction_files.numbering import CLASS_IDS, IMAGE_IDS
+from trteval.reports.phrases import data_lines, extent, selection
+from trteval.reports.terminal import facts, precisions, spaced
+from trteval.reports.text import count, points, profile
+from trteval.run.folder import Run
+from trteval.run.record import RunRecord, Timings
+
+_UNLABELLED = "unlabelled: no accuracy is known, but `trteval compare` can hold it to another run"
+_PAIRINGS = {
+    "name": "by name",
+    "order": "by ascending id, since the model has no names",
+    "explicit": "by --class-map",
+}
+
+
+def render_run(run: Run) -> RenderableType:
+    record = run.record
+    simulated = ", simulated" if record.backend and record.backend.simulated else ""
+    return spaced(
+        *([by_class(record, simulated)] if record.labelled else []),
+        facts([*_source(record), *_data(record), *_found(record)]),
+        *by_protocol(record.metrics, simulated),
+        facts([_deployed(record, simulated), *_times(record.timings), ("Saved", str(run.folder))]),
+    )
+
+
+def _source(record: RunRecord) -> Iterator[tuple[str, str]]:
+    if model := record.model:
+        precision = model.precision.upper() if model.precision else "precision unknown"
+        shape = f"{model.size}, batch {model.batch}, {record.settings.resize} resize"
+        yield "Model", f"{Path(model.path).name}, {precision}, {shape}, SHA-256 {model.sha256[:12]}"
+    for fault in record.graph_faults:
+        yield "Fault", fault
+    if backend := record.backend:
+        yield "Backend", str(backend) + ", so an engine's figures can differ" * backend.simulated
+        if engine := backend.engine:
+            layers = f"{precisions(engine.layers)} convolutions" if engine.layers else ""
+            origin = "" if engine.onnx_sha256 else "origin and calibration unknown"
+            parts = (Path(engine.path).name, f"SHA-256 {engine.sha256[:12]}", layers, origin)
+            yield "Engine", ", ".join(filter(None, parts))
+    if record.predictions:
+        rule = record.settings.image_rule or "dataset"
+        ids = f"; its image ids are {IMAGE_IDS[rule]}" * (rule != "dataset")
+        yield "Scored", Path(record.predictions.path).name + ids
+
+
+def _data(record: RunRecord) -> Iterator[tuple[str, str]]:
+    counts = record.counts
+    crowds = f", {count(counts.crowds, 'crowd region')}" if counts.crowds else ""
+    labels = count(counts.labels, "label") + crowds if record.labelled else _UNLABELLED
+    yield "Data", f"{Path(record.data.path).name}, {extent(record)}, {labels}"
+    yield from (("", line) for line in data_lines(record))
+    if not record.labelled:
+        return
+    left = [p.model_name or str(p.model_class) for p in record.class_map if p.category_id is None]
+    paired, rule = len(record.class_map) - len(left), record.settings.class_rule or ""
+    how = f"paired {_PAIRINGS[rule]}" if record.model else f"with ids that are {CLASS_IDS[rule]}"
+    yield "Classes", f"{paired} {how}"
+    if left:
+        yield "", f"not in the dataset, so not scored: {', '.join(left)}"
+    if unused := [one.name for one in record.data.classes if not one.labels]:
+        yield "", f"no labels, so not applicable: {', '.join(unused)}"
+
+
+def _found(record: RunRecord) -> Iterator[tuple[str, str]]:
+    counts = record.counts
+    if record.settings.nms:
+        yield "NMS", selection(record)
+    limits = {
+        "--max-det": counts.images_at_max_det,
+        "--max-candidates": counts.images_at_max_candidates,
+    }
+    reached = [f"{count(images, 'image')} at {name}" for name, images in limits.items() if images]
+    yield "Found", "; ".join([count(counts.detections, "detection"), *reached])
+
+
+def _deployed(record: RunRecord, simulated: str) -> tuple[str, str]:
+    text = count(record.counts.deployed_detections, "detection")
+    if metrics := record.metrics.deployed:
+        text = f"precision {points(metrics.precision)}, recall {points(metrics.recall)}"
+    return "Deployed", f"{text}{simulated}, at {profile(record.settings.deployed)}"
+
+
+def _times(timings: Timings) -> Iterator[tuple[str, str]]:
+    if timings.per_image_ms:
+        stages = ", ".join(f"{name} {ms:.2f}" for name, ms in timings.per_image_ms.items())
+        yield "ms/image", f"{stages} (stages overlap)"
+    phases = ", ".join(f"{name} {seconds:.1f}" for name, seconds in timings.phases_s.items())
+    yield "Wall time", f"{timings.wall_s:.1f} s: {phases}"

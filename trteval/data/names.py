@@ -1,0 +1,49 @@
+"""Class names by index: from a `data.yaml`, or from a text file with one to a line."""
+
+from pathlib import Path
+from typing import Any
+
+from trteval import ceilings
+from trteval.data.yaml_file import SUFFIXES, read_yaml
+from trteval.errors import InputError
+from trteval.files import read_text
+
+NAMES_FILES = ("classes.txt", "labels.txt", "*.names", "_darknet.labels")
+
+
+def read_names(path: Path) -> list[str]:
+    if path.suffix.lower() in SUFFIXES:
+        return names_in(path, read_yaml(path, "names file"))
+    lines = read_text(path, "names file", ceilings.YAML_BYTES).rstrip().split("\n")
+    names = [line.strip() for line in lines]
+    ceilings.CLASSES.check(len(names), path)
+    if "" in names:
+        raise InputError(
+            f"{path}, line {names.index('') + 1}: it is empty, so the numbers of the classes are "
+            "in doubt. Write one name to a line."
+        )
+    return names
+
+
+def names_in(path: Path, config: Any) -> list[str]:
+    names = config.get("names") if isinstance(config, dict) else None
+    if isinstance(names, dict):
+        names = [names.get(str(index)) for index in range(len(names))]
+    if not (names and isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise InputError(
+            f"{path}: 'names' must be a list of class names, or a map from 0, 1, 2... to them."
+        )
+    ceilings.CLASSES.check(len(names), path)
+    if config.get("nc") not in (None, "", str(len(names))):
+        raise InputError(f"{path}: 'nc' is {config['nc']}, but there are {len(names)} names.")
+    return names
+
+
+def find_names(folders: list[Path]) -> list[str] | None:
+    """The names that an annotation tool left in these folders."""
+    files = [file for folder in folders for name in NAMES_FILES for file in folder.glob(name)]
+    found = {tuple(read_names(file)): file for file in files if not file.name.startswith(".")}
+    if len(found) > 1:
+        listed = " and ".join(map(str, found.values()))
+        raise InputError(f"{listed} name different classes. Choose one with --names.")
+    return next(map(list, found), None)

@@ -1,0 +1,1 @@
+"""Predictions that other programs wrote: read, numbered as the dataset is, and checked."""

@@ -1,0 +1,199 @@
+"""Turn a prediction file or folder into results on a dataset, or say why it does not fit."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from trteval import ceilings
+from trteval.boxes import Floats, Ints, xyxy_to_xywh
+from trteval.data.dataset import Dataset
+from trteval.data.prediction_files.geometry import Witness, as_specified, mistakes
+from trteval.data.prediction_files.numbering import (
+    CLASS_IDS,
+    IMAGE_IDS,
+    Class,
+    class_numberings,
+    image_numberings,
+)
+from trteval.data.prediction_files.rows import Rows, read_coco_rows, read_text_rows
+from trteval.data.predictions import CocoResults
+from trteval.errors import InputError, examples
+
+K = TypeVar("K")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conventions:
+    """What the user has said of the file. `names` are its classes, by index."""
+
+    image_ids: str | None = None
+    class_ids: str | None = None
+    names: list[str] | None = None
+    class_map: dict[str, str] = field(default_factory=dict)
+    imgsz: int | None = None
+
+    def __post_init__(self) -> None:
+        for option, value, choices in (
+            ("--image-ids", self.image_ids, IMAGE_IDS),
+            ("--class-ids", self.class_ids, CLASS_IDS),
+        ):
+            if value not in (None, *choices):
+                raise InputError(f"{option} must be one of {', '.join(choices)}, not {value!r}.")
+        if self.class_map and not self.names:
+            raise InputError("--class-map pairs the classes that --names lists. Add --names.")
+
+
+class Predictions(NamedTuple):
+    """`of_other_classes` were dropped, since the dataset has no such class."""
+
+    results: CocoResults
+    sha256: str
+    image_ids: str
+    class_ids: str
+    classes: dict[int, Class]
+    of_other_classes: int
+
+
+def load_predictions(path: Path, dataset: Dataset, given: Conventions) -> Predictions:
+    """Those on images that were left out of the dataset are left out too."""
+    samples = [*dataset.samples, *(one for group in dataset.left_out.values() for one in group)]
+    rows = read_text_rows(path, samples) if os.path.isdir(path) else read_coco_rows(path)
+    image_ids, by_image = list(map(str, rows.image.values)), image_numberings(samples)
+    by_class = class_numberings(dataset, given.names, given.class_map)
+    wanted = (
+        ["dataset"] if rows.is_text else [given.image_ids] if given.image_ids else list(IMAGE_IDS)
+    )
+    image_rule = _first_fit(path, dataset, "image", image_ids, by_image, wanted)
+    wanted = [given.class_ids] if given.class_ids else _class_rules(dataset, rows, given)
+    class_rule = _first_fit(path, dataset, "category", rows.category.values, by_class, wanted)
+
+    images = {rule: _column(image_ids, ids, rows.image.index) for rule, ids in by_image.items()}
+    indices = {rule: {n: one.category for n, one in ids.items()} for rule, ids in by_class.items()}
+    image, sizes = images[image_rule], np.array([sample.size for sample in samples], float)
+    if len(image):
+        counts = np.bincount(image)
+        ceilings.DETECTIONS.check(counts.max(), f"{path}, on {samples[counts.argmax()].file}")
+        witness = Witness(samples, image, rows.score)
+        few, box = witness.rows, rows.box[witness.rows]
+        hits = {
+            rule: witness.hits(one[few], as_specified(box, sizes[one[few]], rows.is_text))
+            for rule, one in images.items()
+        }
+        found, true_class = hits[image_rule]
+        if not (given.image_ids or rows.is_text):
+            _no_doubt(
+                path,
+                "image",
+                IMAGE_IDS,
+                {r: len(h[0]) for r, h in hits.items()},
+                image_rule,
+                witness,
+            )
+        _check_boxes(path, rows, sizes[image], witness, image, len(found), given.imgsz)
+        agreeing = {
+            rule: int(
+                (
+                    _column(rows.category.values, ids, rows.category.index[few[found]])
+                    == true_class
+                ).sum()
+            )
+            for rule, ids in indices.items()
+        }
+        if not given.class_ids:
+            _no_doubt(path, "class", CLASS_IDS, agreeing, class_rule, witness)
+
+    class_id = _column(rows.category.values, indices[class_rule], rows.category.index)
+    xywh = xyxy_to_xywh(as_specified(rows.box, sizes[image], True)) if rows.is_text else rows.box
+    evaluated = image < len(dataset.samples)
+    kept = np.flatnonzero(evaluated & (class_id >= 0))
+    kept = kept[np.argsort(image[kept], kind="stable")]
+    results = CocoResults(image[kept], class_id[kept], xywh[kept], rows.score[kept], kept)
+    others = int(evaluated.sum()) - len(kept)
+    return Predictions(results, rows.sha256, image_rule, class_rule, by_class[class_rule], others)
+
+
+def _class_rules(dataset: Dataset, rows: Rows, given: Conventions) -> list[str]:
+    """In the order in which they are tried."""
+    if rows.is_text:
+        return ["from0"]
+    if given.names and given.names != dataset.names:
+        return ["from0", "from1", "coco"]
+    return ["dataset", "from0", "coco"]
+
+
+def _first_fit(
+    path: Path,
+    dataset: Dataset,
+    kind: str,
+    ids: Sequence[K],
+    numberings: Mapping[str, Collection[K]],
+    rules: Sequence[str],
+) -> str:
+    unknown = {rule: [id_ for id_ in ids if id_ not in numberings[rule]] for rule in rules}
+    nearest = min(rules, key=lambda rule: len(unknown[rule]))
+    if unknown[nearest]:
+        fix = "Check --split" if kind == "image" else "Or say how with --names and --class-ids"
+        raise InputError(
+            f"{path}: its {kind} ids {examples(unknown[nearest])} are not in {dataset.source}, "
+            f"which has {examples(numberings[nearest], 3)}. Score against the dataset that they "
+            f"were made for. {fix}."
+        )
+    return nearest
+
+
+def _column(values: Sequence[K], meaning: Mapping[K, int | None], index: Ints) -> Ints:
+    """Each row's meaning, or -1 where it has none."""
+    table = [-1 if (found := meaning.get(value)) is None else found for value in values]
+    return np.array(table, np.int32)[index]
+
+
+def _no_doubt(
+    path: Path, kind: str, words: dict[str, str], hits: dict[str, int], rule: str, witness: Witness
+) -> None:
+    best = max(hits, key=hits.__getitem__)
+    if witness.prefers(hits[best], hits[rule]):
+        raise InputError(
+            f"{path}: its {kind} ids are ambiguous. Taken as {words[rule]}, its best detections "
+            f"find {hits[rule]:,} labels, but taken as {words[best]}, {hits[best]:,}. Say which "
+            f"with --{kind}-ids {rule} or --{kind}-ids {best}."
+        )
+
+
+def _check_boxes(
+    path: Path,
+    rows: Rows,
+    size: Floats,
+    witness: Witness,
+    image: Ints,
+    hits: int,
+    imgsz: int | None,
+) -> None:
+    few, box = witness.rows, rows.box
+    first = f"The first are {examples(box[:2].tolist())}."
+    if not rows.is_text and 0 < np.abs(box).max() <= 2:
+        raise InputError(
+            f"{path}: no box reaches past pixel 2, so they look normalised. Multiply them by each "
+            f"image's width and height. {first}"
+        )
+    others = {
+        looks: len(witness.hits(image[few], xyxy)[0])
+        for looks, xyxy in mistakes(box[few], rows.score[few], size[few], rows.is_text, imgsz)
+    }
+    best = max(others, key=others.__getitem__)
+    if witness.prefers(others[best], hits):
+        raise InputError(
+            f"{path}: its boxes look {best}. As they stand, the best of them land on {hits:,} "
+            f"labels, and read so, on {others[best]:,}. {first}"
+        )
+    xyxy = as_specified(box, size, rows.is_text)
+    outside = ((xyxy[:, :2] + xyxy[:, 2:]) / 2 > size * 1.05).any(1)
+    if outside.sum() > len(box) / 10 + 1 and hits < witness.labels / 10:
+        raise InputError(
+            f"{path}: {outside.sum():,} of its {len(box):,} boxes lie mostly outside their images, "
+            f"such as {box[outside.argmax()].tolist()}. Write left, top, width and height, in the "
+            "pixels of the image that was labelled."
+        )

@@ -1,0 +1,108 @@
+"""Read a Pascal VOC dataset, by the policies that docs/inputs.md states."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from trteval.boxes import xyxy_to_xywh
+from trteval.data.dataset import Category, Dataset, Labels, Sample
+from trteval.data.letterbox import Size
+from trteval.data.mending import SLACK, mend
+from trteval.data.names import find_names
+from trteval.data.options import DataOptions
+from trteval.data.paths import absolute, image_ids, posix, relative_names
+from trteval.data.selection import UNKNOWN_SIZE, measure
+from trteval.data.voc_layout import Layout, Pair, find_layout
+from trteval.data.voc_xml import Annotation, VocObject
+from trteval.errors import InputError, examples
+
+_DIFFICULT = "difficult objects, which yolov5 and yolov3 leave out and the other protocols ignore"
+
+
+def read_voc(folder: Path, options: DataOptions) -> Dataset:
+    layout = find_layout(folder, options)
+    annotations = [pair.annotation for pair in layout.pairs if pair.annotation]
+    if not annotations:
+        raise InputError(f"{folder}: no image of the split has an XML file. Try another --split.")
+    objects = [one for annotation in annotations for one in annotation.objects]
+    given = options.names or find_names([folder])
+    names = given or sorted({one.name for one in objects})
+    origin = _origin(objects) if options.voc_origin is None else options.voc_origin
+
+    paths = _image_paths(folder, layout, options)
+    files, repairs, samples = relative_names(paths), Counter[str](), []
+    class_of = {name: index for index, name in enumerate(names)}
+    for id_, file, path, (annotation, image) in zip(
+        image_ids(files), files, paths, layout.pairs, strict=True
+    ):
+        size = (annotation and annotation.size) or measure(path, options)
+        labels = Labels.none()
+        if annotation and size != UNKNOWN_SIZE:
+            labels = _labels(annotation, size, class_of, origin, repairs)
+            repairs["image sizes read from the files"] += not annotation.size
+            stale = posix(annotation.image_name).name not in ("", path.name, path.stem)
+            repairs["stale image names in XML files, paired by stem"] += stale
+        repairs["images with no XML file, taken as background"] += not annotation
+        needed = image or options.need_images or size == UNKNOWN_SIZE
+        samples.append(Sample(id_, str(file), size, labels, path if needed else None))
+    order = "in the order of the names file" if given else "in the order of their sorted names"
+    notes = [
+        f"classes are numbered from 1, {order}",
+        f"pixels are taken to count from {origin}"
+        + ", so every corner is moved by 1" * origin
+        + f" (--voc-origin {1 - origin} says otherwise)" * (options.voc_origin is None),
+    ]
+    categories = [Category(index, name) for index, name in enumerate(names, 1)]
+    return Dataset(folder, "voc", categories, samples, repairs, layout.splits, notes)
+
+
+def _origin(objects: list[VocObject]) -> int:
+    """VOC counts pixels from 1, and many tools from 0. Boxes that touch the edge show which."""
+    starts = np.array([one.xyxy[:2] for one in objects])
+    return int((starts < 1).sum() <= (starts == 1).sum())
+
+
+def _image_paths(folder: Path, layout: Layout, options: DataOptions) -> list[Path]:
+    """Where each image is or, if it is missing, would be."""
+
+    def expected(pair: Pair) -> Path:
+        assert pair.annotation
+        xml, suffix = pair.annotation.path, posix(pair.annotation.image_name).suffix
+        home = layout.image_root if xml.parent.name.lower() == "annotations" else xml.parent
+        return home / (xml.stem + (suffix or ".jpg"))
+
+    absent = [str(xml.path) for xml, image in layout.pairs if xml and not image]
+    if absent and options.need_images and not options.may_be_partial:
+        raise InputError(
+            f"{folder}: {len(absent):,} XML files have no image in {layout.image_root}: "
+            f"{examples(absent, 3)}. Restore them, name their folder with --images, or take only "
+            "images that are there with --subset N."
+        )
+    return [absolute(pair.image or expected(pair)) for pair in layout.pairs]
+
+
+def _labels(
+    annotation: Annotation, size: Size, class_of: dict[str, int], origin: int, repairs: Counter[str]
+) -> Labels:
+    objects = annotation.objects
+    if unknown := sorted({one.name for one in objects} - class_of.keys()):
+        raise InputError(
+            f"{annotation.path}: its classes {examples(unknown)} are not in the names file, which "
+            f"has {examples(class_of)}. Correct the one or the other."
+        )
+    written = np.array([one.xyxy for one in objects]).reshape(-1, 4)
+    far = (np.abs((written - origin) / (size * 2) - 0.5) > 0.5 + SLACK).any(1)
+    if far.any():
+        raise InputError(
+            f"{annotation.path}, object {far.argmax() + 1}: its box lies far outside the image, "
+            f"which is {size}: {written[far.argmax()].tolist()}. Correct the box or the size."
+        )
+    class_id = np.array([class_of[one.name] for one in objects], np.int32)
+    xyxy, rows = mend(written - origin, class_id, size, repairs)
+    difficult = np.array([one.difficult for one in objects], bool)[rows]
+    repairs[_DIFFICULT] += int(difficult.sum())
+    # As a crowd region, which is the only thing that pycocotools can be told to ignore.
+    plain = Labels.plain(xyxy_to_xywh(xyxy[rows]), class_id[rows])
+    return replace(plain, crowd=difficult, difficult=difficult)
