@@ -8,8 +8,8 @@ from tests.emulator import libcuda
 from tests.emulator.device import view
 
 
-def enqueue_inference(run, stream, image, outputs):
-    """Tensors are (name, dtype, shape, address). Each must fill its buffer exactly."""
+def enqueue_inference(run, stream, image, outputs, open_ended=()):
+    """Tensors are (name, dtype, shape, address). All but the open-ended fill their buffers."""
 
     def size(tensor):
         return math.prod(tensor[2]) * np.dtype(tensor[1]).itemsize
@@ -20,8 +20,9 @@ def enqueue_inference(run, stream, image, outputs):
     def compute():
         results = run([output[0] for output in outputs], {image[0]: array(image)})
         for output, result in zip(outputs, results, strict=True):
-            assert result.shape == tuple(output[2])
-            np.copyto(array(output), result, casting="no")
+            target = array(output)[: len(result) if output[0] in open_ended else None]
+            assert result.shape == target.shape
+            np.copyto(target, result, casting="no")
 
     device = libcuda.device
     source, *targets = (device.whole(tensor[3], size(tensor)) for tensor in (image, *outputs))

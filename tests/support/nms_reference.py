@@ -15,10 +15,18 @@ def iou(box, others):
     return overlap / ((area + other_areas) - overlap)
 
 
+def diou(box, others):
+    apart = sum(
+        ((box[n] + box[n + 2]) / 2 - (others[:, n] + others[:, n + 2]) / 2) ** 2 for n in (0, 1)
+    )
+    sides = np.maximum(box[2:], others[:, 2:]) - np.minimum(box[:2], others[:, :2])
+    return iou(box, others) - apart / (sides**2).sum(1)
+
+
 @np.errstate(all="ignore")
 def reference_nms(raw, head, settings):
     rows = (raw.T if head.transposed else raw).astype(np.float32)
-    conf, threshold = np.float32(settings.conf), np.float32(settings.iou)
+    conf = np.float32(settings.conf)
 
     candidates, nonfinite = [], 0
     for anchor, row in enumerate(rows):
@@ -34,20 +42,52 @@ def reference_nms(raw, head, settings):
             candidates += [(-float(scores[c]), anchor, c) for c in classes]
     candidates.sort()
 
-    boxes, scores, classes = np.empty((0, 4), np.float32), [], np.empty(0, np.int32)
-    walked = 0
-    for negated_score, anchor, class_id in candidates[: settings.max_candidates]:
+    chosen = candidates[: settings.max_candidates]
+    centre, size = np.hsplit(rows[[anchor for _, anchor, _ in chosen], :4], 2)
+    pool = Detections(
+        np.hstack([centre - size / np.float32(2), centre + size / np.float32(2)]),
+        np.array([-negated for negated, _, _ in chosen], np.float32),
+        np.array([class_id for _, _, class_id in chosen], np.int32),
+    )
+    if settings.method == "soft":
+        by_anchor = np.argsort([anchor * head.classes + c for _, anchor, c in chosen])
+        found, walked = _soft(pool[by_anchor], settings), len(pool)
+    else:
+        found, walked = _greedy(pool, settings)
+    return Kept(found, NmsCounts(len(found), len(candidates), walked, nonfinite))
+
+
+def _rivals(pool, row, settings):
+    return (pool.class_id == pool.class_id[row]) | settings.class_agnostic
+
+
+def _greedy(pool, settings):
+    kept, walked, threshold = np.empty(0, int), 0, np.float32(settings.iou)
+    while walked < len(pool) and len(kept) < settings.max_det:
+        rivals = kept[(pool.class_id[kept] == pool.class_id[walked]) | settings.class_agnostic]
+        measure = diou if settings.method == "diou" else iou
+        if not (measure(pool.xyxy[walked], pool.xyxy[rivals]) > threshold).any():
+            kept = np.append(kept, walked)
         walked += 1
-        centre, half = rows[anchor, :2], rows[anchor, 2:4] / np.float32(2)
-        box = np.concatenate([centre - half, centre + half])
-        rivals = boxes if settings.class_agnostic else boxes[classes == class_id]
-        if not (iou(box, rivals) > threshold).any():
-            boxes, classes = np.vstack([boxes, box]), np.append(classes, np.int32(class_id))
-            scores.append(-negated_score)
-            if len(scores) == settings.max_det:
-                break
-    detections = Detections(boxes, np.array(scores, np.float32), classes)
-    return Kept(detections, NmsCounts(len(scores), len(candidates), walked, nonfinite))
+    found, seconded = pool[kept], np.ones(len(kept), bool)
+    for n, row in enumerate(kept if settings.method in ("merge", "and") else ()):
+        near = _rivals(pool, row, settings) & (iou(pool.xyxy[row], pool.xyxy) > threshold)
+        if settings.method == "and":
+            seconded[n] = np.delete(near, row).any()
+        elif near.any():
+            found.xyxy[n] = np.average(pool.xyxy[near], 0, pool.score[near].astype(float))
+    return found[seconded], walked
+
+
+def _soft(pool, settings):
+    taken = []
+    while len(pool) and len(taken) < settings.max_det:
+        best = int(pool.score.argmax())
+        taken.append(pool[np.array([best])])
+        overlap = np.nan_to_num(iou(pool.xyxy[best], pool.xyxy)) * _rivals(pool, best, settings)
+        pool = Detections(pool.xyxy, pool.score * np.exp(-2 * overlap * overlap), pool.class_id)
+        pool = pool[(pool.score > np.float32(settings.conf)) & (np.arange(len(pool)) != best)]
+    return Detections.concatenate(taken)
 
 
 def assert_same_bytes(actual, expected):

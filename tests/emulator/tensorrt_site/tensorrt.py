@@ -33,6 +33,7 @@ _SINCE_8_6, _SINCE_10, _SINCE_11 = _VERSION >= (8, 6), _VERSION >= (10,), _VERSI
 _IN_BUILDER = sys.argv[0].endswith("builder.py")
 _Buffer = bytes | memoryview
 _Dims = tuple | list
+_MOST_ROWS = 8000  # of an output whose length depends on the image
 
 
 def _enum(name, members):
@@ -390,7 +391,16 @@ class IExecutionContext(_Strict):
         image, *outputs = engine._tensors
         arrays = self._session.run(outputs, {image: np.zeros(shape, engine._numpy_type(image))})
         self._shapes = dict(zip(engine._tensors, [shape, *(a.shape for a in arrays)], strict=True))
+        if any(node.op_type == "NonMaxSuppression" for node in engine._model.graph.node):
+            self._shapes.update({name: tuple(engine._tensors[name].shape) for name in outputs})
         return True
+
+    def get_max_output_size(self, name: str):
+        size = np.dtype(self._engine._numpy_type(name)).itemsize
+        return size * int(np.prod(self._room(name)))
+
+    def _room(self, name):
+        return tuple(_MOST_ROWS if side == -1 else side for side in self._shapes[name])
 
     def get_tensor_shape(self, name: str):
         return self._shapes.get(name, self._engine._tensors[name].shape)
@@ -404,14 +414,15 @@ class IExecutionContext(_Strict):
         assert self._shapes and set(self._addresses) == set(engine._tensors), "an unbound tensor"
         if stream.captured is not None:
             assert self._has_run, "the first call cannot be captured"
-            if _fault("uncapturable"):
+            if _fault("uncapturable") or any(-1 in shape for shape in self._shapes.values()):
                 stream.capture_spoiled = True
                 return bool(engine._logger._error("operation not permitted when capturing"))
         image, *outputs = (
-            (name, engine._numpy_type(name), self._shapes[name], self._addresses[name])
+            (name, engine._numpy_type(name), self._room(name), self._addresses[name])
             for name in engine._tensors
         )
-        enqueue_inference(self._session.run, stream_handle, image, outputs)
+        open_ended = [name for name, shape in self._shapes.items() if -1 in shape]
+        enqueue_inference(self._session.run, stream_handle, image, outputs, open_ended)
         self._has_run = True
         return True
 
