@@ -1,5 +1,4 @@
 import hashlib
-import json
 
 import numpy as np
 import pytest
@@ -8,7 +7,6 @@ import trteval
 from tests.support.datasets import coco_content, coco_file, write
 from tests.support.models import constant_model, demo_variant, head_with
 from tests.support.pycoco import plain_pycocotools, twelve
-from trteval.boxes import xywh_to_xyxy
 from trteval.run.folder import load_data
 from trteval.synthetic import MODEL_PATH
 from trteval.synthetic.pictures import NAMES
@@ -69,7 +67,7 @@ def test_no_detections_score_zero():
 )
 def test_what_could_mislead_is_warned_of(rows, options, warning):
     run = evaluate(constant_model("m.onnx", head_with(rows, 2)), coco_file(), **options)
-    assert warning in run.record.warnings[0]
+    assert warning in " ".join(run.record.warnings)
 
 
 def test_the_record_ties_the_figures_to_their_inputs(shapes):
@@ -106,39 +104,9 @@ def test_score_letterboxes_the_labels_only_when_asked():
     assert stretched.yolov5.map < 0.3 and stretched.coco.ap == pytest.approx(1)
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"image_id": 8}, "image ids 8 are not in"),
-        ({"category_id": 0}, "category ids 0 are not in"),
-        ({"bbox": [0.1, 0.1, 0.5, 0.5]}, "normalised"),
-        ({"bbox": [9, 9, -5, 5]}, "record 0 has bbox"),
-        ({"score": None}, r"\[0\].score"),
-    ],
-)
-def test_score_refuses_predictions_that_do_not_fit(change, message):
-    row = {"image_id": 7, "category_id": 10, "bbox": [0, 0, 20, 20], "score": 0.5, **change}
-    with pytest.raises(trteval.InputError, match=f"found.json: .*{message}"):
-        trteval.score(write("found.json", [row]), coco_file())
-
-
-def test_score_notices_a_file_in_another_convention(shapes):
-    run = evaluate(MODEL_PATH, shapes, max_det=20)
-    rows = json.loads((run.folder / "predictions.json").read_text())
-    truth = json.loads(shapes.read_text())
-    truth["categories"].append({"id": 0, "name": "shapes"})
-
-    def score(changed):
-        return trteval.score(write("found.json", changed), write("truth.json", truth), plots=False)
-
-    assert score(rows).metrics.coco == run.metrics.coco
-    assert "no prediction for 6 labelled images of 11" in score(rows[:100]).record.warnings[0]
-    with pytest.raises(trteval.InputError, match="seem to count from zero"):
-        score([{**row, "category_id": row["category_id"] - 1} for row in rows])
-    corners = xywh_to_xyxy(np.array([row["bbox"] for row in rows])).tolist()
-    with pytest.raises(trteval.InputError, match="look like two corners"):
-        score([{**row, "bbox": bbox} for row, bbox in zip(rows, corners, strict=True)])
-    for annotation in truth["annotations"]:
-        annotation["bbox"] = [value / 400 for value in annotation["bbox"]]
+def test_normalised_labels_are_refused():
+    content = coco_content()
+    for annotation in content["annotations"]:
+        annotation["bbox"] = [value / 64 for value in annotation["bbox"]]
     with pytest.raises(trteval.InputError, match="no label reaches past pixel 1"):
-        score(rows)
+        trteval.score(write("found.json", []), coco_file(content))

@@ -91,7 +91,7 @@ def test_a_real_fp16_engine_reads_and_writes_halves(trt_double, real, images):
 def test_the_next_upload_is_queued_before_this_batch_is_waited_for(engine, emulated, shapes):
     evaluate(engine, shapes)
     log = [step for step in emulated.log if step in ("allocate", "upload", "graph", "synchronize")]
-    steady = " ".join(log[log.index("synchronize") + 1 :])  # after the warm-up
+    steady = " ".join(log).rpartition("allocate synchronize ")[2]  # after the warm-up
     batch = "upload graph graph"
     assert steady == f"{batch} {batch} synchronize {batch} synchronize synchronize synchronize"
 

@@ -40,7 +40,7 @@ def test_the_tables_show_the_figures_of_the_json(shapes):
 
     columns = ("precision", "recall", "f1", "map50", "map")
     assert rows["all"] == points(metrics["yolov5"], *columns, "fitness")
-    assert rows["star"][1:-1] == points(metrics["yolov5"]["per_class"][3], *columns)
+    assert rows["star"][2:-1] == points(metrics["yolov5"]["per_class"][3], *columns)
     assert rows["star"][-1:] == points(metrics["coco"]["per_class"][3], "ap")
     assert rows["AP"] == points(metrics["coco"], *FIGURES[:6])
     assert rows["AR"] == points(metrics["coco"], *FIGURES[8:], "ar1", "ar10")

@@ -72,8 +72,8 @@ def test_images_are_found_in_the_usual_places(file_name, place):
     [
         ("annotations", {"image_id": 8}, r"annotations\[0\] is on image 8"),
         ("annotations", {"category_id": 3}, r"annotations\[0\] has category 3"),
-        ("annotations", {"bbox": [0, 0, -1, 5]}, "negative or non-finite"),
-        ("annotations", {"bbox": [0, 0, "nan", 5]}, "negative or non-finite"),
+        ("annotations", {"bbox": [0, 0, -1, 5]}, "negative, absurd or non-finite"),
+        ("annotations", {"bbox": [0, 0, "nan", 5]}, "negative, absurd or non-finite"),
         ("annotations", {"bbox": [0, 0, 5]}, r"annotations\[0\].bbox"),
         ("categories", {"id": 20}, "category ids are repeated: '20'"),
         (

@@ -6,6 +6,7 @@ import pytest
 from tests.support.datasets import picture, write, yolo_file
 from trteval import InputError
 from trteval.data.load import load_dataset
+from trteval.data.options import DataOptions
 
 BOX = [40, 15, 20, 20]
 
@@ -49,6 +50,7 @@ def test_repairs_are_counted():
         ("2 0.5 0.5 0.2 0.4", "class 2 is not among"),
         ("0.5 0.5 0.5 0.2 0.4", "class 0.5 is not among"),
         ("0 0.5 0.5 0.2 0.4 0.9", "prediction"),
+        ("0 0.5 0.5 0.2 0.4 0.5 0.5 2 0.4 0.4 1", "keypoints"),
         ("0 0.5 0.5", "found 2 numbers"),
         ("0 0,5 0,5 0,2 0,4", "a point for decimals"),
     ],
@@ -79,9 +81,42 @@ def test_the_split_is_found(split):
 
 def test_a_folder_stands_for_its_one_description():
     assert boxes(yolo_file().parent) == [BOX]
-    write("set/other.json", "{}")
-    with pytest.raises(InputError, match=r"data\.yaml and other\.json"):
+    Path("set/data.yaml").rename("set/one.yaml")
+    write("set/other.yaml", "names: [a]")
+    with pytest.raises(InputError, match=r"'one\.yaml', 'other\.yaml'"):
         load_dataset(Path("set"))
+
+
+def test_polygons_and_boxes_are_told_apart_by_row():
+    path = yolo_file("0 0.5 0.5 0.2 0.4\n1 0.1 0.1 0.3 0.1 0.2 0.5")
+    assert boxes(path) == [BOX, [10, 5, 20, 20]]
+    assert any("YOLOv5 misreads them" in repair for repair in load_dataset(path).repairs)
+
+
+def test_empty_missing_and_orphaned_label_files_are_counted_apart():
+    path = yolo_file()
+    for stem in "bcd":
+        picture(f"set/images/val/{stem}.jpg")
+    for name in ("val/b.txt", "val/gone.txt", "val/classes.txt", "val.cache"):
+        write(f"set/labels/{name}", "")
+    assert load_dataset(path).repairs == {
+        "images with an empty label file, taken as background": 1,
+        "images with no label file, taken as background": 2,
+        "label files with no image, passed over": 1,
+    }
+
+
+def test_only_the_last_images_folder_is_swapped():
+    picture("images/set/images/a.jpg", 100, 50)
+    write("images/set/labels/a.txt", "0 0.5 0.5 0.2 0.4")
+    assert boxes(write("data.yaml", "val: images/set/images\nnames: [a]")) == [BOX]
+
+
+def test_the_chosen_path_is_shown_and_can_be_overridden(caplog):
+    path = yolo_file(config="val: gone\nnames: [a]\ndownload: |\n  open('made', 'w')")
+    with caplog.at_level("INFO"):
+        assert load_dataset(path, DataOptions(images=Path("set/images"))).labelled
+    assert "Images from set/images" in caplog.text and not Path("made").exists()
 
 
 @pytest.mark.parametrize("names", ["[no, 010]", "{1: 010, 0: no}"])

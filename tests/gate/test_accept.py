@@ -52,7 +52,8 @@ def test_the_demo_runs_with_no_network(whole):
     stored = json.loads(Path("runs/accept-1/accept.json").read_text())
     verdicts = {one["name"]: one["verdict"] for one in stored["candidates"]}
     assert verdicts == {"fp16": "pass", "int8": "inconclusive" if result.returncode else "pass"}
-    assert stored["recommended"] == "fp16" and "rank nothing" in stored["recommendation"]
+    assert stored["recommended"] == "fp16"
+    assert ("only candidate" if result.returncode else "rank nothing") in stored["recommendation"]
     assert "data:image/jpeg" in Path("runs/accept-1/report.html").read_text()
 
 

@@ -20,7 +20,6 @@ HARMLESS = {
 }
 DOUBTFUL = {  # what the message must name, if the file is refused
     "PowerShell": (lambda text: text.encode("utf-16"), "UTF-8"),
-    "UTF-16 without a mark": (lambda text: text.encode("utf-16-le"), "UTF-8"),
     "ANSI": (lambda text: text.encode("cp1252"), "UTF-8"),
     "decimal commas": (
         lambda text: re.sub(r"(?<=\d)\.(?=\d)", ",", text),

@@ -155,7 +155,7 @@ def test_repairs_reach_the_terminal_the_folder_and_the_page():
     text = cli("eval", model, "--data", data, "--no-plots", "--out", "run").stdout
     assert trteval.load_run("run").record.data.repairs == {"repeated boxes dropped": 2}
     for shown in (text, trteval.report(["run"], out="page.html").path.read_text()):
-        assert "repeated boxes dropped: 2" in shown
+        assert "repeated boxes dropped: 2" in shown.lower()
     assert "no labels, so not applicable: dog" in text
     assert before == {path: path.read_bytes() for path in Path("set").rglob("*.*")}
 

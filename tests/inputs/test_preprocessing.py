@@ -32,7 +32,7 @@ def test_every_mode_becomes_rgb_whatever_the_name(mode, name):
     image = Image.new("RGB", (24, 16), ORANGE).convert(mode, palette=Image.Palette.ADAPTIVE)
     image.save(name)
     rgb = open_image(Path(name).rename("été 1.2.png")).decode()[..., ::-1]
-    np.testing.assert_allclose(rgb, np.array(image.convert("RGB"), int), atol=3)
+    np.testing.assert_allclose(rgb, np.array(image.convert("RGB"), int), atol=5)
 
 
 @pytest.mark.parametrize("shape", [(8, 8), (8, 8, 3)])

@@ -137,7 +137,7 @@ def test_a_timing_is_stored_only_beside_its_own_model(shapes):
     trteval.evaluate(MODEL_PATH, shapes, out="a", plots=False, imgsz=None, deploy_conf=0.4)
     command = ["bench", MODEL_PATH, "--data", shapes, "--run=a", *BRIEF]
     assert "by SHA-256" in refusal(*command, "--precision=fp16")
-    assert "deployed conf is 0.4" in refusal(*command, "--deploy-conf=0.25")
+    assert "made with --deploy-conf 0.4" in refusal(*command, "--deploy-conf=0.25")
     printed = [cli_json(*command), cli_json(*command)]
     assert [one.to_dict() for one in load_benches(trteval.load_run("a"))] == printed
     assert printed[0]["deployed"]["conf"] == 0.4

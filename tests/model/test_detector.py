@@ -9,12 +9,18 @@ from tests.support.models import constant_model, demo_variant, head_with
 from trteval import InputError
 from trteval.data.letterbox import Size
 from trteval.model.detector import describe_onnx
+from trteval.model.finished import Output
 from trteval.model.head import Head, find_head
 from trteval.model.names import parse_names
 from trteval.model.onnx_file import load_onnx
 from trteval.synthetic import MODEL_PATH
 
 FILE = Path("m.onnx")
+
+
+def head_of(shapes, size, names=None):
+    outputs = [Output(name, "float32", shape) for name, shape in shapes.items()]
+    return find_head(FILE, outputs, outputs[0].shape[0], Size(*size), names, None)
 
 
 @pytest.mark.parametrize(
@@ -45,13 +51,13 @@ def test_names_are_data_only(text):
     ],
 )
 def test_the_head_is_chosen_by_shape(outputs, size, head):
-    assert find_head(FILE, outputs, Size(*size), None) == head
+    assert head_of(outputs, size) == head
 
 
 @pytest.mark.parametrize(
     ("outputs", "names", "message"),
     [
-        ({"y": (1, 1000)}, None, r"not understood: y \[1, 1000\]"),
+        ({"y": (1, 1000)}, None, r"not understood.* y \[1, 1000\]"),
         ({"y": (1, 300, 6)}, None, "not understood"),
         ({"y": (1, 3, 80, 80, 85)}, None, "not understood"),
         ({"y": (1, 25200, 85), "z": (1, 25200, 85)}, None, "not understood"),
@@ -61,7 +67,7 @@ def test_the_head_is_chosen_by_shape(outputs, size, head):
 )
 def test_other_outputs_are_refused(outputs, names, message):
     with pytest.raises(InputError, match=message):
-        find_head(FILE, outputs, Size(640, 640), names)
+        head_of(outputs, (640, 640), names)
 
 
 def test_symbolic_axes_are_resolved():

@@ -15,6 +15,7 @@ from tests.support.exports import DEEPSTREAM, WITH_NMS, as_deepstream, with_endi
 from tests.support.models import constant_model, demo_variant, head_with
 from tests.support.outputs import raw_outputs
 from tests.support.pycoco import twelve
+from trteval.data.letterbox import Size
 from trteval.model.detector import Detector
 from trteval.model.finished import GraphNms, Output, find_graph_nms
 from trteval.model.head import find_head
@@ -119,7 +120,7 @@ def test_the_plugins_four_outputs_are_read_up_to_their_count():
         "det_classes": np.int32([[1, 1], [0, 2]]),
     }
     outputs = [Output(name, array.dtype.name, array.shape) for name, array in arrays.items()]
-    size = trteval.data.letterbox.Size(64, 64)
+    size = Size(64, 64)
     head = find_head(Path("m.engine"), outputs, 2, size, None, GraphNms())
     detector = Detector("m", "", None, "x", "float32", "float32", 2, size, head, None)
     given = [arrays[output.name] for output in detector.outputs]
@@ -189,7 +190,7 @@ def test_a_names_file_serves_a_model_without_names():
 
 
 def test_scores_that_are_all_zero_on_some_images_are_named_and_fail(shapes):
-    body = """mean = ReduceMean(images)  bright = Greater(mean, cut)  gate = Cast<to=1>(bright)
+    body = """mean = ReduceMean<keepdims=0>(images)  bright = Greater(mean, cut)  gate = Cast<to=1>(bright)
         y = Mul(raw, gate)"""
     cut = ", float cut = {0.45}"
     run = evaluate(with_ending("m.onnx", "float[1, 4032, 11] y", body, cut), shapes)

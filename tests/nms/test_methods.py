@@ -68,7 +68,7 @@ def test_on_a_gpu_they_say_that_they_run_on_the_cpu_and_are_timed_there(trt_doub
     on_cpu = trteval.evaluate(MODEL_PATH, shapes, nms="merge", device="cpu", plots=False)
     assert trteval.load_run("run").metrics == on_cpu.metrics
     timed = cli_json("bench", *arguments, "--frames", 3, "--warmup", 1)
-    assert (timed["backend"]["nms_device"], timed["nms"]["method"]) == ("cpu", "merge")
+    assert (timed["backend"]["nms_device"], timed["deployed"]["method"]) == ("cpu", "merge")
     assert "CPU only" in refusal("eval", *arguments, "--nms-device", "cuda")
 
 

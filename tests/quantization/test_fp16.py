@@ -64,7 +64,7 @@ def test_an_overflow_is_reported_as_non_finite():
     exact = cli_json("eval", model, "--data", data, "--no-plots")
     half = cli_json("eval", model, "--data", data, "--no-plots", "--precision", "fp16")
     assert exact["counts"]["nonfinite_anchors"] == 0 < half["counts"]["nonfinite_anchors"]
-    assert "NaN or infinity" in half["warnings"][0]
+    assert "NaN or infinity" in " ".join(half["warnings"])
 
 
 def test_an_overflow_rules_out_the_fp16_base(calib):

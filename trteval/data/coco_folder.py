@@ -16,7 +16,7 @@ from trteval.files import read_start
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_", ".")
 # A results file is a list, and LabelMe's and other tools' files begin with other keys.
-_FIRST_KEY = re.compile(rb'\{\s*"(info|licenses|images|annotations|categories|type)"')
+_FIRST_KEY = re.compile(rb"\A[^[{]*\{\W*(info|licenses|images|annotations|categories|type)\b")
 
 
 def find_coco_files(folder: Path) -> dict[Path, str]:

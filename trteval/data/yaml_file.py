@@ -48,4 +48,6 @@ def read_yaml(path: Path, what: str) -> Any:
         return _Loader(re.sub(tabs, " ", text), path).get_single_data()
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         cause = " ".join(str(error).split())
+        if r"'\t'" in cause:
+            cause += ". Indent with spaces, not tabs."
         raise InputError(f"{path}: this is not valid YAML: {cause}") from None

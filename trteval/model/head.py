@@ -11,6 +11,7 @@ from trteval.model.finished import Finished, GraphNms, Output, find_roles
 
 _STRIDE_SETS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32), (8, 16, 32, 64, 128))
 _ANCHORS_PER_CELL = range(2, 7)
+_SPLIT_UP = [(1,), (1,), (4,)]  # the widths of classes, scores and boxes as three outputs
 SEGMENTATION = "this is a segmentation model. trteval scores detectors only"
 DEEPSTREAM = (
     "this is a DeepStream-Yolo export, or one like it: it picks each anchor's best class inside "
@@ -83,7 +84,7 @@ def find_head(
         first = next(iter(roles.values())).name
         return Head(first, 0, len(names or ()), objectness=False, finished=Finished(roles, nms))
     if len(heads) != 1:
-        if by_anchor and roles:
+        if by_anchor and (roles or sorted(one.shape[-1:] for one in outputs) == _SPLIT_UP):
             cause = DEEPSTREAM
         elif certain:
             cause = "it has NMS inside, and outputs in no form that is known. Export it without NMS"

@@ -114,7 +114,7 @@ def _profile(options: BenchArguments, stored: Run | None) -> NmsSettings:
         "class_agnostic": profile.class_agnostic,
         "resize": stored.record.settings.resize,
     }.items():
-        if asked.get(key, value) != value:
+        if value is not None and asked.get(key, value) != value:
             option = f"--{key.replace('_', '-')}"
             raise InputError(
                 f"{stored.folder}: it was made with {option} {value}, and a timing beside it must "
