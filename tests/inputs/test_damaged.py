@@ -15,7 +15,8 @@ from trteval import InputError
 from trteval.data.images import open_image
 
 SCRAPS = [
-    *b'nan inf -1 0 1e999 1e-999 null true [] {} [[ ]] {{ "" \' , : - # * &a *a ! ? < > / \\ ..'.split(),
+    *b"nan inf -1 0 1e999 1e-999 null true [] {} [[ ]] {{".split(),
+    *b'"" \' , : - # * &a *a ! ? < > / \\ ..'.split(),
     *(b"9" * 30, b"9" * 5000, b"\0", b"\xff", b"\n", b"\t", b"", b"\\ud800", b"x" * 300, b"!!set"),
     *("\u0663".encode(), "\u00b2".encode(), b"<object/>", b"&#0;", b"<<: {a: b}\n"),
 ]

@@ -113,7 +113,7 @@ def test_a_names_file_gives_the_order_of_the_files_classes(truth):
 
 def letterboxed(box, size):
     gain = 640 / max(size)
-    return np.multiply(box, gain) + [*((640 - np.multiply(size, gain)) / 2), 0, 0]
+    return np.multiply(box, gain) + np.r_[(640 - np.multiply(size, gain)) / 2, 0, 0]
 
 
 @pytest.mark.parametrize(

@@ -190,8 +190,8 @@ def test_a_names_file_serves_a_model_without_names():
 
 
 def test_scores_that_are_all_zero_on_some_images_are_named_and_fail(shapes):
-    body = """mean = ReduceMean<keepdims=0>(images)  bright = Greater(mean, cut)  gate = Cast<to=1>(bright)
-        y = Mul(raw, gate)"""
+    body = """mean = ReduceMean<keepdims=0>(images)  bright = Greater(mean, cut)
+        gate = Cast<to=1>(bright)  y = Mul(raw, gate)"""
     cut = ", float cut = {0.45}"
     run = evaluate(with_ending("m.onnx", "float[1, 4032, 11] y", body, cut), shapes)
     assert 0 < run.record.counts.images_without_scores < 11
