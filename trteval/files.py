@@ -86,17 +86,20 @@ def read_text(path: Path, what: str, most: Ceiling = FILE_BYTES) -> str:
         return path.read_text(encoding="utf-8-sig")
 
 
-def read_json(path: Path, schema: type[T], what: str) -> T:
-    """Parse and validate in one step. Numbers that were written as strings are accepted."""
-    return _decode_json(read_text(path, what), path, schema, what)
+def read_json(path: Path, schema: type[T], what: str, form: str = "") -> T:
+    """Parse and validate in one step. Numbers that were written as strings are accepted.
+
+    `form` is a sentence on what such a file holds, for one that holds something else.
+    """
+    return _decode_json(read_text(path, what), path, schema, what, form)
 
 
-def _decode_json(text: str, path: Path, schema: type[T], what: str) -> T:
+def _decode_json(text: str, path: Path, schema: type[T], what: str, form: str = "") -> T:
     content = text.encode()
     try:
         return msgspec.json.decode(content, type=schema, strict=False)
     except msgspec.ValidationError as error:
-        raise InputError(f"{path}: this is not a valid {what}: {error}.") from None
+        raise InputError(f"{path}: this is not a valid {what}: {error}. {form}".strip()) from None
     except RecursionError:
         raise InputError(f"{path}: its nesting is past the limit, about 1,000 levels.") from None
     except msgspec.DecodeError as error:

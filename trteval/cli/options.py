@@ -72,7 +72,8 @@ class_map = click.option(
     multiple=True,
     callback=_pairs,
     metavar="DATASET=MODEL",
-    help="Pair a dataset class with a model class (a name or an index). Repeatable.",
+    help="Pair a dataset class with a model's name or index, or leave it out with nothing. "
+    "Repeatable.",
 )
 imgsz = click.option("--imgsz", type=int, help="The input's side.  [default: the model's, or 640]")
 shape = group(

@@ -11,7 +11,10 @@ from trteval.boxes import Detections
 from trteval.data.dataset import Dataset
 from trteval.errors import InputError, examples
 
-_FIX = "Pair them with --class-map DATASET_CLASS=MODEL_CLASS, once for each class."
+_FIX = (
+    "Pair them with --class-map DATASET_CLASS=MODEL_CLASS, once for each class, or leave one out "
+    "with --class-map DATASET_CLASS=."
+)
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,11 @@ class ClassMap:
             )
         class_id = table[detections.class_id]
         return Detections(detections.xyxy, detections.score, class_id)[class_id >= 0]
+
+
+def left_out(explicit: Mapping[str, str] | None) -> tuple[str, ...]:
+    """The dataset's classes that are paired with nothing."""
+    return tuple(name for name, target in (explicit or {}).items() if not target)
 
 
 def map_classes(
@@ -55,6 +63,8 @@ def map_classes(
     # Labelled categories choose first: Roboflow adds an unused one that may repeat a real name.
     for index in np.argsort(~labelled, kind="stable").tolist():
         name = dataset.categories[index].name
+        if explicit.get(name) == "":
+            continue
         if name in explicit:
             matches = _explicit_match(explicit[name], classes, names or ())
         else:

@@ -10,6 +10,7 @@ import numpy as np
 from trteval import ceilings
 from trteval.data.dataset import Category, Dataset, ImageId, Labels, Sample
 from trteval.data.letterbox import Size
+from trteval.data.mending import SLACK
 from trteval.data.options import DEFAULTS, DataOptions
 from trteval.data.paths import locate_images
 from trteval.data.selection import measure
@@ -81,6 +82,7 @@ def read_coco(path: Path, options: DataOptions = DEFAULTS) -> Dataset:
     ]
     usable_ids = {annotation.id for annotation in file.annotations if annotation.id}
     repairs = {
+        "boxes that reach far outside their image, kept as they are": _overhanging(path, samples),
         "image sizes read from the files": unsized,
         "areas taken as width x height": sum(a.area is None for a in file.annotations),
         "zero, repeated or absent annotation ids renumbered (plain pycocotools may score "
@@ -124,6 +126,25 @@ def _fault(
             f"has a negative, absurd or non-finite size (bbox {list(annotation.bbox)}, area {area})"
         )
     return None
+
+
+def _overhanging(path: Path, samples: list[Sample]) -> int:
+    """Corners that are read as a corner and a size mostly overhang, and fit when read rightly."""
+    xywh = np.concatenate([np.empty((0, 4)), *(sample.labels.xywh for sample in samples)])
+    sizes = np.repeat(
+        np.reshape([sample.size for sample in samples], (-1, 2)),
+        [len(s.labels) for s in samples],
+        0,
+    )
+    near, last = xywh[:, :2], xywh[:, 2:]
+    overhanging = int(((near + last > sizes * (1 + SLACK)) & (sizes > 0)).any(1).sum())
+    if overhanging > len(xywh) / 5 + 1 and (last > near).all(1).mean() > 0.95:
+        raise InputError(
+            f"{path}: {overhanging:,} of its {len(xywh):,} boxes reach far outside their images, "
+            f"and they look like two corners: {examples(xywh[:2].tolist())}. Write left, top, "
+            "width and height."
+        )
+    return overhanging
 
 
 def _annotated_size(image: _Image) -> Size | None:

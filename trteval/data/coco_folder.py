@@ -14,7 +14,8 @@ from trteval.data.splits import choose_splits, kind_of, split_of
 from trteval.errors import InputError, examples
 from trteval.files import read_start
 
-_OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_", ".")
+_OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
+_NO_LABELS = (".", "notes.json")  # Label Studio lists a YOLO export's categories there
 # A results file is a list, and LabelMe's and other tools' files begin with other keys.
 _FIRST_KEY = re.compile(rb"\A[^[{]*\{\W*(info|licenses|images|annotations|categories|type)\b")
 
@@ -30,7 +31,7 @@ def find_coco_files(folder: Path) -> dict[Path, str]:
         file: split_of([*re.split(r"[._ -]", file.stem), home.name * (home != folder)])
         for home in (folder, *inner)
         for file in sorted(home.glob("*.[jJ][sS][oO][nN]"))
-        if not file.name.startswith(_OTHER_TASKS)
+        if not file.name.startswith(_OTHER_TASKS + _NO_LABELS)
         and _FIRST_KEY.search(read_start(file).replace(b"\0", b""))
     }
 

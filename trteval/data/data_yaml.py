@@ -36,7 +36,7 @@ class DataYaml:
             return chosen
         raise InputError(
             f"{self.path}: 'val' must name the validation images: a folder, a list file, or "
-            "several. Or choose another split with --split."
+            f"several. Or choose another, as with --split {next(iter(present), 'train')}."
         )
 
     def sources(self, splits: Sequence[str]) -> list[Path]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import itertools
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,6 +15,7 @@ import numpy as np
 from trteval import ceilings
 from trteval.boxes import Bools, Floats, Ints, xywh_to_xyxy
 from trteval.data.letterbox import Size
+from trteval.errors import InputError, examples
 
 ImageId: TypeAlias = int | str
 
@@ -111,6 +112,19 @@ class Dataset:
         if gone := set(samples):
             self.left_out[reason] = samples
             self.samples = [sample for sample in self.samples if sample not in gone]
+
+    def drop_labels(self, names: Collection[str]) -> None:
+        """The categories stay, and so do their numbers."""
+        if unknown := [name for name in names if name not in self.names]:
+            raise InputError(f"--class-map: {self.source} has no class {examples(unknown)}.")
+        if names:
+            wanted = ~np.isin(self.names, list(names))
+            dropped = int(self.label_counts(crowds=True)[~wanted].sum())
+            self.count_repair(f"labels of {examples(names)} left out by --class-map", dropped)
+            self.samples = [
+                replace(sample, labels=sample.labels[wanted[sample.labels.class_id]])
+                for sample in self.samples
+            ]
 
     @property
     def has_unused_parent(self) -> bool:

@@ -5,7 +5,7 @@ import re
 import struct
 from collections.abc import Callable
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
@@ -44,6 +44,7 @@ class Header(NamedTuple):
     size: Size  # as it will be decoded
     turn: int  # what is left for us to do, in EXIF's numbering
     jpeg_start: int | None  # the offset at which a JPEG's pixels begin
+    is_alpha_tiff: bool
     repairs: list[str]
 
 
@@ -60,10 +61,14 @@ class Encoded(NamedTuple):
         # OpenCV fills in what is missing from a JPEG, and which formats it turns varies by version.
         whole = start is None or self.content.find(_JPEG_END, start) >= 0
         flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+        bgr: Any = None
         try:
-            bgr = cv2.imdecode(np.frombuffer(self.content, np.uint8), flags) if whole else None
-        except cv2.error:
-            bgr = None
+            if self.header.is_alpha_tiff:  # OpenCV would darken its colours by the alpha
+                bgr = np.asarray(TiffImageFile(io.BytesIO(self.content)).convert("RGB"))[..., ::-1]
+            elif whole:
+                bgr = cv2.imdecode(np.frombuffer(self.content, np.uint8), flags)
+        except (cv2.error, Image.DecompressionBombError, *_DAMAGE):
+            raise _unreadable(self.path) from None
         if bgr is None:
             raise _unreadable(self.path)
         rows, columns = _FLIPS[(turn - 1) % 4]
@@ -102,7 +107,9 @@ def _read_header(file: BinaryIO, path: Path, exif: bool) -> Header:
         "16-bit images divided by 256": re.search(r"I;16|;16[BLN]", str(image.tile)),
     }
     size = image.size[::-1] if turn in _QUARTER_TURNS else image.size
-    return Header(Size(*size), turn, start, [text for text, done in repairs.items() if done])
+    is_alpha_tiff = image.format == "TIFF" and image.mode in ("RGBA", "LA")
+    made = [repair for repair, done in repairs.items() if done]
+    return Header(Size(*size), turn, start, is_alpha_tiff, made)
 
 
 def _unreadable(path: Path) -> InputError:

@@ -2,15 +2,16 @@
 
 import logging
 import os
+import re
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from trteval.data import yaml_file
 from trteval.data.coco import read_coco
 from trteval.data.coco_folder import find_coco_files, read_coco_folder
 from trteval.data.dataset import Dataset
 from trteval.data.options import DEFAULTS, DataOptions
-from trteval.data.paths import absolute, subfolder
+from trteval.data.paths import absolute, posix, subfolder
 from trteval.data.selection import select
 from trteval.data.unlabelled import read_folder
 from trteval.data.voc import read_voc
@@ -31,6 +32,7 @@ def load_dataset(path: Path, options: DataOptions = DEFAULTS) -> Dataset:
     if not dataset.samples:
         raise InputError(f"{path}: it has no image that can be read.")
     if dataset.format != "images":
+        dataset.drop_labels(options.without_classes)
         _require_labels(dataset)
     size, *others = {sample.size for sample in dataset.samples}
     if len(dataset.samples) > 1 and not others and size.width == size.height:
@@ -55,10 +57,22 @@ def _from_file(path: Path, options: DataOptions) -> Dataset:
         return read_voc(parents[parents[0].name.lower() == "annotations"], options)
     if suffix == ".txt" and (sets := [one for one in parents if one.name.lower() == "imagesets"]):
         return read_voc(sets[0].parent, replace(options, splits=(path.stem,)))
+    listed = _darknet_list(path) if suffix == ".data" else path
+    if listed.suffix.lower() == ".txt" and (
+        dataset := read_yolo_folder(path.parent, replace(options, splits=(listed.stem,)))
+    ):
+        return dataset
     raise InputError(
         f"{path}: this is not a dataset that trteval reads. Give --data a COCO .json, a YOLO "
-        "data.yaml, a VOC split list, or a dataset's folder."
+        "data.yaml, a list of labelled images, or a dataset's folder."
     )
+
+
+def _darknet_list(path: Path) -> PurePath:
+    """The validation list that a Darknet `.data` file names. It lies beside that file."""
+    if valid := re.search(r"^\s*valid\s*=(.+)", read_text(path, "Darknet file"), re.MULTILINE):
+        return posix(valid[1].strip())
+    raise InputError(f"{path}: it has no line 'valid = ...'. Give --data a list of images.")
 
 
 def _from_folder(folder: Path, options: DataOptions) -> Dataset:
@@ -75,6 +89,8 @@ def _from_folder(folder: Path, options: DataOptions) -> Dataset:
         return read_voc(_devkit_in(folder), options)
     if dataset := read_yolo_folder(folder, options):
         return dataset
+    if (cvat := folder / "annotations.xml").is_file():
+        raise InputError(f"{cvat}: CVAT's own format is not read. Export as COCO, YOLO or VOC.")
     if not options.need_labels and (plain := read_folder(folder, options)).samples:
         return plain
     raise InputError(

@@ -24,10 +24,8 @@ def mend(
     ):
         first.setdefault(tuple(box), row)
     rows = list(first.values())
-    moved = (np.abs(clipped - xyxy) > _ROUNDING * sides).any(1)[rows]
+    moved = int((np.abs(clipped - xyxy) > _ROUNDING * sides).any(1)[rows].sum())
     repairs[f"boxes of no size dropped (YOLOv5 counts them, {_DIFFERS})"] += len(xyxy) - len(solid)
     repairs["repeated boxes dropped"] += len(solid) - len(rows)
-    repairs[f"boxes clipped to the image (YOLOv5 may skip such images, {_DIFFERS})"] += int(
-        moved.sum()
-    )
+    repairs[f"boxes clipped to the image (YOLOv5 may skip such images, {_DIFFERS})"] += moved
     return clipped, rows

@@ -39,11 +39,11 @@ def names_in(path: Path, config: Any) -> list[str]:
     return names
 
 
-def find_names(folders: list[Path]) -> list[str] | None:
-    """The names that an annotation tool left in these folders."""
+def find_names(folders: list[Path], given: list[str] | None = None) -> list[str] | None:
+    """The names that an annotation tool left in these folders. `given` settles none or several."""
     files = [file for folder in folders for name in NAMES_FILES for file in folder.glob(name)]
     found = {tuple(read_names(file)): file for file in files if not file.name.startswith(".")}
-    if len(found) > 1:
+    if len(found) > 1 and tuple(given or ()) not in found:
         listed = " and ".join(map(str, found.values()))
         raise InputError(f"{listed} name different classes. Choose one with --names.")
-    return next(map(list, found), None)
+    return list(*found) if len(found) == 1 else given

@@ -11,7 +11,7 @@ class DataOptions:
     """`names` are classes by index, for labels that have none or no order.
 
     Without `need_images`, files are looked for only where a size is not annotated. Without
-    `need_labels`, a plain folder of images will do.
+    `need_labels`, a plain folder of images will do. The labels of `without_classes` are dropped.
     """
 
     images: Path | None = None
@@ -20,6 +20,7 @@ class DataOptions:
     subset_seed: int = 0
     skip_bad_images: bool = False
     names: list[str] | None = None
+    without_classes: tuple[str, ...] = ()
     exif: bool = True
     voc_origin: int | None = None
     need_images: bool = True

@@ -11,6 +11,8 @@ from trteval.errors import InputError, examples
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".bmp", ".webp", ".tif", ".tiff"}
+    # These are not read. They are listed so that they are refused, and do not go missing.
+    | {".avif", ".dng", ".gif", ".heic", ".heif", ".jp2", ".jxl", ".pfm", ".pgm", ".ppm"}
 )
 _SYSTEM_FOLDERS = (".", "__MACOSX", "@", "$RECYCLE")
 

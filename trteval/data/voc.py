@@ -17,6 +17,7 @@ from trteval.data.selection import UNKNOWN_SIZE, measure
 from trteval.data.voc_layout import Layout, Pair, find_layout
 from trteval.data.voc_xml import Annotation, VocObject
 from trteval.errors import InputError, examples
+from trteval.files import read_start
 
 _DIFFICULT = "difficult objects, which yolov5 and yolov3 leave out and the other protocols ignore"
 
@@ -31,6 +32,12 @@ def read_voc(folder: Path, options: DataOptions) -> Dataset:
     names = given or sorted({one.name for one in objects})
     origin = _origin(objects) if options.voc_origin is None else options.voc_origin
 
+    beside = (image.with_suffix(".txt") for xml, image in layout.pairs if image and not xml)
+    if texts := [file.name for file in beside if read_start(file).strip()]:
+        raise InputError(
+            f"{folder}: some images have VOC XML, and others YOLO labels: {examples(texts, 3)}. "
+            "Save them all in one format."
+        )
     paths = _image_paths(folder, layout, options)
     files, repairs, samples = relative_names(paths), Counter[str](), []
     class_of = {name: index for index, name in enumerate(names)}
@@ -48,11 +55,11 @@ def read_voc(folder: Path, options: DataOptions) -> Dataset:
         needed = image or options.need_images or size == UNKNOWN_SIZE
         samples.append(Sample(id_, str(file), size, labels, path if needed else None))
     order = "in the order of the names file" if given else "in the order of their sorted names"
+    moved = ", so every corner is moved by 1" if origin else ""
+    assumed = f" (--voc-origin {1 - origin} says otherwise)" if options.voc_origin is None else ""
     notes = [
         f"classes are numbered from 1, {order}",
-        f"pixels are taken to count from {origin}"
-        + ", so every corner is moved by 1" * origin
-        + f" (--voc-origin {1 - origin} says otherwise)" * (options.voc_origin is None),
+        f"pixels are taken to count from {origin}{moved}{assumed}",
     ]
     categories = [Category(index, name) for index, name in enumerate(names, 1)]
     return Dataset(folder, "voc", categories, samples, repairs, layout.splits, notes)

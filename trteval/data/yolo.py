@@ -1,6 +1,8 @@
 """Read a YOLO dataset: pair its images with their label files."""
 
+import itertools
 import logging
+import os
 from collections import Counter
 from fnmatch import fnmatch
 from functools import cache
@@ -12,11 +14,12 @@ from trteval.data.names import NAMES_FILES, find_names
 from trteval.data.options import DataOptions
 from trteval.data.paths import absolute, find_images, folded, image_ids, relative_names, subfolder
 from trteval.data.selection import measure
-from trteval.data.splits import choose_splits, split_of
+from trteval.data.splits import choose_splits, kind_of, split_of
 from trteval.data.yolo_labels import read_labels
 from trteval.errors import InputError, examples
 
 log = logging.getLogger(__name__)
+_UNCLAIMED = "label files with no image, passed over"
 
 
 def read_yolo(path: Path, options: DataOptions) -> Dataset:
@@ -39,24 +42,27 @@ def read_yolo(path: Path, options: DataOptions) -> Dataset:
         )
     dataset = _read(path, labels, names, splits, options)
     if all(source.is_dir() for source in sources):  # a list may name only some of a folder
-        dataset.count_repair("label files with no image, passed over", labels.unclaimed)
+        dataset.count_repair(_UNCLAIMED, labels.unclaimed)
     return dataset
 
 
 def read_yolo_folder(folder: Path, options: DataOptions) -> Dataset | None:
     """Images and text labels with no `data.yaml`. None where it holds no such labels."""
     home = absolute(folder)
-    split_by_image = {i: split_of(i.relative_to(home).parts[:-1]) for i in find_images(home)}
-    splits = choose_splits(folder, split_by_image.values(), options.splits, ("val", "test"))
-    labels = _LabelFiles(
-        [i for i, split in split_by_image.items() if not splits or split in splits]
-    )
-    inside = [file.parent for file in labels.files if file and file.is_relative_to(home)]
+    splits, images, is_listed = _images_of_splits(folder, options)
+    labels = _LabelFiles(images)
+    places = list(dict.fromkeys(file.parent for file in labels.files if file))
+    inside = [place for place in places if is_listed or place.is_relative_to(home)]
     if not inside:
+        if places:
+            whole = os.path.commonpath([home, *places])
+            log.warning(
+                "%s holds labels for these images. For mAP, give --data %s.", places[0], whole
+            )
         return None
-    if names := options.names or find_names([home, *dict.fromkeys(inside)]):
+    if names := find_names([home, *inside], options.names):
         dataset = _read(folder, labels, names, splits, options)
-        dataset.count_repair("label files with no image, passed over", labels.unclaimed)
+        dataset.count_repair(_UNCLAIMED, 0 if is_listed else labels.unclaimed)
         return dataset
     fault = (
         f"{folder}: it has YOLO label files, but no data.yaml or classes.txt to name the classes"
@@ -65,6 +71,28 @@ def read_yolo_folder(folder: Path, options: DataOptions) -> Dataset | None:
         raise InputError(f"{fault}. Give --names a file with one name to a line.")
     log.warning("%s. Without --names they are not read.", fault)
     return None
+
+
+def _images_of_splits(folder: Path, options: DataOptions) -> tuple[list[str], list[Path], bool]:
+    """By folders or else, as Darknet has them, by lists. Also says whether it was by lists."""
+    home, defaults = absolute(folder), ("val", "test")
+    split_by_image = {i: split_of(i.relative_to(home).parts[:-1]) for i in find_images(home)}
+    stems = {image.stem for image in split_by_image}
+    lists = {
+        file.stem: file
+        for file in home.glob("*.txt")
+        if (kind_of(file.stem) or file.stem in options.splits) and file.stem not in stems
+    }
+    by_lists = lists and not any(split_by_image.values())
+    if by_lists and (splits := choose_splits(folder, lists, options.splits, defaults)):
+        listed = (list_images(lists[split], options.may_be_partial) for split in splits)
+        return splits, list(dict.fromkeys(itertools.chain(*listed))), True
+    splits = choose_splits(folder, split_by_image.values(), options.splits, defaults)
+    return (
+        splits,
+        [i for i, split in split_by_image.items() if not splits or split in splits],
+        False,
+    )
 
 
 class _LabelFiles:

@@ -92,8 +92,9 @@ def find_head(
             cause = "it gives only raw grids, which are not decoded. Export it with its decoding"
         else:
             cause = (
-                "its output is not understood. Expected one of [batch, anchors, 5 + classes], such "
-                "as [1, 25200, 85] at 640x640. Export the detector with its decoding"
+                "its output is not understood. Expected [batch, anchors, 5 + classes], such as "
+                "[1, 25200, 85] at 640x640, or YOLOv8's [batch, 4 + classes, cells], such as "
+                "[1, 84, 8400]. Export the detector with its decoding, and do not transpose it"
             )
         raise InputError(f"{path}: {cause}. For an input of {size} it gives {described}.")
     head = heads[0]
@@ -102,6 +103,6 @@ def find_head(
         raise InputError(
             f"{path}: its metadata names {len(names)} classes, but {described} has room for "
             f"{head.classes}. Either the names are another model's, or this is no plain detector: "
-            "a landmark, keypoint or DeepStream-Yolo head."
+            "a landmark, keypoint or DeepStream-Yolo head, or one without its objectness."
         )
     return head

@@ -17,6 +17,7 @@ _TASKS = {
     "obb": "this model gives oriented boxes. trteval scores upright ones only",
     "classify": "this is a classifier. trteval scores detectors only",
 }
+_CORNERS = "its boxes are two corners. Export it with centres and sizes, as YOLOv5 does"
 _DECODE = "Export the detector with its decoding"
 _NO_PROBABILITY = 16  # a coarse INT8 output overshoots 1, but not by this much
 _MASK_COEFFICIENTS = 32
@@ -29,6 +30,22 @@ def refuse_by_graph(model: OnnxFile) -> None:
     tail = {node.op_type for at, node in enumerate(graph.nodes) if at not in graph.body}
     if "ArgMax" in tail and not find_graph_nms(model.proto.graph):
         raise InputError(f"{model.path}: {DEEPSTREAM}.")
+    if _scales_its_input(graph, model.input.name):
+        raise InputError(
+            f"{model.path}: it divides its input by 255, and trteval gives it values from 0 to 1 "
+            "already. Export it without that step."
+        )
+
+
+def _scales_its_input(graph: Topology, tensor: str) -> bool:
+    for at, slot in graph.uses[tensor]:
+        node = graph.nodes[at]
+        if node.op_type in ("Cast", "Identity") and _scales_its_input(graph, node.output[0]):
+            return True
+        if factor := {"Div": 255, "Mul": 1 / 255}.get(node.op_type):
+            value = graph.constant(node.input[1 - slot])
+            return value is not None and np.allclose(value, factor, rtol=0.01)
+    return False
 
 
 def refuse_by_values(path: str, head: Head, size: Size, raw: Floats, has_graph: bool) -> None:
@@ -38,7 +55,7 @@ def refuse_by_values(path: str, head: Head, size: Size, raw: Floats, has_graph: 
     )
     low, high = table[:, 4:].min(0), table[:, 4:].max(0)
     probable, dense = (low > -0.5) & (high <= 1.01), table[:, :4].any(1).all()
-    last = table[:, -1]
+    last, farthest = table[:, -1], table[:, :2].max()
     indexes = head.channels in (6, 7) and (last % 1 == 0).all() and (last != 1).any()
     causes = {
         DEEPSTREAM: not has_graph and dense and indexes and (table[:, 4] % 1).any(),
@@ -50,7 +67,8 @@ def refuse_by_values(path: str, head: Head, size: Size, raw: Floats, has_graph: 
         f"it gives a score of {low.min():.3g}, so its output is not decoded to probabilities. "
         f"{_DECODE}": low.min() < -2,
         f"its boxes are not decoded to pixels: in an input of {size}, no centre is past "
-        f"{table[:, :2].max():.3g}. {_DECODE}": dense and table[:, :2].max() < max(size) / 6,
+        f"{farthest:.3g}. {_DECODE}, and without normalising": dense and farthest < max(size) / 6,
+        _CORNERS: dense and (table[:, 2:4] >= table[:, :2]).all(),
     }
     if cause := next(filter(causes.get, causes), None):
         raise InputError(f"{path}: {cause}.")

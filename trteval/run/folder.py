@@ -99,6 +99,10 @@ def write_record(record: RunRecord, folder: Path) -> RunRecord:
     return sealed
 
 
+def read_record(folder: Path) -> RunRecord:
+    return read_versioned(folder / RECORD, RunRecord, FORMAT, VERSION)
+
+
 def load_run(folder: Run | PathLike) -> Run:
     """Open a run folder that `evaluate` or `score` wrote, and check that it is whole."""
     path = folder.folder if isinstance(folder, Run) else Path(folder)
@@ -106,7 +110,7 @@ def load_run(folder: Run | PathLike) -> Run:
         inside = sorted(str(found.parent) for found in path.glob(f"*/{RECORD}"))
         advice = f" These in it are: {examples(inside, 3)}." if inside else ""
         raise InputError(f"{path}: this is not a run folder, since it has no {RECORD}.{advice}")
-    record = read_versioned(path / RECORD, RunRecord, FORMAT, VERSION)
+    record = read_record(path)
     for name in DATA_FILES:
         if not (path / name).is_file() or sha256_of_file(path / name) != record.files.get(name):
             raise InputError(

@@ -10,7 +10,6 @@ import msgspec
 from typing_extensions import Unpack
 
 import trteval
-from trteval.data.classes import map_classes
 from trteval.engine.file import EngineFile
 from trteval.errors import InputError, TrtevalError
 from trteval.files import PathLike, sha256_of, sha256_of_file, to_json, write_atomically
@@ -31,7 +30,7 @@ from trteval.workflows.gate.folder import claim
 from trteval.workflows.gate.isolation import run_step
 from trteval.workflows.gate.steps import Job, Machine
 from trteval.workflows.gate.trial import Trial
-from trteval.workflows.models import load_model
+from trteval.workflows.models import check_classes, load_model
 from trteval.workflows.precision import Tuning
 
 _PATHS = ("images", "names", "timing_cache", "calib")
@@ -75,8 +74,7 @@ def accept(
     dataset = arguments.dataset(data, options, need_labels=False)
     limits, limits_note = contenders.with_defaults(given, dataset.labelled)
     resampling.groups([sample.file for sample in dataset.samples])
-    if dataset.labelled and (names := source.names or arguments.names(options)):
-        map_classes(dataset, len(names), names, options.get("class_map") or {})
+    check_classes(dataset, source, arguments.names(options), options.get("class_map") or {})
     if tune_data is not None:
         job = replace(
             job, tuning=_tuning(Path(tune_data), Path(data), field, limits.max_drop, options)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict
 
+from trteval.data.classes import left_out
 from trteval.data.dataset import Dataset
 from trteval.data.letterbox import Preprocessing
 from trteval.data.load import load_dataset
@@ -131,16 +132,17 @@ def only(arguments: Mapping[str, Any], *names: str) -> dict[str, Any]:
     return {name: arguments[name] for name in names if name in arguments}
 
 
-def dataset(data: PathLike, arguments: DataArguments, **needs: bool) -> Dataset:
+def dataset(data: PathLike, arguments: Mapping[str, Any], **settled: Any) -> Dataset:
+    """`settled` are fields of `DataOptions` that the verb itself decides."""
     images = arguments.get("images")
     options = DataOptions(
         **only(arguments, "subset", "subset_seed", "skip_bad_images", "exif", "voc_origin"),
-        **needs,
         images=Path(images) if images else None,
         splits=words(arguments.get("split", ())),
         names=names(arguments),
+        without_classes=left_out(arguments.get("class_map")),
     )
-    return load_dataset(Path(data), options)
+    return load_dataset(Path(data), replace(options, **settled))
 
 
 def words(given: str | Sequence[str]) -> tuple[str, ...]:
@@ -149,7 +151,7 @@ def words(given: str | Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
 
 
-def names(arguments: DataArguments) -> list[str] | None:
+def names(arguments: Mapping[str, Any]) -> list[str] | None:
     return read_names(Path(file)) if (file := arguments.get("names")) else None
 
 

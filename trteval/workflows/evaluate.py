@@ -6,7 +6,6 @@ from pathlib import Path
 from typing_extensions import Unpack
 
 from trteval.data.batches import default_workers
-from trteval.data.classes import map_classes
 from trteval.errors import InputError
 from trteval.files import PathLike
 from trteval.model.provenance import Provenance, fingerprints
@@ -17,7 +16,7 @@ from trteval.workflows import arguments, sanity
 from trteval.workflows.arguments import EvalArguments
 from trteval.workflows.detecting import detect_all
 from trteval.workflows.finish import Origin, finish_run, run_destination
-from trteval.workflows.models import load_model, pair_classes, warn_of_faults
+from trteval.workflows.models import check_classes, load_model, pair_classes, warn_of_faults
 from trteval.workflows.runtime import open_backend
 
 
@@ -54,8 +53,7 @@ def evaluate(
         model_file = load_model(Path(model))
         faults = warn_of_faults(model_file)
         dataset = arguments.dataset(data, options, need_labels=False)
-        if dataset.labelled and (names := model_file.names or given_names):
-            map_classes(dataset, len(names), names, class_map)  # fail before minutes of building
+        check_classes(dataset, model_file, given_names, class_map)
         runtime = open_backend(model_file, wanted, [nms, deployed], progress)
     with closing(runtime), watch.stage("detect"):
         detector = runtime.detector
@@ -81,6 +79,7 @@ def evaluate(
         settings=settings,
         scoring=scoring,
         warnings=sanity.nms_warnings(run_data, nms, detector) + sanity.overlap_warnings(conversion),
+        class_doubt="List its classes, in its own order, with --names" * (classes.rule == "order"),
         conversion=conversion,
         graph_faults=faults,
         model=detector,

@@ -27,7 +27,7 @@ from trteval.run.record import (
     SourceFile,
     Timings,
 )
-from trteval.workflows.sanity import partial_warnings, score_warnings
+from trteval.workflows import sanity
 
 log = logging.getLogger(__name__)
 _CONFUSION_PLOT, _MOSAIC = "confusion_matrix.png", "mosaic.jpg"
@@ -36,13 +36,17 @@ _PLOTS = (*(f"{kind}_curve.png" for kind in ("pr", "p", "r", "f1")), _CONFUSION_
 
 @dataclass(frozen=True, kw_only=True)
 class Origin:
-    """Where a run's detections came from: a model on a backend, or a predictions file."""
+    """Where a run's detections came from: a model on a backend, or a predictions file.
+
+    Where the order of the classes was only assumed, `class_doubt` says how to settle it.
+    """
 
     command: str
     settings: Settings
     scoring: Scoring
     of_other_classes: int
     warnings: list[str]
+    class_doubt: str = ""
     model: Detector | None = None
     model_bytes: int | None = None
     conversion: Conversion | None = None
@@ -74,7 +78,13 @@ def finish_run(
     metrics = scores.metrics
     if dataset.labelled:
         metrics = dataclasses.replace(metrics, deployed=tally(dataset, data.deployed).metrics())
-    warnings = score_warnings(data.results.score) + origin.warnings + partial_warnings(dataset)
+    warnings = [
+        *sanity.score_warnings(data.results.score),
+        *origin.warnings,
+        *sanity.check_class_order(scores.confusion, dataset, origin.class_doubt),
+        *(sanity.low_score_warnings(metrics) if origin.model and len(data.results) else ()),
+        *sanity.partial_warnings(dataset),
+    ]
     for warning in warnings:
         log.warning("%s", warning)
 

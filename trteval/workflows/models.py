@@ -7,7 +7,7 @@ from pathlib import Path
 from trteval.data.classes import ClassMap, map_classes
 from trteval.data.dataset import Category, Dataset
 from trteval.engine.file import EngineFile, is_engine, read_engine
-from trteval.errors import InputError
+from trteval.errors import InputError, examples
 from trteval.model.detector import Detector
 from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.model.qdq import check_qdq
@@ -25,11 +25,36 @@ def load_graph(path: Path, verb: str) -> OnnxFile:
     return load_onnx(path)
 
 
+def choose_names(
+    dataset: Dataset, own: list[str] | None, given: list[str] | None
+) -> list[str] | None:
+    """The model's classes. `given` serve where it has none, or only an exporter's placeholders."""
+    if given and all(name in (str(n), f"class{n}") for n, name in enumerate(own or ())):
+        return given
+    if given not in (None, own, dataset.names):
+        raise InputError(
+            f"--names cannot apply, since the model names its own classes: {examples(own or ())}. "
+            "Leave it out, and pair them with --class-map."
+        )
+    return own
+
+
+def check_classes(
+    dataset: Dataset,
+    model: OnnxFile | EngineFile,
+    given: list[str] | None,
+    explicit: Mapping[str, str],
+) -> None:
+    """Fail now, where that can be known, and not after minutes of building."""
+    if dataset.labelled and (names := choose_names(dataset, model.names, given)):
+        map_classes(dataset, len(names), names, explicit)
+
+
 def pair_classes(
     dataset: Dataset, detector: Detector, given: list[str] | None, explicit: Mapping[str, str]
 ) -> ClassMap:
-    """`given` names serve a model that has none. A dataset without labels takes the model's."""
-    names, classes = detector.names or given, detector.head.classes
+    """A dataset without labels takes the model's."""
+    names, classes = choose_names(dataset, detector.names, given), detector.head.classes
     if names and classes and len(names) != classes:
         raise InputError(f"--names has {len(names)} classes, and {detector.path} has {classes}.")
     # A graph that ends in its own NMS does not show how many classes it has.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import trteval
+from trteval.data.classes import left_out
 from trteval.data.dataset import Dataset
 from trteval.data.letterbox import AS_YOLOV5, Preprocessing
 from trteval.data.load import load_dataset
@@ -44,7 +45,9 @@ class Tuning:
     exif: bool
 
     def load(self) -> Dataset:
-        return load_dataset(Path(self.data), DataOptions(names=self.names, exif=self.exif))
+        without = left_out(self.class_map)
+        options = DataOptions(names=self.names, exif=self.exif, without_classes=without)
+        return load_dataset(Path(self.data), options)
 
 
 @dataclass(frozen=True)

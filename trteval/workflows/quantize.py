@@ -91,7 +91,7 @@ def quantize(
 
     subject, tuning = Subject(source, imgsz, preprocessing(options)), None
     if tune_data is not None:
-        labelled = dataset(tune_data, options)
+        labelled = dataset(tune_data, {**options, "class_map": class_map})
         tuning = labelled, pair_classes(labelled, subject.detector, names(options), class_map or {})
     calibration = obtain_ranges(subject, Path(calib), progress, method, samples, seed)
     maker = Int8Maker(subject, calibration.ranges, base or "fp32")

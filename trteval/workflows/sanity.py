@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from trteval.boxes import Detections, Floats
+from trteval.boxes import Detections, Floats, Ints
 from trteval.data.dataset import Dataset, Sample
 from trteval.data.selection import NOT_DRAWN
 from trteval.errors import InputError, examples
+from trteval.metrics.scores import Metrics
 from trteval.model.detector import Detector
 from trteval.nms.contract import FULL_CURVE_CONF, NmsSettings
 from trteval.pipeline import Detected
@@ -16,6 +17,8 @@ from trteval.run.folder import RunData, scoreless
 from trteval.run.record import Conversion
 
 _HIGHEST_SCORE = 1.01
+_IMPLAUSIBLE_AP50 = 0.03
+_DOMINANT = 4  # times as many, which no model's own confusion reaches in both directions
 
 
 def check_image(found: Detected, sample: Sample, dataset: Dataset, detector: Detector) -> None:
@@ -88,6 +91,36 @@ def nms_warnings(data: RunData, nms: NmsSettings, detector: Detector) -> list[st
         cut_curve_warnings(max(nms.conf, finished.nms.conf or 0))
         or cut_curve_warnings(data.results.score)
     )
+
+
+def check_class_order(confusion: Ints, dataset: Dataset, doubt: str) -> list[str]:
+    """A class is misplaced when it finds another's labels, and neither finds its own.
+
+    That is an error where the order was assumed, and `doubt` says how to settle it.
+    """
+    on_labels = confusion[:-1, :-1]
+    own, usual, most = on_labels.diagonal(), on_labels.argmax(1), on_labels.max(1)
+    misplaced = np.flatnonzero(most >= _DOMINANT * (np.maximum(own, own[usual]) + 1))
+    if not len(misplaced):
+        return []
+    names = dataset.names
+    cases = (f"{most[n]:,} of {names[n]!r} lie on {names[usual[n]]!r}" for n in misplaced[:3])
+    fault = f"The classes seem to be in another order: of the detections, {', '.join(cases)}."
+    if doubt:
+        raise InputError(f"{dataset.source}: {fault} {doubt}.")
+    return [fault]
+
+
+def low_score_warnings(metrics: Metrics) -> list[str]:
+    at_50 = [one.map50 for one in (metrics.yolov5, metrics.yolov3) if one]
+    at_50 += [one.map for one in (metrics.voc, metrics.voc07) if one]
+    at_50 += [metrics.coco.ap50 or 0] if metrics.coco else []
+    if max(at_50, default=1) >= _IMPLAUSIBLE_AP50:
+        return []
+    return [
+        "Almost nothing is found. Check that the model was trained on these classes, takes RGB "
+        "from 0 to 1, and gives each box as a centre and a size."
+    ]
 
 
 def partial_warnings(dataset: Dataset) -> list[str]:

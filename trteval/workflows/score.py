@@ -7,11 +7,11 @@ from typing_extensions import Unpack
 from trteval.data.letterbox import Letterbox, Size
 from trteval.data.prediction_files.load import Conventions, load_predictions
 from trteval.errors import InputError
-from trteval.files import PathLike
+from trteval.files import PathLike, has_format
 from trteval.nms.contract import NmsSettings
 from trteval.progress import Progress, Stopwatch, silent
-from trteval.run.folder import Run, RunData, filter_deployed
-from trteval.run.record import ClassPair, ImageRecord, Settings, SourceFile
+from trteval.run.folder import PREDICTIONS, RECORD, Run, RunData, filter_deployed, read_record
+from trteval.run.record import FORMAT, ClassPair, ImageRecord, Settings, SourceFile
 from trteval.workflows import arguments
 from trteval.workflows.arguments import ScoreArguments
 from trteval.workflows.finish import Origin, finish_run, run_destination
@@ -37,17 +37,15 @@ def score(
     """
     arguments.known(options, ScoreArguments)
     watch, path, scoring = Stopwatch(), Path(predictions), arguments.scoring(options)
-    deployed, how = (
-        arguments.deployed_settings(options, NmsSettings()),
-        arguments.preprocessing(options),
-    )
+    deployed = arguments.deployed_settings(options, NmsSettings())
+    how = arguments.preprocessing(options)
     if imgsz is not None and imgsz < 1:
         raise InputError(f"--imgsz must be at least 1, not {imgsz}.")
     if "resize" in options and not imgsz:
         raise InputError("--resize says how the labels are letterboxed. Add --imgsz.")
     conventions = Conventions(
         **arguments.only(options, "image_ids", "class_ids"),
-        names=arguments.names(options),
+        names=_names_of_its_voc_run(path) or arguments.names(options),
         class_map=dict(options.get("class_map") or {}),
         imgsz=imgsz,
     )
@@ -55,7 +53,7 @@ def score(
 
     progress("Loading", 0, 0)
     with watch.stage("load"):
-        dataset = arguments.dataset(data, options, need_images=False)
+        dataset = arguments.dataset(data, options, need_images=False, names=conventions.names)
         found = load_predictions(path, dataset, conventions)
     records = [
         ImageRecord(
@@ -75,11 +73,13 @@ def score(
         class_rule=found.class_ids,
         image_rule=found.image_ids,
     )
+    doubt = f"List the file's classes with --names, or insist with --class-ids {found.class_ids}"
     origin = Origin(
         command="score",
         settings=settings,
         scoring=scoring,
         warnings=coverage_warnings(dataset, per_image) + cut_curve_warnings(results.score),
+        class_doubt="" if conventions.class_ids else doubt,
         predictions=SourceFile(str(path.absolute()), found.sha256),
         class_map=[ClassPair.of(number, *one, dataset) for number, one in found.classes.items()],
         of_other_classes=found.of_other_classes,
@@ -87,3 +87,11 @@ def score(
     kept = filter_deployed(results, len(records), deployed)
     run_data = RunData(dataset, records, per_image, results, kept)
     return finish_run(run_data, origin, destination, plots, watch, progress)
+
+
+def _names_of_its_voc_run(path: Path) -> list[str] | None:
+    """VOC's classes have no numbers of their own, so a run's file keeps those of that run."""
+    if path.name != PREDICTIONS or not has_format(path.parent / RECORD, FORMAT):
+        return None
+    data = read_record(path.parent).data
+    return [one.name for one in data.classes] if data.format == "voc" else None

@@ -24,6 +24,11 @@ from trteval.data.predictions import CocoResults
 from trteval.errors import InputError, examples
 
 K = TypeVar("K")
+_FIXES = {
+    "image": "Check --split",
+    "category": "Or say how they are numbered: --class-ids from1 counts from 1, "
+    "--class-ids dataset passes over the ids that it lacks, and --names lists the file's classes",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +48,7 @@ class Conventions:
         ):
             if value not in (None, *choices):
                 raise InputError(f"{option} must be one of {', '.join(choices)}, not {value!r}.")
-        if self.class_map and not self.names:
+        if any(self.class_map.values()) and not self.names:
             raise InputError("--class-map pairs the classes that --names lists. Add --names.")
 
 
@@ -64,11 +69,11 @@ def load_predictions(path: Path, dataset: Dataset, given: Conventions) -> Predic
     rows = read_text_rows(path, samples) if os.path.isdir(path) else read_coco_rows(path)
     image_ids, by_image = list(map(str, rows.image.values)), image_numberings(samples)
     by_class = class_numberings(dataset, given.names, given.class_map)
-    wanted = (
-        ["dataset"] if rows.is_text else [given.image_ids] if given.image_ids else list(IMAGE_IDS)
-    )
-    image_rule = _first_fit(path, dataset, "image", image_ids, by_image, wanted)
-    wanted = [given.class_ids] if given.class_ids else _class_rules(dataset, rows, given)
+    if given.class_ids == "dataset":  # which may hold only some of the model's classes
+        others = set(rows.category.values) - by_class["dataset"].keys()
+        by_class["dataset"] |= {id_: Class(f"id {id_}", None) for id_ in sorted(others)}
+    image_rule = _first_fit(path, dataset, "image", image_ids, by_image, _image_rules(rows, given))
+    wanted = _class_rules(dataset, rows, given)
     class_rule = _first_fit(path, dataset, "category", rows.category.values, by_class, wanted)
 
     images = {rule: _column(image_ids, ids, rows.image.index) for rule, ids in by_image.items()}
@@ -85,25 +90,15 @@ def load_predictions(path: Path, dataset: Dataset, given: Conventions) -> Predic
         }
         found, true_class = hits[image_rule]
         if not (given.image_ids or rows.is_text):
-            _no_doubt(
-                path,
-                "image",
-                IMAGE_IDS,
-                {r: len(h[0]) for r, h in hits.items()},
-                image_rule,
-                witness,
-            )
-        _check_boxes(path, rows, sizes[image], witness, image, len(found), given.imgsz)
-        agreeing = {
-            rule: int(
-                (
-                    _column(rows.category.values, ids, rows.category.index[few[found]])
-                    == true_class
-                ).sum()
-            )
-            for rule, ids in indices.items()
-        }
+            landing = {rule: len(hit) for rule, (hit, _) in hits.items()}
+            _no_doubt(path, "image", IMAGE_IDS, landing, image_rule, witness)
+        _check_boxes(path, rows, sizes, witness, image, len(found), given.imgsz)
         if not given.class_ids:
+            written = rows.category.index[few[found]]
+            agreeing = {
+                rule: int((_column(rows.category.values, ids, written) == true_class).sum())
+                for rule, ids in indices.items()
+            }
             _no_doubt(path, "class", CLASS_IDS, agreeing, class_rule, witness)
 
     class_id = _column(rows.category.values, indices[class_rule], rows.category.index)
@@ -112,12 +107,20 @@ def load_predictions(path: Path, dataset: Dataset, given: Conventions) -> Predic
     kept = np.flatnonzero(evaluated & (class_id >= 0))
     kept = kept[np.argsort(image[kept], kind="stable")]
     results = CocoResults(image[kept], class_id[kept], xywh[kept], rows.score[kept], kept)
-    others = int(evaluated.sum()) - len(kept)
-    return Predictions(results, rows.sha256, image_rule, class_rule, by_class[class_rule], others)
+    dropped = int(evaluated.sum()) - len(kept)
+    return Predictions(results, rows.sha256, image_rule, class_rule, by_class[class_rule], dropped)
+
+
+def _image_rules(rows: Rows, given: Conventions) -> list[str]:
+    if rows.is_text:
+        return ["dataset"]
+    return [given.image_ids] if given.image_ids else list(IMAGE_IDS)
 
 
 def _class_rules(dataset: Dataset, rows: Rows, given: Conventions) -> list[str]:
     """In the order in which they are tried."""
+    if given.class_ids:
+        return [given.class_ids]
     if rows.is_text:
         return ["from0"]
     if given.names and given.names != dataset.names:
@@ -136,11 +139,11 @@ def _first_fit(
     unknown = {rule: [id_ for id_ in ids if id_ not in numberings[rule]] for rule in rules}
     nearest = min(rules, key=lambda rule: len(unknown[rule]))
     if unknown[nearest]:
-        fix = "Check --split" if kind == "image" else "Or say how with --names and --class-ids"
+        own = [one.id for one in (dataset.samples if kind == "image" else dataset.categories)]
         raise InputError(
             f"{path}: its {kind} ids {examples(unknown[nearest])} are not in {dataset.source}, "
-            f"which has {examples(numberings[nearest], 3)}. Score against the dataset that they "
-            f"were made for. {fix}."
+            f"which has {examples(own, 3)}. Score against the dataset that they were made for. "
+            f"{_FIXES[kind]}."
         )
     return nearest
 
@@ -166,13 +169,14 @@ def _no_doubt(
 def _check_boxes(
     path: Path,
     rows: Rows,
-    size: Floats,
+    sizes: Floats,
     witness: Witness,
     image: Ints,
     hits: int,
     imgsz: int | None,
 ) -> None:
     few, box = witness.rows, rows.box
+    size = sizes[image[few]]
     first = f"The first are {examples(box[:2].tolist())}."
     if not rows.is_text and 0 < np.abs(box).max() <= 2:
         raise InputError(
@@ -181,7 +185,7 @@ def _check_boxes(
         )
     others = {
         looks: len(witness.hits(image[few], xyxy)[0])
-        for looks, xyxy in mistakes(box[few], rows.score[few], size[few], rows.is_text, imgsz)
+        for looks, xyxy in mistakes(box[few], rows.score[few], size, rows.is_text, imgsz)
     }
     best = max(others, key=others.__getitem__)
     if witness.prefers(others[best], hits):
@@ -189,9 +193,12 @@ def _check_boxes(
             f"{path}: its boxes look {best}. As they stand, the best of them land on {hits:,} "
             f"labels, and read so, on {others[best]:,}. {first}"
         )
+    if hits >= witness.labels / 10:
+        return
+    size = sizes[image]
     xyxy = as_specified(box, size, rows.is_text)
     outside = ((xyxy[:, :2] + xyxy[:, 2:]) / 2 > size * 1.05).any(1)
-    if outside.sum() > len(box) / 10 + 1 and hits < witness.labels / 10:
+    if outside.sum() > len(box) / 10 + 1:
         raise InputError(
             f"{path}: {outside.sum():,} of its {len(box):,} boxes lie mostly outside their images, "
             f"such as {box[outside.argmax()].tolist()}. Write left, top, width and height, in the "

@@ -20,6 +20,10 @@ from trteval.errors import InputError, examples
 from trteval.files import read_json, sha256_of, sha256_of_file
 
 T = TypeVar("T")
+_FORM = (
+    'Write one list of {"image_id": 7, "category_id": 1, "bbox": [left, top, width, height], '
+    '"score": 0.9}, with a record for each detection.'
+)
 _MOST_OVERHANG = 0.5  # a detection need not be clipped, but this far out it is in another unit
 
 
@@ -51,7 +55,7 @@ class Rows:
 
 
 def read_coco_rows(path: Path) -> Rows:
-    rows = read_json(path, list[ResultRow], "COCO results file")
+    rows = read_json(path, list[ResultRow], "COCO results file", _FORM)
     numbers = itertools.chain.from_iterable(row.bbox for row in rows)
     xywh = np.fromiter(numbers, np.float64, 4 * len(rows)).reshape(-1, 4)
     score = np.fromiter((row.score for row in rows), np.float64, len(rows))
