@@ -1,11 +1,12 @@
 """What the benchmark scripts share: the test data, and real raw outputs of YOLOv5n."""
 
+import itertools
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,10 +16,12 @@ import yaml
 import trteval
 from trteval.boxes import Floats, Ints
 from trteval.data.batches import load_batches, to_network_input
+from trteval.data.coco import write_coco
 from trteval.data.dataset import Dataset
-from trteval.data.paths import find_images
+from trteval.data.load import load_dataset
 from trteval.data.predictions import CocoResults
-from trteval.model.detector import Detector, describe_onnx
+from trteval.model.describe import describe_onnx
+from trteval.model.detector import Detector
 from trteval.model.onnx_file import load_onnx
 from trteval.model.session import Session
 from trteval.run.folder import RunData, load_data
@@ -30,11 +33,14 @@ def data_folder() -> Path:
     sys.exit("Set TRTEVAL_TEST_DATA to the folder that docs/verification.md describes.")
 
 
-def raw_outputs(images: Path, limit: int | None = None) -> Iterator[tuple[Floats, Detector]]:
+YOLOV5N = data_folder() / "models" / "yolov5n_fp32.onnx"
+
+
+def raw_outputs(images: Sequence[Path]) -> Iterator[tuple[Floats, Detector]]:
     """YOLOv5n's FP32 output for each image, computed one at a time."""
-    model = load_onnx(data_folder() / "models" / "yolov5n_fp32.onnx")
+    model = load_onnx(YOLOV5N)
     detector, session = describe_onnx(model), Session(model.proto, model.path)
-    for path in find_images(images)[:limit]:
+    for path in images:
         [batch] = load_batches([path], detector.size, 1, 1)  # no thread outlives this line
         inputs = {detector.input: to_network_input(batch.pixels, detector.input_type)}
         yield session.run([detector.head.output], inputs)[0][0], detector
@@ -64,9 +70,8 @@ def measure(*arguments: object) -> tuple[float, float]:
 
 
 def yolov5n_run(data: Path, folder: Path, conf: float = 0.001) -> RunData:
-    model = data_folder() / "models" / "yolov5n_fp32.onnx"
     options = {"conf": conf, "protocols": ["yolov5"], "plots": False, "out": folder / "yolov5n"}
-    return load_data(trteval.evaluate(model, data, device="cpu", **options))
+    return load_data(trteval.evaluate(YOLOV5N, data, device="cpu", **options))
 
 
 def subset(run: RunData, images: Ints) -> tuple[Dataset, CocoResults]:
@@ -81,3 +86,14 @@ def subset(run: RunData, images: Ints) -> tuple[Dataset, CocoResults]:
 
 def repeated(run: RunData, images: int) -> tuple[Dataset, CocoResults]:
     return subset(run, np.arange(images) % len(run.images))
+
+
+def many_images(folder: Path, images: int, distinct: int = 512) -> Path:
+    """A COCO JSON of links to the labelled images, over and over under new ids."""
+    dataset, samples = load_dataset(all_labelled(folder)), []
+    (home := folder / f"set{images}").mkdir()
+    for number, sample in zip(range(1, images + 1), itertools.cycle(dataset.samples[:distinct])):
+        (home / f"{number}.jpg").symlink_to(sample.path)
+        samples.append(replace(sample, id=number, file=f"{number}.jpg"))
+    write_coco(replace(dataset, samples=samples), path := home / "truth.json")
+    return path

@@ -10,6 +10,7 @@ import numpy as np
 from common import data_folder, raw_outputs
 
 from trteval.boxes import Floats
+from trteval.data.paths import find_images
 from trteval.model.head import Head
 from trteval.nms.contract import NmsSettings
 from trteval.nms.cpu import find_candidates, suppress
@@ -34,7 +35,7 @@ def opencv(raw: Floats, head: Head) -> Floats:
 def main() -> None:
     times_ms: dict[str, list[float]] = {"trteval": [], "OpenCV": []}
     agreeing = 0
-    for raw, detector in raw_outputs(data_folder() / "coco400" / "images"):
+    for raw, detector in raw_outputs(find_images(data_folder() / "coco400" / "images")):
         agreeing += np.array_equal(ours(raw, detector.head), opencv(raw, detector.head))
         for name, method in (("trteval", ours), ("OpenCV", opencv)):
             start = time.perf_counter()

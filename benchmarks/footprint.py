@@ -4,12 +4,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import data_folder, measure
+from common import YOLOV5N, data_folder, measure
 
 from trteval.data.paths import find_images
 
 DATA = data_folder()
-MODEL = DATA / "models" / "yolov5n_fp32.onnx"
 
 
 def ten_times(folder: Path) -> Path:
@@ -22,10 +21,10 @@ def ten_times(folder: Path) -> Path:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as many:
-        int8 = ["quantize", MODEL, "--precision=int8", "--out=int8.onnx", "--calib"]
+        int8 = ["quantize", YOLOV5N, "--precision=int8", "--out=int8.onnx", "--calib"]
         commands = {
             "demo": ["demo"],
-            "eval": ["eval", MODEL, "--data", DATA / "coco400" / "data.yaml"],
+            "eval": ["eval", YOLOV5N, "--data", DATA / "coco400" / "data.yaml"],
             "int8": [*int8, DATA / "calib"],
             "int8-640": [*int8, ten_times(Path(many)), "--samples=640"],
         }

@@ -18,6 +18,7 @@ from common import data_folder, raw_outputs
 from trteval.cuda.choose import choose_driver
 from trteval.cuda.driver import Driver, Pointer
 from trteval.cuda.gpus import find_gpu
+from trteval.data.paths import find_images
 from trteval.model.head import Head
 from trteval.nms.contract import Kept, NmsSettings
 from trteval.nms.cpu import suppress
@@ -91,7 +92,8 @@ def measure(driver: Driver, outputs: np.ndarray, head: Head, flush: torch.Tensor
 
 def main() -> None:
     gpu = find_gpu()
-    arrays, detectors = zip(*raw_outputs(data_folder() / "coco400" / "images", IMAGES), strict=True)
+    images = find_images(data_folder() / "coco400" / "images")[:IMAGES]
+    arrays, detectors = zip(*raw_outputs(images), strict=True)
     flush = torch.empty(256 << 20, dtype=torch.uint8).cuda()
     print(f"{gpu}; the mean over batches of the median of {REPEATS} runs")
     for dtype in ("float32", "float16"):

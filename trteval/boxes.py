@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from trteval.grouping import Ints as Ints
+from trteval.grouping import pairs_in_groups, run_starts
+
 Floats: TypeAlias = NDArray[np.floating[Any]]
-Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Pixels: TypeAlias = NDArray[np.uint8]
-_PAIRS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,10 @@ def centres_to_xyxy(cxcywh: Floats) -> Floats:
 
 def xywh_to_xyxy(xywh: Floats) -> Floats:
     """COCO's left, top, width and height to corners."""
-    return np.concatenate([xywh[:, :2], xywh[:, :2] + xywh[:, 2:]], axis=1)
+    xyxy = xywh.copy()
+    for axis in (0, 1):  # column by column, since NumPy is slow on short rows
+        xyxy[:, axis + 2] += xywh[:, axis]
+    return xyxy
 
 
 def xyxy_to_xywh(xyxy: Floats) -> Floats:
@@ -69,28 +73,37 @@ def xyxy_to_xywh(xyxy: Floats) -> Floats:
 
 def pairwise_iou(a: Floats, b: Floats) -> Floats:
     """The float64 IoU, (N, M), of corner boxes (N, 4) and (M, 4). Two empty boxes give 0."""
-    ax1, ay1, ax2, ay2 = a.astype(np.float64).T[:, :, None]
-    bx1, by1, bx2, by2 = b.astype(np.float64).T[:, None, :]
+    return _iou(_corners(a)[:, :, None], _corners(b)[:, None, :])
+
+
+def best_partners(
+    a: Floats, b: Floats, groups: tuple[Ints, Ints] | None = None
+) -> tuple[Ints, Floats]:
+    """For each box of `a`, the first of highest IoU in `b`, and that IoU; 0 where there is none.
+
+    With `groups`, those of `a` and of `b`, only boxes of one group are partners.
+    """
+    partner, best = np.zeros(len(a), np.intp), np.zeros(len(a))
+    ours, theirs = _corners(a), _corners(b)
+    for row, other in pairs_in_groups(*groups or (np.zeros(len(a), int), np.zeros(len(b), int))):
+        iou = _iou(ours.take(row, 1), theirs.take(other, 1))
+        starts = run_starts(row)
+        best[row[starts]] = np.maximum.reduceat(iou, starts)
+        top = np.flatnonzero((iou == best[row]) & (iou > 0))
+        top = top[run_starts(row[top])]
+        partner[row[top]] = other[top]
+    return partner, best
+
+
+def _corners(xyxy: Floats) -> Floats:
+    return np.ascontiguousarray(xyxy.T, np.float64)
+
+
+def _iou(a: Floats, b: Floats) -> Floats:
+    (ax1, ay1, ax2, ay2), (bx1, by1, bx2, by2) = a, b
     width = np.maximum(np.minimum(ax2, bx2) - np.maximum(ax1, bx1), 0)
     height = np.maximum(np.minimum(ay2, by2) - np.maximum(ay1, by1), 0)
     overlap = width * height
     union = (ax2 - ax1) * (ay2 - ay1) + (bx2 - bx1) * (by2 - by1) - overlap
     iou: Floats = np.divide(overlap, union, out=np.zeros_like(overlap), where=union > 0)
     return iou
-
-
-def best_partners(
-    a: Floats, b: Floats, classes: tuple[Ints, Ints] | None = None
-) -> tuple[Ints, Floats]:
-    """For each box of `a`, the first of highest IoU in `b`, and that IoU; 0 where there is none.
-
-    With `classes`, those of `a` and of `b`, only boxes of one class are partners.
-    """
-    partner, best = np.zeros(len(a), np.intp), np.zeros(len(a))
-    step = _PAIRS_AT_ONCE // (len(b) + 1) + 1
-    for rows in (slice(start, start + step) for start in range(0, len(a) * bool(len(b)), step)):
-        iou = pairwise_iou(a[rows], b)
-        if classes:
-            iou *= classes[0][rows, None] == classes[1]
-        partner[rows], best[rows] = iou.argmax(1), iou.max(1)
-    return partner, best

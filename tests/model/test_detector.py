@@ -8,7 +8,7 @@ from tests.support.datasets import write
 from tests.support.models import constant_model, demo_variant, head_with
 from trteval import InputError
 from trteval.data.letterbox import Size
-from trteval.model.detector import describe_onnx
+from trteval.model.describe import describe_onnx
 from trteval.model.finished import Output
 from trteval.model.head import Head, find_head
 from trteval.model.names import parse_names

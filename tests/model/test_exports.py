@@ -17,7 +17,8 @@ from tests.support.outputs import raw_outputs
 from tests.support.pycoco import twelve
 from trteval.data.letterbox import Size
 from trteval.model.detector import Detector
-from trteval.model.finished import GraphNms, Output, find_graph_nms
+from trteval.model.finished import GraphNms, Output
+from trteval.model.graph_nms import find_graph_nms
 from trteval.model.head import find_head
 from trteval.nms.contract import NmsSettings
 from trteval.nms.cpu import suppress

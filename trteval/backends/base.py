@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from trteval.boxes import Pixels
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
-from trteval.model.detector import Detector
-from trteval.model.graph import Precision
+from trteval.model.detector import Detector, Precision
 from trteval.model.provenance import Provenance
 from trteval.nms.contract import Kept, NmsSettings
 from trteval.nms.cpu import suppress_batch

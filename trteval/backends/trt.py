@@ -11,7 +11,8 @@ from trteval.engine.layers import Layer, inspect_layers, lowest_precision
 from trteval.engine.loading import LoadedEngine
 from trteval.engine.versions import dtype_bytes, dtype_name
 from trteval.errors import InputError
-from trteval.model.detector import Detector, choose_shape
+from trteval.model.describe import choose_shape
+from trteval.model.detector import Detector
 from trteval.model.finished import GraphNms, Output
 from trteval.model.head import find_head
 

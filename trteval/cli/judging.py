@@ -83,7 +83,7 @@ def bench(**settings: Any) -> None:
     help="Which candidates must pass.  [default: all]",
 )
 @options.group(options.runtime, options.shape, options.workers, options.engine, options.nms)
-@options.group(options.method, options.deployed, options.timing, options.output)
+@options.group(options.method, options.deployed, options.coco_eval, options.timing, options.output)
 def accept(**settings: Any) -> None:
     """Make, test and time FP16 and INT8, and say which to ship.
 

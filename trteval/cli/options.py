@@ -214,6 +214,11 @@ timing = group(
         "--duration", type=float, metavar="SECONDS", help="Run this long, and show drift."
     ),
 )
+coco_eval = click.option(
+    "--coco-eval",
+    type=click.Choice(["pycocotools", "fast"]),
+    help="What computes COCO AP. Both give the same figures.  [default: pycocotools]",
+)
 scoring = group(
     click.option(
         "--protocol",
@@ -225,6 +230,7 @@ scoring = group(
     click.option(
         "--match-iou", type=float, help="The one threshold of voc and voc07.  [default: 0.5]"
     ),
+    coco_eval,
     explain_gap,
     click.option("--plots/--no-plots", default=True, help="Draw the plots.  [default: plots]"),
 )

@@ -65,7 +65,7 @@ class Labels:
     def __len__(self) -> int:
         return len(self.class_id)
 
-    def __getitem__(self, index: Ints | Bools) -> Labels:
+    def __getitem__(self, index: slice | Ints | Bools) -> Labels:
         return Labels(*(column[index] for column in self._columns))
 
     def to_bytes(self) -> bytes:
@@ -130,8 +130,8 @@ class Dataset:
     def has_unused_parent(self) -> bool:
         """Whether category 0 is the one that Roboflow puts above the real ones."""
         everything = itertools.chain(self.samples, *self.left_out.values())
-        in_use = any(0 in sample.labels.class_id for sample in everything)
-        return self.format == "coco" and self.categories[0].id == 0 and not in_use
+        uses = (0 in sample.labels.class_id for sample in everything)
+        return self.format == "coco" and self.categories[0].id == 0 and not any(uses)
 
     @property
     def names(self) -> list[str]:
@@ -141,10 +141,16 @@ class Dataset:
     def labelled(self) -> bool:
         return any(len(sample.labels) for sample in self.samples)
 
+    def joined_labels(self) -> tuple[Labels, Ints]:
+        """All of them, and the position of each one's sample."""
+        parts = [sample.labels for sample in self.samples]
+        return Labels.concatenate(parts), np.repeat(np.arange(len(parts)), list(map(len, parts)))
+
     def label_counts(self, *, crowds: bool = False) -> Ints:
         """The number of labels in each category."""
-        classes = [s.labels.class_id[~s.labels.crowd | crowds] for s in self.samples]
-        return np.bincount(np.concatenate(classes), minlength=len(self.categories))
+        class_id = np.concatenate([sample.labels.class_id for sample in self.samples])
+        crowd = np.concatenate([sample.labels.crowd for sample in self.samples])
+        return np.bincount(class_id[~crowd | crowds], minlength=len(self.categories))
 
     def labels_sha256(self) -> str:
         """A hash of what scoring depends on, whatever the file's spelling or location."""

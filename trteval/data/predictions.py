@@ -13,7 +13,7 @@ import numpy as np
 from trteval.boxes import Detections, Floats, Ints, xywh_to_xyxy, xyxy_to_xywh
 from trteval.data.dataset import Dataset, ImageId
 
-_ROWS_PER_WRITE = 20_000
+_ROWS_PER_WRITE = 500  # few enough that the garbage collector never wakes
 
 
 class ResultRow(msgspec.Struct, gc=False):
@@ -51,7 +51,7 @@ class CocoResults:
     def __len__(self) -> int:
         return len(self.score)
 
-    def __getitem__(self, rows: Ints) -> CocoResults:
+    def __getitem__(self, rows: slice | Ints) -> CocoResults:
         return CocoResults(self.image[rows], self.class_id[rows], self.xywh[rows], self.score[rows])
 
     def in_file_order(self) -> Ints:
@@ -62,9 +62,10 @@ class CocoResults:
         rows = self.in_file_order()
         return rows[np.argsort(-self.score[rows], kind="stable")]
 
-    def slices(self, images: int) -> list[slice]:
-        """The rows of each image."""
-        edges = np.searchsorted(self.image, np.arange(images + 1)).tolist()
+    def slices(self, images: int, step: int = 1) -> list[slice]:
+        """The rows of each image, or of each `step` images."""
+        firsts = np.arange(0, images + step, step, dtype=np.int32)
+        edges = self.image.searchsorted(firsts).tolist()
         return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
 
     def per_image(self, images: int) -> list[Detections]:
@@ -81,6 +82,9 @@ def write_results(results: CocoResults, dataset: Dataset, path: Path) -> None:
         for start in range(0, len(results), _ROWS_PER_WRITE):
             part = order[start : start + _ROWS_PER_WRITE]
             ids = (image_ids[results.image[part]], category_ids[results.class_id[part]])
-            rows = map(ResultRow, *ids, results.xywh[part].tolist(), results.score[part].tolist())
+            rows = map(
+                ResultRow,
+                *(one.tolist() for one in (*ids, results.xywh[part], results.score[part])),
+            )
             file.write((b"," if start else b"") + msgspec.json.encode(list(rows))[1:-1])
         file.write(b"]")

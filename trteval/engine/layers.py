@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from trteval.engine.versions import TensorRT, tensor_type_text
-from trteval.model.graph import Precision
+from trteval.model.detector import Precision
 
 _WORDS: dict[Precision, str] = {"int8": "int8", "fp16": "fp16|half", "fp32": "fp32|float"}
 _MOVES_DATA = re.compile("reformat|noop|constant|shuffle|cast|memcpy|slice|concat", re.IGNORECASE)

@@ -9,8 +9,8 @@ from trteval.cuda.gpus import Gpu
 from trteval.data.letterbox import Size
 from trteval.engine.layers import Layer
 from trteval.files import read_versioned, sha256_of
+from trteval.model.detector import Precision
 from trteval.model.finished import GraphNms
-from trteval.model.graph import Precision
 from trteval.model.provenance import Provenance
 
 FORMAT, VERSION = "trteval.engine", 1

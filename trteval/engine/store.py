@@ -32,9 +32,9 @@ from trteval.files import (
     to_plain,
     write_atomically,
 )
-from trteval.model.detector import fix_input
-from trteval.model.finished import find_graph_nms
+from trteval.model.describe import fix_input
 from trteval.model.graph import conv_precisions, float32_arithmetic, tail_arithmetic, uses_float16
+from trteval.model.graph_nms import find_graph_nms
 from trteval.model.onnx_file import OnnxFile
 from trteval.progress import Progress, Stopwatch, now
 from trteval.signals import uninterrupted

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from trteval.boxes import Detections, Ints, best_partners
-from trteval.metrics.yolov5 import Truth
+from trteval.metrics.yolov5 import Truth, in_blocks
 
 CONF, IOU = 0.25, 0.45
 
@@ -13,9 +13,10 @@ CONF, IOU = 0.25, 0.45
 def confusion_matrix(found: Sequence[Detections], truths: Sequence[Truth], classes: int) -> Ints:
     """Rows are predicted classes and columns true ones; the last of each is the background."""
     matrix = np.zeros((classes + 1, classes + 1), np.int64)
-    for detections, truth in zip(found, truths, strict=True):
-        confident = detections[detections.score > CONF]
-        detection, label = _pairs(confident, truth)
+    for detections, truth, (image, label_image) in in_blocks(found, truths):
+        rows = np.flatnonzero(detections.score > CONF)
+        confident = detections[rows]
+        detection, label = _pairs(confident, truth, (image[rows], label_image))
         true_class = np.full(len(confident), classes)
         true_class[detection] = truth.class_id[label]
         np.add.at(matrix, (confident.class_id, true_class), 1)
@@ -23,9 +24,9 @@ def confusion_matrix(found: Sequence[Detections], truths: Sequence[Truth], class
     return matrix
 
 
-def _pairs(detections: Detections, truth: Truth) -> tuple[Ints, Ints]:
+def _pairs(detections: Detections, truth: Truth, images: tuple[Ints, Ints]) -> tuple[Ints, Ints]:
     """Each detection keeps its best label, then each label its best detection, of any class."""
-    label, best = best_partners(detections.xyxy, truth.xyxy)
+    label, best = best_partners(detections.xyxy, truth.xyxy, images)
     # One anchor gives the same box for several classes; YOLOv5 then takes the least confident.
     order = np.lexsort((detections.score, -best))
     order = order[best[order] > IOU]

@@ -13,6 +13,14 @@ def running(true: Bools, labels: int) -> tuple[Floats, Floats]:
     return hits / labels, hits / np.arange(1, hits.shape[-1] + 1)
 
 
+def corners(true: Bools, labels: int) -> tuple[Floats, Floats]:
+    """`running` for one row, at only the ends of each stretch of equal recall."""
+    hit = np.flatnonzero(true)
+    ends = np.unique(np.concatenate([[0], hit, hit[hit > 0] - 1, [len(true) - 1]]))
+    hits = hit.searchsorted(ends, "right")
+    return hits / labels, hits / (ends + 1)
+
+
 def falling(precision: Floats) -> Floats:
     """Each precision raised to the best that follows it."""
     return np.maximum.accumulate(precision[..., ::-1], -1)[..., ::-1]

@@ -12,11 +12,11 @@ import numpy as np
 from trteval.boxes import Bools, Floats, Ints
 from trteval.data.dataset import Dataset, Labels
 from trteval.data.predictions import CocoResults
+from trteval.grouping import pairs_in_groups, ranks_in_groups, run_starts
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 SIZES = {"all": (0, 1e10), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
 UNMATCHED, TRUE, IGNORED = range(3)
-_PAIRS_AT_ONCE = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,19 +47,17 @@ class _Pairs(NamedTuple):
 def match(dataset: Dataset, results: CocoResults, cap: int | None = 100) -> Matches:
     """`cap` keeps the best so many of each class in each image."""
     classes = len(dataset.categories)
-    labels = Labels.concatenate([sample.labels for sample in dataset.samples])
-    per_image = [len(sample.labels) for sample in dataset.samples]
-    label_image = np.repeat(np.arange(len(per_image)), per_image)
+    labels, label_image = dataset.joined_labels()
     groups = results.image.astype(np.int64) * classes + results.class_id
     order = np.lexsort((-results.score, results.class_id))
     if cap is not None:
-        order = order[_ranks(groups[order]) < cap]
+        order = order[ranks_in_groups(groups[order]) < cap]
     xywh, groups = results.xywh[order], groups[order]
 
     pairs = _overlaps(xywh, groups, labels, label_image * classes + labels.class_id)
     events, event_of_pair = np.unique(pairs.row, return_inverse=True)
     label_fits = _fits(labels.area) & ~labels.crowd[:, None]
-    turn = _ranks(groups[events])[event_of_pair]
+    turn = ranks_in_groups(groups[events])[event_of_pair]
     outcome = _choose(pairs._replace(row=event_of_pair), turn, label_fits, labels.crowd)
     return Matches(
         classes=classes,
@@ -78,25 +76,10 @@ def _fits(area: Floats) -> Bools:
     return np.column_stack([(low <= area) & (area <= high) for low, high in SIZES.values()])
 
 
-def _ranks(groups: Ints) -> Ints:
-    """How many earlier rows have the same group."""
-    order = groups.argsort(kind="stable")
-    ordered, ranks = groups[order], np.empty(len(groups), np.intp)
-    ranks[order] = np.arange(len(groups)) - ordered.searchsorted(ordered)
-    return ranks
-
-
 def _overlaps(xywh: Floats, groups: Ints, labels: Labels, label_groups: Ints) -> _Pairs:
     """Every pair of one group that reaches the lowest threshold, in pycocotools' arithmetic."""
-    by_group = label_groups.argsort(kind="stable")
-    first, end = (label_groups[by_group].searchsorted(groups, side) for side in ("left", "right"))
-    partners = end - first
-    edges = np.flatnonzero(np.diff(partners.cumsum() // _PAIRS_AT_ONCE)) + 1
     parts = []
-    for rows in np.split(np.arange(len(groups)), edges):
-        counts = partners[rows]
-        row = np.repeat(rows, counts)
-        label = by_group[np.arange(len(row)) + np.repeat(end[rows] - counts.cumsum(), counts)]
+    for row, label in pairs_in_groups(groups, label_groups):
         found, true = xywh[row], labels.xywh[label]
         far = np.minimum(found[:, :2] + found[:, 2:], true[:, :2] + true[:, 2:])
         overlap = np.maximum(far - np.maximum(found[:, :2], true[:, :2]), 0).prod(1)
@@ -114,11 +97,11 @@ def _choose(pairs: _Pairs, turn: Ints, label_fits: Bools, crowd: Bools) -> Ints:
     outcome = np.full((pairs.row.max(initial=-1) + 1, *lanes), UNMATCHED, np.int8)
     taken = np.zeros((len(crowd), *lanes), bool)
     order = np.lexsort((-pairs.label, -pairs.iou, pairs.row, turn))
-    for now in np.split(order, np.flatnonzero(np.diff(turn[order])) + 1) if len(order) else ():
+    for now in np.split(order, run_starts(turn[order])[1:]) if len(order) else ():
         row, label, count = pairs.row[now], pairs.label[now], len(now)
         free = (pairs.iou[now, None, None] >= THRESHOLDS) & ~taken[label]
         preference = (np.arange(count)[:, None] + count * ~label_fits[label]).astype(np.int32)
-        starts = np.flatnonzero(np.diff(row, prepend=-1))
+        starts = run_starts(row)
         best = np.minimum.reduceat(np.where(free, preference[..., None], 2 * count), starts)
         outcome[row[starts]] = np.array([TRUE, IGNORED, UNMATCHED], np.int8)[best // count]
         where = np.nonzero(best < 2 * count)

@@ -1,7 +1,9 @@
 """Run the chosen protocols over one set of detections."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 
 import numpy as np
 
@@ -11,7 +13,10 @@ from trteval.data.letterbox import Letterbox
 from trteval.data.predictions import CocoResults
 from trteval.errors import InputError
 from trteval.metrics import yolov5
-from trteval.metrics.coco import CocoMetrics, coco_metrics
+from trteval.metrics.coco import fast
+from trteval.metrics.coco.figures import CocoMetrics
+from trteval.metrics.coco.referee import Referee
+from trteval.metrics.coco.scorer import Scorer
 from trteval.metrics.confusion import confusion_matrix
 from trteval.metrics.deployed import DeployedMetrics
 from trteval.metrics.gap import Gap, explain_gap
@@ -21,6 +26,7 @@ from trteval.metrics.yolov5 import Truth, Yolov5Metrics
 from trteval.progress import Progress, Stopwatch
 
 PROTOCOLS = ("yolov5", "coco", "voc", "voc07", "yolov3")
+_SCORERS: dict[str, type[Scorer]] = {"pycocotools": Referee, "fast": fast.FastScorer}
 
 
 @dataclass(frozen=True)
@@ -30,6 +36,7 @@ class Scoring:
     protocols: Sequence[str] = PROTOCOLS[:2]
     match_iou: float | None = None
     explain_gap: bool = False
+    coco_eval: str = "pycocotools"
 
     def __post_init__(self) -> None:
         if not self.protocols or not set(self.protocols) <= set(PROTOCOLS):
@@ -39,6 +46,21 @@ class Scoring:
             raise InputError(f"--match-iou must be above 0 and up to 1, not {self.match_iou}.")
         if self.match_iou is not None and not self.has_voc:
             raise InputError("--match-iou is for VOC's protocols. Add --protocol voc or voc07.")
+        if self.coco_eval not in _SCORERS:
+            raise InputError(f"--coco-eval must be pycocotools or fast, not {self.coco_eval!r}.")
+        if self.coco_eval == "fast" and not find_spec(fast.MODULE):
+            raise InputError(
+                "--coco-eval fast needs ultrafast-pycocotools. Install it, or leave the option out."
+            )
+
+    @contextmanager
+    def coco_scorer(self, dataset: Dataset) -> Iterator[Scorer | None]:
+        """None where there will be no COCO figures."""
+        if "coco" in self.protocols and dataset.labelled:
+            with closing(_SCORERS[self.coco_eval](dataset)) as scorer:
+                yield scorer
+        else:
+            yield None
 
     @property
     def has_voc(self) -> bool:
@@ -73,6 +95,7 @@ def compute_scores(
     results: CocoResults,
     letterboxes: Sequence[Letterbox | None],
     scoring: Scoring,
+    coco: Scorer | None,
     watch: Stopwatch,
     progress: Progress,
 ) -> Scores:
@@ -84,15 +107,13 @@ def compute_scores(
         truths = list(map(Truth.of, labels, letterboxes))
         confusion = confusion_matrix(detections, truths, len(dataset.categories))
         if "yolov5" in wanted:
-            correct = np.concatenate(list(map(yolov5.match, detections, truths)))
-            joined = Detections.concatenate(detections)
-            curves = yolov5.accumulate(
-                correct, joined.score, joined.class_id, dataset.label_counts()
-            )
+            correct = yolov5.match_all(detections, truths, len(dataset.categories))
+            score = np.concatenate([found.score for found in detections])
+            curves = yolov5.accumulate(correct, score, results.class_id, dataset.label_counts())
             metrics = replace(metrics, yolov5=yolov5.summarise(curves, dataset.names))
-    if "coco" in wanted:
+    if coco:
         with watch.stage("coco"):
-            metrics = replace(metrics, coco=coco_metrics(dataset, results, progress))
+            metrics = replace(metrics, coco=coco.finish(results, progress))
     if wanted and scoring.has_voc:
         with watch.stage("voc"):
             both = voc_metrics(dataset, results, scoring.match_iou or MATCH_IOU)

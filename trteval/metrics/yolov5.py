@@ -1,7 +1,7 @@
 """The mAP that YOLOv5 v7.0 prints: its own matcher, and trapezoids under a 101-point curve."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +9,12 @@ import numpy as np
 from trteval.boxes import Bools, Detections, Floats, Ints, best_partners
 from trteval.data.dataset import Labels
 from trteval.data.letterbox import Letterbox
-from trteval.metrics.curves import RECALLS, as_line, at_score, running, trapezoids
+from trteval.metrics.curves import RECALLS, as_line, at_score, corners, running, trapezoids
 
 IOU_THRESHOLDS = np.arange(50, 100, 5) / 100
 CURVE_AXIS = np.linspace(0, 1, 1000)
 _SMOOTHING = 101
+_BLOCK = 256
 
 
 class Truth(NamedTuple):
@@ -82,13 +83,40 @@ def match(detections: Detections, truth: Truth) -> Bools:
     correct = np.zeros((len(detections), len(IOU_THRESHOLDS)), bool)
     # A detection's best label is the same at every threshold that it reaches.
     label, best = best_partners(detections.xyxy, truth.xyxy, (detections.class_id, truth.class_id))
-    by_score = np.argsort(-detections.score, kind="stable")
-    by_score = by_score[best[by_score] >= IOU_THRESHOLDS[0]]
+    near = np.flatnonzero(best >= IOU_THRESHOLDS[0])
+    by_score = near[np.argsort(-detections.score[near], kind="stable")]
     rank, level = np.nonzero(best[by_score, None] >= IOU_THRESHOLDS)
     claims = label[by_score[rank]] * len(IOU_THRESHOLDS) + level
     _, first = np.unique(claims, return_index=True)
     correct[by_score[rank[first]], level[first]] = True
     return correct
+
+
+def match_all(found: Sequence[Detections], truths: Sequence[Truth], classes: int) -> Bools:
+    """`match` for many images, in which each class of each image is a class of its own."""
+    return np.concatenate(
+        [
+            match(
+                replace(joined, class_id=image * classes + joined.class_id),
+                truth._replace(class_id=label_image * classes + truth.class_id),
+            )
+            for joined, truth, (image, label_image) in in_blocks(found, truths)
+        ]
+    )
+
+
+def in_blocks(
+    found: Sequence[Detections], truths: Sequence[Truth]
+) -> Iterator[tuple[Detections, Truth, tuple[Ints, Ints]]]:
+    """Many images joined at a time, with the image of each detection and of each label."""
+    for start in range(0, len(found), _BLOCK):
+        some, labels = found[start : start + _BLOCK], truths[start : start + _BLOCK]
+        image, label_image = (
+            np.repeat(np.arange(len(side)), [len(one.class_id) for one in side])
+            for side in (some, labels)
+        )
+        truth = Truth(*map(np.concatenate, zip(*labels, strict=True)))
+        yield Detections.concatenate(some), truth, (image, label_image)
 
 
 def accumulate(correct: Bools, score: Floats, class_id: Ints, label_counts: Ints) -> Curves:
@@ -101,14 +129,13 @@ def accumulate(correct: Bools, score: Floats, class_id: Ints, label_counts: Ints
         if not len(members):
             continue
         members = members[np.argsort(-score[members], kind="stable")]
-        recalls, precisions = running(correct[members].T, label_counts[wanted])
+        true, labels = np.ascontiguousarray(correct.take(members, 0).T), label_counts[wanted]
         recall[row], precision[row] = at_score(
-            CURVE_AXIS, score[members], recalls[0], precisions[0]
+            CURVE_AXIS, score[members], *running(true[0], labels)
         )
-        by_recall[row] = as_line(CURVE_AXIS, recalls[0], precisions[0])
-        ap[row] = [
-            trapezoids(as_line(RECALLS, *curve)) for curve in zip(recalls, precisions, strict=True)
-        ]
+        outlines = [corners(one, labels) for one in true]
+        by_recall[row] = as_line(CURVE_AXIS, *outlines[0])
+        ap[row] = [trapezoids(as_line(RECALLS, *outline)) for outline in outlines]
     return Curves(classes, label_counts[classes], ap, precision, recall, by_recall)
 
 

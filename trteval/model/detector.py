@@ -1,26 +1,13 @@
 """A model with its open choices made: one batch size, one input size, one known head."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-
-import numpy as np
-import onnx
+from typing import Literal, TypeAlias
 
 from trteval.data.letterbox import Size
-from trteval.errors import InputError
-from trteval.model.finished import Output, find_graph_nms
-from trteval.model.graph import Precision
-from trteval.model.head import Head, find_head
-from trteval.model.onnx_file import OnnxFile
-from trteval.model.refusals import refuse_by_graph
-from trteval.model.session import Session
+from trteval.model.finished import Output
+from trteval.model.head import Head
 
-DEFAULT_SIDE = 640
-_FLOAT_TYPES: dict[int, str] = {
-    onnx.TensorProto.FLOAT: "float32",
-    onnx.TensorProto.FLOAT16: "float16",
-}
+Precision: TypeAlias = Literal["fp32", "fp16", "int8"]
 
 
 @dataclass(frozen=True)
@@ -52,96 +39,3 @@ class Detector:
         if self.head.finished:
             return list(self.head.finished.outputs.values())
         return [Output(self.head.output, self.output_type, self.output_shape)]
-
-
-def fix_input(model: OnnxFile, batch: int | None, imgsz: int | None) -> tuple[int, Size]:
-    """Settle the input's symbolic axes. An option that contradicts a fixed axis is an error."""
-    declared = declared_shape(model.input)
-    _float_type(model, model.input, "input")
-    batch, size = choose_shape(model.path, declared, batch, imgsz)
-    stride = model.metadata.get("stride", "")
-    stride_px = int(stride) if stride.isdecimal() and int(stride) else 32
-    if None in declared[2:] and (size.width % stride_px or size.height % stride_px):
-        raise InputError(f"{model.path}: --imgsz must be a multiple of its stride, {stride_px}.")
-    return batch, size
-
-
-def describe_onnx(model: OnnxFile, batch: int | None = None, imgsz: int | None = None) -> Detector:
-    batch, size = fix_input(model, batch, imgsz)
-    declared = declared_shape(model.input)
-    input_type = _float_type(model, model.input, "input")
-    refuse_by_graph(model)
-    nms, values = find_graph_nms(model.proto.graph), model.proto.graph.output
-    if nms and nms.is_plugin:
-        raise InputError(
-            f"{model.path}: its NMS is the plugin {nms.operator}, which only TensorRT runs. "
-            "Evaluate it there, as it is, or export it without NMS."
-        )
-    shapes = [declared_shape(value) for value in values]
-    if None in declared[2:] or any(not shape or None in shape[1:] for shape in shapes):
-        # Only a run is sure to resolve symbolic outputs.
-        blank = np.zeros((declared[0] or 1, 3, size.height, size.width), input_type)
-        arrays = Session(model.proto, model.path).run(None, {model.input.name: blank})
-        shapes = [list(np.shape(array)) for array in arrays]
-    outputs = list(map(_output, values, shapes))
-    head = find_head(model.path, outputs, batch, size, model.names, nms)
-    output = next(value for value in model.proto.graph.output if value.name == head.output)
-    return Detector(
-        path=str(model.path.absolute()),
-        sha256=model.sha256,
-        precision=model.precision,
-        input=model.input.name,
-        input_type=input_type,
-        output_type=_float_type(model, output, "output"),
-        batch=batch,
-        size=size,
-        head=head,
-        names=model.names,
-    )
-
-
-def _output(value: onnx.ValueInfoProto, shape: Sequence[int | None]) -> Output:
-    sides = [side or -1 for side in shape]
-    element = value.type.tensor_type.elem_type or onnx.TensorProto.FLOAT
-    return Output(value.name, onnx.helper.tensor_dtype_to_np_dtype(element).name, tuple(sides))
-
-
-def _float_type(model: OnnxFile, value: onnx.ValueInfoProto, role: str) -> str:
-    element = value.type.tensor_type.elem_type
-    if element not in _FLOAT_TYPES:
-        found = onnx.TensorProto.DataType.Name(element)
-        raise InputError(f"{model.path}: its {role} is {found}. Export it with a float {role}.")
-    return _FLOAT_TYPES[element]
-
-
-def declared_shape(value: onnx.ValueInfoProto) -> list[int | None]:
-    """None stands for a symbolic axis."""
-    return [
-        dim.dim_value if dim.dim_value > 0 else None for dim in value.type.tensor_type.shape.dim
-    ]
-
-
-def choose_shape(
-    path: Path, declared: Sequence[int | None], batch: int | None, imgsz: int | None
-) -> tuple[int, Size]:
-    if len(declared) != 4 or declared[1] not in (3, None):
-        raise InputError(
-            f"{path}: its input has the shape {[side or '?' for side in declared]}. "
-            "Export it with an input of [batch, 3, height, width]."
-        )
-    for option, value in (("--batch", batch), ("--imgsz", imgsz)):
-        if value is not None and value < 1:
-            raise InputError(f"{option} must be at least 1, not {value}.")
-    fixed_batch, _, height, width = declared
-    if batch and fixed_batch and batch != fixed_batch:
-        raise InputError(
-            f"{path}: its batch size is fixed at {fixed_batch}, so --batch {batch} cannot apply. "
-            "Leave the option out, or export the model with a dynamic batch."
-        )
-    size = Size(width or imgsz or DEFAULT_SIDE, height or imgsz or DEFAULT_SIDE)
-    if imgsz and imgsz != max(size):
-        raise InputError(
-            f"{path}: its input is fixed at {size}, so --imgsz {imgsz} cannot apply. "
-            "Leave the option out, or export the model at that size."
-        )
-    return fixed_batch or batch or 1, size

@@ -1,21 +1,13 @@
-"""Recognise the outputs of a graph that ends in its own NMS, and read that NMS's thresholds."""
+"""Recognise the outputs of a graph that ends in its own NMS."""
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-import onnx
-
-from trteval.model.topology import Topology
 
 _PLUGIN = re.compile(r"(Efficient|Batched)\w*NMS\w*_TRT")
-_PLUGIN_KEYS = (
-    ("score_threshold", "iou_threshold", "max_output_boxes"),
-    ("scoreThreshold", "iouThreshold", "keepTopK"),
-)
 _ROLES = {"class_id": "class|label|cls", "score": "score|conf"}
 
 
@@ -73,23 +65,6 @@ class Finished:
         )
 
 
-def find_graph_nms(graph: onnx.GraphProto) -> GraphNms | None:
-    """A TopK in the decode tail counts, since that is all that the NMS-free YOLOs select with."""
-    topology = Topology(graph)
-    for node in _all_nodes(graph):
-        if _PLUGIN.fullmatch(node.op_type):
-            given = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
-            keys = next((keys for keys in _PLUGIN_KEYS if keys[0] in given), _PLUGIN_KEYS[0])
-            return _thresholds(node.op_type, *map(given.get, keys))
-        if node.op_type == "NonMaxSuppression":
-            most, iou, conf = map(topology.constant, [*node.input[2:], "", "", ""][:3])
-            return _thresholds(node.op_type, conf, iou, most)
-    tail = (node for at, node in enumerate(topology.nodes) if at not in topology.body)
-    if top := [node for node in tail if node.op_type == "TopK"]:
-        return _thresholds("TopK", None, None, topology.constant(top[-1].input[-1]))
-    return None
-
-
 def find_roles(outputs: Sequence[Output], batch: int) -> dict[str, Output] | None:
     """None for outputs in no form that is known. Their values are checked as they arrive."""
 
@@ -115,21 +90,3 @@ def find_roles(outputs: Sequence[Output], batch: int) -> dict[str, Output] | Non
     if len(rest) == 1 and abs(math.prod(rest[0].shape)) in (1, batch):
         roles["count"] = rest.pop()
     return None if rest or len(set(roles.values())) < 3 + ("count" in roles) else roles
-
-
-def _thresholds(operator: str, *values: Any) -> GraphNms:
-    conf, iou, most = (
-        float(f"{np.asarray(value).item():.6g}")
-        if value is not None and np.size(value) == 1
-        else None
-        for value in values
-    )
-    return GraphNms(operator, conf, iou, int(most) if most and most < 2**30 else None)
-
-
-def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from _all_nodes(attribute.g)

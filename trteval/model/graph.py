@@ -1,13 +1,10 @@
 """The types in which an ONNX graph computes."""
 
-from typing import Literal, TypeAlias
-
 import onnx
 from onnx import TensorProto
 
+from trteval.model.detector import Precision
 from trteval.model.topology import CONVOLUTIONS, Topology
-
-Precision: TypeAlias = Literal["fp32", "fp16", "int8"]
 
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Pow", "Exp", "Sigmoid", "Softmax", "Conv")
 

@@ -11,7 +11,8 @@ from onnx import external_data_helper
 
 from trteval.errors import InputError
 from trteval.files import read_bytes, sha256_of_file
-from trteval.model.graph import Precision, conv_precisions
+from trteval.model.detector import Precision
+from trteval.model.graph import conv_precisions
 from trteval.model.names import parse_names
 from trteval.model.provenance import METADATA_KEY, Provenance
 

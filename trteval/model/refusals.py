@@ -5,7 +5,7 @@ import numpy as np
 from trteval.boxes import Floats
 from trteval.data.letterbox import Size
 from trteval.errors import InputError
-from trteval.model.finished import find_graph_nms
+from trteval.model.graph_nms import find_graph_nms
 from trteval.model.head import DEEPSTREAM, SEGMENTATION, Head
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.topology import Topology

@@ -6,11 +6,13 @@ walk is replayed on the few pairs that overlap.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from trteval.boxes import Bools, Detections, Floats, Ints, centres_to_xyxy
+from trteval.grouping import run_starts
 from trteval.model.head import Head
 from trteval.nms import variants
 from trteval.nms.contract import Kept, NmsCounts, NmsSettings
@@ -42,7 +44,7 @@ def suppress(raw: Floats, head: Head, settings: NmsSettings) -> Kept:
         if settings.method == "soft":
             found, walked = variants.soft(candidates.take(np.sort(order)), settings), len(order)
         else:
-            kept, walked = _walk(order, candidates.take, settings)
+            kept, walked = _walk(order, candidates.take, settings, settings.max_det)
             found = candidates.take(kept)
         if settings.method in ("merge", "and"):
             after = variants.merge if settings.method == "merge" else variants.seconded
@@ -55,15 +57,26 @@ def suppress_batch(raw: Floats, head: Head, settings: Sequence[NmsSettings]) -> 
     return [[suppress(image, head, one) for image in raw] for one in settings]
 
 
-def thin_out(found: Detections, settings: NmsSettings) -> Ints:
-    """The rows that would be left of finished detections under stricter settings, best first."""
-    rows = np.argsort(-found.score, kind="stable")
-    rows = rows[found.score[rows] > settings.conf]
+def thin_out(found: Detections, image: Ints, settings: NmsSettings) -> Ints:
+    """The rows that NMS would leave of many images' finished detections: by image, best first."""
+    rows = np.lexsort((-found.score, image))
     if not settings.multi_label:  # an anchor gives the same box for each of its classes
-        rows = rows[np.sort(np.unique(found.xyxy[rows], axis=0, return_index=True)[1])]
-    narrow = Detections(found.xyxy.astype(np.float32), found.score, found.class_id)
-    with np.errstate(all="ignore"):
-        return _walk(rows, narrow.__getitem__, settings)[0]
+        boxes = np.column_stack([image[rows], found.xyxy[rows]])
+        rows = rows[np.sort(np.unique(boxes, axis=0, return_index=True)[1])]
+    # Images are walked together, as further classes, except one that could reach the cap.
+    group = image.astype(np.int64)
+    if not settings.class_agnostic:
+        group = group * (found.class_id.max(initial=0) + 1) + found.class_id
+    narrow = Detections(found.xyxy.astype(np.float32), found.score, group)
+    starts = run_starts(image[rows])
+    is_full = np.diff(starts, append=len(rows)) > settings.max_det
+    cuts = is_full | np.roll(is_full, 1) | (np.diff(starts // _BAND, prepend=0) > 0)
+    kept, by_group = [], replace(settings, class_agnostic=False)
+    for block in np.split(rows, starts[cuts]):
+        most = settings.max_det * max(len(run_starts(image[block])), 1)
+        with np.errstate(all="ignore"):
+            kept.append(_walk(block, narrow.__getitem__, by_group, most)[0])
+    return np.concatenate(kept)
 
 
 def find_candidates(raw: Floats, head: Head, settings: NmsSettings) -> Candidates:
@@ -93,7 +106,7 @@ def find_candidates(raw: Floats, head: Head, settings: NmsSettings) -> Candidate
 
 
 def _walk(
-    order: Ints, take: Callable[[Ints], Detections], settings: NmsSettings
+    order: Ints, take: Callable[[Ints], Detections], settings: NmsSettings, most: int
 ) -> tuple[Ints, int]:
     """Those of `order` that are kept, and how many were looked at."""
     kept, walked, threshold = order[:0], 0, np.float32(settings.iou)
@@ -105,8 +118,8 @@ def _walk(
         if settings.method == "diou":  # which is never above the IoU, so it has no other pairs
             close = iou - _distance(boxes.xyxy[better], boxes.xyxy[worse]) > threshold
             better, worse = better[close], worse[close]
-        survivors = np.flatnonzero(_survive(len(contenders), better, worse))[: settings.max_det]
-        full = len(survivors) == settings.max_det
+        survivors = np.flatnonzero(_survive(len(contenders), better, worse))[:most]
+        full = len(survivors) == most
         walked += int(survivors[-1]) + 1 - len(kept) if full else len(band)
         kept = contenders[survivors]
         if full:

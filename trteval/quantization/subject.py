@@ -9,7 +9,7 @@ import numpy as np
 from trteval.data.batches import load_batches, to_network_input
 from trteval.data.letterbox import AS_YOLOV5, Preprocessing
 from trteval.errors import InputError
-from trteval.model.detector import declared_shape, describe_onnx
+from trteval.model.describe import declared_shape, describe_onnx
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.topology import Topology
 from trteval.quantization.layout import Layout

@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from trteval.model.graph import Precision
+from trteval.model.detector import Precision
 from trteval.reports.text import printable
 
 

@@ -6,12 +6,12 @@ from importlib import metadata
 
 import cv2
 import numpy as np
-import onnx
 
 import trteval
 
 
-def describe_environment() -> dict[str, str]:
+def describe_environment(coco_eval: str | None = None) -> dict[str, str]:
+    fast = "ultrafast-pycocotools"
     return {
         "trteval": trteval.__version__,
         "python": platform.python_version(),
@@ -20,8 +20,9 @@ def describe_environment() -> dict[str, str]:
         "cpu": f"{cpu_name()}, {os.cpu_count()} cores",
         "numpy": np.__version__,
         "opencv": cv2.__version__,
-        "onnx": onnx.__version__,
+        "onnx": metadata.version("onnx"),
         "pycocotools": metadata.version("pycocotools"),
+        **({fast: metadata.version(fast)} if coco_eval == "fast" else {}),
     }
 
 

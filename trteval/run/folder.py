@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from trteval.boxes import Detections, Ints
+from trteval.boxes import Detections, Ints, xywh_to_xyxy
 from trteval.data.coco import read_coco, write_coco
 from trteval.data.dataset import Dataset
 from trteval.data.options import DataOptions
@@ -20,7 +21,7 @@ from trteval.files import PathLike, read_json, read_versioned, sha256_of_file, t
 from trteval.metrics.scores import Metrics
 from trteval.nms.contract import FULL_CURVE_CONF, IN_GRAPH, NmsSettings
 from trteval.nms.cpu import thin_out
-from trteval.run.record import FORMAT, VERSION, ImageRecord, RunRecord
+from trteval.run.record import FORMAT, VERSION, ImageRecord, RunRecord, SourceFile
 
 RECORD = "run.json"
 PREDICTIONS, TRUTH, IMAGES = "predictions.json", "truth.json", "images.json"
@@ -32,13 +33,19 @@ _COLUMNS = ("image", "class_id", "xywh", "score")
 
 @dataclass(frozen=True, eq=False)
 class RunData:
-    """What a run's figures were computed from. The lists follow the dataset's samples."""
+    """What a run's figures were computed from. The lists follow the dataset's samples.
+
+    `results` that were read from a file have no finer `detections`, and may have a `source` that
+    can be copied as it is.
+    """
 
     dataset: Dataset
     images: list[ImageRecord]
     detections: list[Detections]
     results: CocoResults
     deployed: CocoResults
+    from_file: bool = False
+    source: SourceFile | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,39 +71,47 @@ def scoreless(data: RunData, nms: NmsSettings | None) -> list[int]:
     return [n for n, image in enumerate(data.images) if image.nms and not image.nms.candidates]
 
 
-def filter_deployed(results: CocoResults, images: int, deployed: NmsSettings) -> CocoResults:
+def filter_deployed(results: CocoResults, deployed: NmsSettings) -> CocoResults:
     """The nearest that finished detections come to the deployed ones, without the model."""
-    parts = zip(results.slices(images), results.per_image(images), strict=True)
-    return results[
-        np.concatenate([rows.start + thin_out(found, deployed) for rows, found in parts])
-    ]
+    confident = results[np.flatnonzero(results.score > deployed.conf)]
+    found = Detections(xywh_to_xyxy(confident.xywh), confident.score, confident.class_id)
+    return confident[thin_out(found, confident.image, deployed)]
 
 
-def write_data(data: RunData, confusion: Ints, folder: Path) -> None:
-    write_results(data.results, data.dataset, folder / PREDICTIONS)
+def write_data(data: RunData, confusion: Ints, folder: Path) -> dict[str, str]:
+    """Returns each file's SHA-256."""
+    if data.source:
+        shutil.copyfile(data.source.path, folder / PREDICTIONS)
+    else:
+        write_results(data.results, data.dataset, folder / PREDICTIONS)
     write_coco(data.dataset, folder / TRUTH)
     (folder / IMAGES).write_bytes(msgspec.json.encode(data.images))
     matrix = {"classes": data.dataset.names, "predicted_by_true": confusion.tolist()}
     (folder / CONFUSION).write_bytes(msgspec.json.encode(matrix))
-    joined = Detections.concatenate(data.detections)
+    columns = {f"deployed_{name}": getattr(data.deployed, name) for name in _COLUMNS}
+    if not data.from_file:
+        joined = Detections.concatenate(data.detections)
+        columns |= {"xyxy": joined.xyxy, "score": joined.score}
+    results = data.results
     np.savez(
         folder / DETECTIONS,
-        image=data.results.image,
-        class_id=joined.class_id,
-        xyxy=joined.xyxy,
-        score=joined.score,
-        coco_xywh=data.results.xywh,
-        coco_score=data.results.score,
-        **{f"deployed_{name}": getattr(data.deployed, name) for name in _COLUMNS},
+        image=results.image,
+        class_id=results.class_id,
+        coco_xywh=results.xywh,
+        coco_score=results.score,
+        **columns,
     )
+    with ThreadPoolExecutor() as pool:
+        hashes = pool.map(sha256_of_file, (folder / name for name in DATA_FILES))
+    files = dict(zip(DATA_FILES, hashes, strict=True))
+    if data.source and data.source.sha256 != files[PREDICTIONS]:
+        raise InputError(f"{data.source.path}: it changed while it was scored. Score it again.")
+    return files
 
 
-def write_record(record: RunRecord, folder: Path) -> RunRecord:
-    """Seal the folder: the record goes in last, with the hashes of the data files."""
-    files = {name: sha256_of_file(folder / name) for name in DATA_FILES}
-    sealed = dataclasses.replace(record, files=files)
-    (folder / RECORD).write_bytes(to_json(sealed))
-    return sealed
+def write_record(record: RunRecord, folder: Path) -> None:
+    """It goes in last, and seals the folder with the hashes of the data files."""
+    (folder / RECORD).write_bytes(to_json(record))
 
 
 def read_record(folder: Path) -> RunRecord:
@@ -124,10 +139,12 @@ def load_data(run: Run) -> RunData:
     dataset = read_coco(run.folder / TRUTH, DataOptions(need_images=False))
     images = read_json(run.folder / IMAGES, list[ImageRecord], "list of images")
     with np.load(run.folder / DETECTIONS, allow_pickle=False) as arrays:
-        joined = Detections(arrays["xyxy"], arrays["score"], arrays["class_id"])
         results = CocoResults(
-            arrays["image"], joined.class_id, arrays["coco_xywh"], arrays["coco_score"]
+            *(arrays[k] for k in ("image", "class_id", "coco_xywh", "coco_score"))
         )
         deployed = CocoResults(*(arrays[f"deployed_{name}"] for name in _COLUMNS))
+        if "xyxy" not in arrays:
+            return RunData(dataset, images, results.per_image(len(images)), results, deployed, True)
+        joined = Detections(arrays["xyxy"], arrays["score"], results.class_id)
     detections = [joined[rows] for rows in results.slices(len(images))]
     return RunData(dataset, images, detections, results, deployed)

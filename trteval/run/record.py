@@ -77,6 +77,7 @@ class Settings:
     """A setting is None where it played no part, as NMS does not in `score`."""
 
     protocols: list[str]
+    coco_eval: str | None = None
     imgsz: int | None = None
     resize: str | None = None
     batch: int | None = None

@@ -88,8 +88,7 @@ def compare_runs(
     deployed = record.settings.deployed
     if bool(reference.record.model) != bool(record.model):
         before, after = (
-            replace(one, deployed=filter_deployed(one.results, len(one.images), deployed))
-            for one in (before, after)
+            replace(one, deployed=filter_deployed(one.results, deployed)) for one in (before, after)
         )
 
     groups = resampling.groups([sample.file for sample in before.dataset.samples])

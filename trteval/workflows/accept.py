@@ -32,6 +32,7 @@ from trteval.workflows.gate.steps import Job, Machine
 from trteval.workflows.gate.trial import Trial
 from trteval.workflows.models import check_classes, load_model
 from trteval.workflows.precision import Tuning
+from trteval.workflows.runtime_arguments import runtime_options
 
 _PATHS = ("images", "names", "timing_cache", "calib")
 _SIMULATED_TIMING = {"frames": 30, "warmup": 3}
@@ -157,8 +158,9 @@ def _shared_job(
     if given["backend"] == "tensorrt" and given.get("device") == "cpu":
         raise InputError("--device cpu can only simulate. Ask for that with --backend onnxruntime.")
     shared = arguments.only(given, *arguments.DetectionArguments.__annotations__)
-    arguments.runtime_options(cast(AcceptArguments, shared), batch)
+    runtime_options(cast(AcceptArguments, shared), batch)
     arguments.deployed_settings(options, arguments.nms_settings(options))
+    arguments.scoring(cast(arguments.ScoringArguments, shared))
     timing = arguments.only(given, "frames", "warmup", "fps", "duration")
     Plan(*map(timing.get, ("frames", "warmup", "fps", "duration")))
     if given["backend"] == "onnxruntime" and not (timing or needs_p99):

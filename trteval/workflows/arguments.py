@@ -11,7 +11,6 @@ from trteval.data.letterbox import Preprocessing
 from trteval.data.load import load_dataset
 from trteval.data.names import read_names
 from trteval.data.options import DataOptions
-from trteval.engine.store import BuildOptions
 from trteval.errors import InputError
 from trteval.files import PathLike
 from trteval.metrics.scores import Scoring
@@ -19,8 +18,6 @@ from trteval.model.detector import Detector
 from trteval.nms.contract import DEPLOYED, METHODS, OTHER_NAMES_FOR_HARD, NmsSettings
 from trteval.verdict.bootstrap import Resampling
 from trteval.verdict.limits import Limits, choose_limits
-from trteval.workflows.precision import PrecisionOptions
-from trteval.workflows.runtime import RuntimeOptions
 
 
 class ImageArguments(TypedDict, total=False):
@@ -61,7 +58,11 @@ class DataArguments(ImageArguments, total=False):
     voc_origin: int | None
 
 
-class ScoringArguments(TypedDict, total=False):
+class CocoArguments(TypedDict, total=False):
+    coco_eval: str
+
+
+class ScoringArguments(CocoArguments, total=False):
     protocols: str | Sequence[str]
     match_iou: float | None
     explain_gap: bool
@@ -83,7 +84,7 @@ class RuntimeArguments(DataArguments, BuildArguments, DeployArguments, total=Fal
     threads: int | None
 
 
-class DetectionArguments(RuntimeArguments, total=False):
+class DetectionArguments(RuntimeArguments, CocoArguments, total=False):
     class_map: Mapping[str, str] | None
     conf: float
     iou: float
@@ -161,7 +162,7 @@ def preprocessing(arguments: ImageArguments) -> Preprocessing:
 
 def scoring(arguments: ScoringArguments) -> Scoring:
     protocols = words(arguments.get("protocols", Scoring.protocols))
-    return Scoring(protocols, **only(arguments, "match_iou", "explain_gap"))
+    return Scoring(protocols, **only(arguments, "match_iou", "explain_gap", "coco_eval"))
 
 
 def verdict_rules(arguments: VerdictArguments) -> tuple[Limits, Resampling]:
@@ -202,28 +203,3 @@ def deployed_settings(arguments: DeployArguments, scored: NmsSettings) -> NmsSet
     if not (0 <= conf <= 1 and 0 <= iou <= 1):
         raise InputError(f"--deploy-conf and --deploy-iou are from 0 to 1, not {conf} and {iou}.")
     return replace(scored, conf=conf, iou=iou, multi_label=False)
-
-
-def build_options(arguments: BuildArguments, batch: int | None) -> BuildOptions:
-    timing_cache = arguments.get("timing_cache")
-    return BuildOptions(
-        **only(arguments, "imgsz", "opt_level", "dla_core"),
-        batch=batch,
-        workspace_mib=arguments.get("workspace"),
-        plugins=[str(Path(plugin).absolute()) for plugin in arguments.get("plugins", ())],
-        timing_cache=None if timing_cache is None else Path(timing_cache),
-    )
-
-
-def runtime_options(
-    arguments: RuntimeArguments, batch: int | None, least_batch: bool = False
-) -> RuntimeOptions:
-    return RuntimeOptions(
-        **only(arguments, "backend", "device", "nms_device", "driver", "cuda_graph", "threads"),
-        least_batch=least_batch,
-        build=build_options(arguments, batch),
-        precision=PrecisionOptions(
-            **only(arguments, *PrecisionArguments.__annotations__),
-            preprocessing=preprocessing(arguments),
-        ),
-    )

@@ -36,10 +36,10 @@ from trteval.workflows.arguments import (
     known,
     nms_settings,
     preprocessing,
-    runtime_options,
 )
 from trteval.workflows.models import load_model, warn_of_faults
 from trteval.workflows.runtime import RuntimeOptions, open_backend
+from trteval.workflows.runtime_arguments import runtime_options
 
 _WINDOWS = 10
 

@@ -11,10 +11,11 @@ from trteval.engine.versions import import_tensorrt
 from trteval.errors import DeviceError, InputError, first_sentence
 from trteval.files import PathLike, check_target
 from trteval.progress import Progress, silent
-from trteval.workflows.arguments import BuildArguments, build_options, known, preprocessing
+from trteval.workflows.arguments import BuildArguments, known, preprocessing
 from trteval.workflows.models import load_graph, warn_of_faults
 from trteval.workflows.precision import PrecisionOptions
 from trteval.workflows.runtime import gpu_index
+from trteval.workflows.runtime_arguments import build_options
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,8 @@ from typing import Any
 import onnx
 
 from trteval.files import PathLike, to_plain
-from trteval.model.graph import Precision, conv_precisions
+from trteval.model.detector import Precision
+from trteval.model.graph import conv_precisions
 from trteval.model.qdq import Finding, check_qdq
 from trteval.progress import Progress, silent
 from trteval.workflows.models import load_graph

@@ -7,6 +7,7 @@ from trteval.data.classes import ClassMap
 from trteval.data.dataset import Dataset
 from trteval.data.letterbox import Preprocessing
 from trteval.data.predictions import CocoResults
+from trteval.metrics.coco.scorer import Scorer
 from trteval.pipeline import detect
 from trteval.progress import Progress, Stopwatch
 from trteval.run.folder import RunData
@@ -20,6 +21,7 @@ def detect_all(
     classes: ClassMap,
     how: Preprocessing,
     workers: int,
+    coco: Scorer | None,
     progress: Progress,
 ) -> tuple[RunData, dict[str, float]]:
     """The backend's last NMS setting is the deployed one. Also gives each stage's ms an image."""
@@ -36,7 +38,9 @@ def detect_all(
             records.append(ImageRecord(sample.id, path, image.sha256, image.letterbox, counts))
             detections.append(classes.apply(found.native[0]))
             deployed.append(classes.apply(found.native[-1]))
+            if coco:
+                coco.feed(detections[-1])
             progress("Detecting", len(records), len(paths))
     per_image_ms = {name: spent_ms / len(paths) for name, spent_ms in stages.stage_ms.items()}
-    rounded = map(CocoResults.rounded, (detections, deployed))
-    return RunData(dataset, records, detections, *rounded), per_image_ms
+    results, kept = map(CocoResults.rounded, (detections, deployed))
+    return RunData(dataset, records, detections, results, kept), per_image_ms

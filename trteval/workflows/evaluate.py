@@ -15,9 +15,10 @@ from trteval.run.record import ClassPair, Conversion, ImageRecord, Settings
 from trteval.workflows import arguments, sanity
 from trteval.workflows.arguments import EvalArguments
 from trteval.workflows.detecting import detect_all
-from trteval.workflows.finish import Origin, finish_run, run_destination
+from trteval.workflows.finish import Origin, finish_run, run_destination, score_run
 from trteval.workflows.models import check_classes, load_model, pair_classes, warn_of_faults
 from trteval.workflows.runtime import open_backend
+from trteval.workflows.runtime_arguments import runtime_options
 
 
 def evaluate(
@@ -44,7 +45,7 @@ def evaluate(
     deployed, how = arguments.deployed_settings(options, nms), arguments.preprocessing(options)
     if (workers := options.get("workers")) is not None and workers < 1:
         raise InputError("--workers must be at least 1.")
-    workers, wanted = workers or default_workers(), arguments.runtime_options(options, batch)
+    workers, wanted = workers or default_workers(), runtime_options(options, batch)
     class_map, given_names = options.get("class_map") or {}, arguments.names(options)
     destination = run_destination(out, "eval", overwrite)
 
@@ -55,14 +56,20 @@ def evaluate(
         dataset = arguments.dataset(data, options, need_labels=False)
         check_classes(dataset, model_file, given_names, class_map)
         runtime = open_backend(model_file, wanted, [nms, deployed], progress)
-    with closing(runtime), watch.stage("detect"):
-        detector = runtime.detector
-        nms, deployed = (arguments.as_applied(one, detector, options) for one in (nms, deployed))
-        classes = pair_classes(dataset, detector, given_names, class_map)
-        run_data, per_image_ms = detect_all(runtime, dataset, classes, how, workers, progress)
+    with scoring.coco_scorer(dataset) as coco:
+        with closing(runtime), watch.stage("detect"):
+            detector = runtime.detector
+            nms = arguments.as_applied(nms, detector, options)
+            deployed = arguments.as_applied(deployed, detector, options)
+            classes = pair_classes(dataset, detector, given_names, class_map)
+            run_data, per_image_ms = detect_all(
+                runtime, dataset, classes, how, workers, coco, progress
+            )
+        scores = score_run(run_data, scoring, coco, watch, progress)
 
     settings = Settings(
         protocols=list(scoring.protocols) if dataset.labelled else [],
+        coco_eval=scoring.coco_eval if coco else None,
         imgsz=max(detector.size),
         resize=how.resize,
         exif=how.exif,
@@ -77,7 +84,6 @@ def evaluate(
     origin = Origin(
         command="eval",
         settings=settings,
-        scoring=scoring,
         warnings=sanity.nms_warnings(run_data, nms, detector) + sanity.overlap_warnings(conversion),
         class_doubt="List its classes, in its own order, with --names" * (classes.rule == "order"),
         conversion=conversion,
@@ -92,7 +98,7 @@ def evaluate(
         of_other_classes=sum(i.nms.kept for i in run_data.images if i.nms) - len(run_data.results),
         per_image_ms=per_image_ms,
     )
-    return finish_run(run_data, origin, destination, plots, watch, progress)
+    return finish_run(run_data, scores, origin, destination, plots, watch, progress)
 
 
 def _conversion(provenance: Provenance | None, images: list[ImageRecord]) -> Conversion | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from trteval.backends.base import BackendInfo
 from trteval.data.selection import NOT_DRAWN
 from trteval.files import PathLike, sha256_of
+from trteval.metrics.coco.scorer import Scorer
 from trteval.metrics.deployed import tally
 from trteval.metrics.scores import Scores, Scoring, compute_scores
 from trteval.model.detector import Detector
@@ -43,7 +44,6 @@ class Origin:
 
     command: str
     settings: Settings
-    scoring: Scoring
     of_other_classes: int
     warnings: list[str]
     class_doubt: str = ""
@@ -62,22 +62,29 @@ def run_destination(out: PathLike | None, verb: str, overwrite: bool) -> Destina
     return Destination(None if out is None else Path(out), verb, names, overwrite)
 
 
+def score_run(
+    data: RunData, scoring: Scoring, coco: Scorer | None, watch: Stopwatch, progress: Progress
+) -> Scores:
+    dataset, letterboxes = data.dataset, [image.letterbox for image in data.images]
+    scores = compute_scores(
+        dataset, data.detections, data.results, letterboxes, scoring, coco, watch, progress
+    )
+    deployed = tally(dataset, data.deployed).metrics() if dataset.labelled else None
+    return dataclasses.replace(
+        scores, metrics=dataclasses.replace(scores.metrics, deployed=deployed)
+    )
+
+
 def finish_run(
     data: RunData,
+    scores: Scores,
     origin: Origin,
     destination: Destination,
     plots: bool,
     watch: Stopwatch,
     progress: Progress,
 ) -> Run:
-    dataset = data.dataset
-    letterboxes = [image.letterbox for image in data.images]
-    scores = compute_scores(
-        dataset, data.detections, data.results, letterboxes, origin.scoring, watch, progress
-    )
-    metrics = scores.metrics
-    if dataset.labelled:
-        metrics = dataclasses.replace(metrics, deployed=tally(dataset, data.deployed).metrics())
+    dataset, metrics = data.dataset, scores.metrics
     warnings = [
         *sanity.score_warnings(data.results.score),
         *origin.warnings,
@@ -94,7 +101,7 @@ def finish_run(
             with watch.stage("plots"):
                 _plot(data, scores, origin, staging)
         with watch.stage("write"):
-            folder.write_data(data, scores.confusion, staging)
+            files = folder.write_data(data, scores.confusion, staging)
         phases_s = {name: spent_ms / 1000 for name, spent_ms in watch.stage_ms.items()}
         record = RunRecord(
             command=origin.command,
@@ -113,9 +120,10 @@ def finish_run(
             timings=Timings(watch.elapsed_ms / 1000, phases_s, origin.per_image_ms),
             warnings=warnings,
             class_map=origin.class_map,
-            environment=describe_environment(),
+            environment=describe_environment(origin.settings.coco_eval),
+            files=files,
         )
-        record = folder.write_record(record, staging)
+        folder.write_record(record, staging)
     return Run(destination.folder, record)
 
 

@@ -22,7 +22,7 @@ from trteval.engine.loading import LoadedEngine
 from trteval.engine.store import BuildOptions, obtain_engine
 from trteval.engine.versions import MODULES, TensorRT, import_tensorrt
 from trteval.errors import DeviceError, InputError, first_sentence
-from trteval.model.detector import describe_onnx
+from trteval.model.describe import describe_onnx
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.refusals import refuse_by_graph
 from trteval.model.session import ProviderError

@@ -14,7 +14,7 @@ from trteval.run.folder import PREDICTIONS, RECORD, Run, RunData, filter_deploye
 from trteval.run.record import FORMAT, ClassPair, ImageRecord, Settings, SourceFile
 from trteval.workflows import arguments
 from trteval.workflows.arguments import ScoreArguments
-from trteval.workflows.finish import Origin, finish_run, run_destination
+from trteval.workflows.finish import Origin, finish_run, run_destination, score_run
 from trteval.workflows.sanity import coverage_warnings, cut_curve_warnings
 
 
@@ -64,8 +64,16 @@ def score(
         for sample in dataset.samples
     ]
     results, per_image = found.results, found.results.per_image(len(records))
+    kept = filter_deployed(results, deployed)
+    source = SourceFile(str(path.absolute()), found.sha256)
+    to_copy = source if found.is_standard else None
+    run_data = RunData(dataset, records, per_image, results, kept, from_file=True, source=to_copy)
+    with scoring.coco_scorer(dataset) as coco:
+        scores = score_run(run_data, scoring, coco, watch, progress)
+
     settings = Settings(
         protocols=list(scoring.protocols),
+        coco_eval=scoring.coco_eval if coco else None,
         imgsz=imgsz,
         resize=how.resize if imgsz else None,
         exif=how.exif,
@@ -77,16 +85,13 @@ def score(
     origin = Origin(
         command="score",
         settings=settings,
-        scoring=scoring,
         warnings=coverage_warnings(dataset, per_image) + cut_curve_warnings(results.score),
         class_doubt="" if conventions.class_ids else doubt,
-        predictions=SourceFile(str(path.absolute()), found.sha256),
+        predictions=source,
         class_map=[ClassPair.of(number, *one, dataset) for number, one in found.classes.items()],
         of_other_classes=found.of_other_classes,
     )
-    kept = filter_deployed(results, len(records), deployed)
-    run_data = RunData(dataset, records, per_image, results, kept)
-    return finish_run(run_data, origin, destination, plots, watch, progress)
+    return finish_run(run_data, scores, origin, destination, plots, watch, progress)
 
 
 def _names_of_its_voc_run(path: Path) -> list[str] | None:

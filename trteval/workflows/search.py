@@ -9,8 +9,8 @@ from trteval.backends.ort import OrtBackend
 from trteval.data.batches import default_workers
 from trteval.data.classes import ClassMap
 from trteval.data.dataset import Dataset
-from trteval.metrics.coco import coco_metrics
-from trteval.model.detector import describe_onnx
+from trteval.metrics.coco.referee import Referee
+from trteval.model.describe import describe_onnx
 from trteval.model.onnx_file import OnnxFile
 from trteval.nms.contract import NmsSettings
 from trteval.progress import Progress, within
@@ -64,9 +64,12 @@ def search(
 
     def measure(model: OnnxFile, progress: Progress) -> tuple[float, list[str]]:
         detector = describe_onnx(model, imgsz=imgsz)
-        with closing(OrtBackend(model, detector, [NmsSettings()])) as backend:
-            data, _ = detect_all(backend, dataset, classes, how, default_workers(), progress)
-        ap = coco_metrics(dataset, data.results, progress).ap
+        with (
+            closing(OrtBackend(model, detector, [NmsSettings()])) as backend,
+            closing(Referee(dataset)) as coco,
+        ):
+            data, _ = detect_all(backend, dataset, classes, how, default_workers(), coco, progress)
+            ap = coco.finish(data.results, progress).ap
         return ap or 0.0, [image.sha256 or "" for image in data.images]
 
     reference = convert_float(maker.subject.file, "fp32")

@@ -1,23 +1,25 @@
 """Each verb's result as terminal text."""
 
-from functools import singledispatch
+from importlib import import_module
 
 from rich.console import RenderableType
 
-from trteval.cli.views import acceptance, bench, comparison, conversion, device
-from trteval.cli.views.run import render_run
+# By the result's class. Only the one that is needed is imported, since some are slow to load.
+_VIEWS = {
+    "Acceptance": ("acceptance", "acceptance_view"),
+    "Bench": ("bench", "bench_view"),
+    "Calibration": ("conversion", "calibration_view"),
+    "Comparison": ("comparison", "comparison_view"),
+    "Diagnosis": ("device", "diagnosis_view"),
+    "Engine": ("device", "engine_view"),
+    "GraphCheck": ("conversion", "check_view"),
+    "Quantized": ("conversion", "quantized_view"),
+    "Report": ("acceptance", "report_view"),
+    "Run": ("run", "run_view"),
+}
 
 
-@singledispatch
 def render(result: object) -> RenderableType:
-    raise TypeError(f"no view for {type(result).__name__}")
-
-
-for _view in (
-    render_run,
-    *(conversion.calibration_view, conversion.quantized_view, conversion.check_view),
-    *(comparison.comparison_view, bench.bench_view),
-    *(acceptance.acceptance_view, acceptance.report_view),
-    *(device.engine_view, device.diagnosis_view),
-):
-    render.register(_view)
+    module, view = _VIEWS[type(result).__name__]
+    text: RenderableType = getattr(import_module(f"{__name__}.{module}"), view)(result)
+    return text

@@ -7,7 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from trteval.metrics import yolov3
-from trteval.metrics.coco import CocoMetrics
+from trteval.metrics.coco.figures import CocoMetrics
 from trteval.metrics.gap import Gap
 from trteval.metrics.scores import Metrics
 from trteval.reports.phrases import gap_rows

@@ -21,7 +21,7 @@ _PAIRINGS = {
 }
 
 
-def render_run(run: Run) -> RenderableType:
+def run_view(run: Run) -> RenderableType:
     record = run.record
     simulated = ", simulated" if record.backend and record.backend.simulated else ""
     return spaced(

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from trteval.boxes import Floats, Ints, best_partners, centres_to_xyxy, xywh_to_xyxy
-from trteval.data.dataset import Sample
+from trteval.data.dataset import Labels, Sample
+from trteval.grouping import ranks_in_groups
 
 _IMAGES, _DETECTIONS = 100, 30  # enough to tell
 _HIT_IOU = 0.7
@@ -20,24 +21,23 @@ class Witness:
     """The best detections of some of the images, as `rows`."""
 
     def __init__(self, samples: Sequence[Sample], image: Ints, score: Floats) -> None:
-        self._samples = samples
-        present = np.unique(image)
-        rows = np.flatnonzero(np.isin(image, present[:: len(present) // _IMAGES + 1]))
+        counts = [len(sample.labels) for sample in samples]
+        labels = Labels.concatenate([sample.labels for sample in samples])
+        self._xyxy, self._class_id = labels.xyxy, labels.class_id
+        self._label_image = np.repeat(np.arange(len(samples)), counts)
+        present = np.flatnonzero(np.bincount(image))
+        chosen = present[:: len(present) // _IMAGES + 1]
+        rows = np.flatnonzero(np.isin(image, chosen))
         rows = rows[np.lexsort((-score[rows], image[rows]))]
-        groups = np.split(rows, np.flatnonzero(np.diff(image[rows])) + 1)
-        self.rows = np.concatenate([group[:_DETECTIONS] for group in groups])
-        self.labels = sum(len(samples[index].labels) for index in np.unique(image[self.rows]))
+        self.rows = rows[ranks_in_groups(image[rows]) < _DETECTIONS]
+        self.labels = sum(counts[index] for index in chosen)
 
     def hits(self, image: Ints, xyxy: Floats) -> tuple[Ints, Ints]:
         """For each label that is hit: the best detection on it, among `rows`, and its class."""
-        found, classes = [np.empty(0, np.intp)], [np.empty(0, np.int32)]
-        for index in np.unique(image[image >= 0]):
-            members, labels = np.flatnonzero(image == index), self._samples[index].labels
-            label, iou = best_partners(xyxy[members], labels.xyxy)
-            hit, first = np.unique(label[iou > _HIT_IOU], return_index=True)
-            found.append(members[iou > _HIT_IOU][first])
-            classes.append(labels.class_id[hit])
-        return np.concatenate(found), np.concatenate(classes)
+        label, iou = best_partners(xyxy, self._xyxy, (image, self._label_image))
+        close = np.flatnonzero(iou > _HIT_IOU)
+        hit, first = np.unique(label[close], return_index=True)
+        return close[first], self._class_id[hit]
 
     def prefers(self, hits: int, own_hits: int) -> bool:
         """By more than chance, or than a model's own errors, could explain."""

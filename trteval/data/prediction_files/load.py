@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -53,7 +53,10 @@ class Conventions:
 
 
 class Predictions(NamedTuple):
-    """`of_other_classes` were dropped, since the dataset has no such class."""
+    """`of_other_classes` were dropped, since the dataset has no such class.
+
+    The file `is_standard` when it says just what `write_results` would, and so can be copied.
+    """
 
     results: CocoResults
     sha256: str
@@ -61,6 +64,7 @@ class Predictions(NamedTuple):
     class_ids: str
     classes: dict[int, Class]
     of_other_classes: int
+    is_standard: bool
 
 
 def load_predictions(path: Path, dataset: Dataset, given: Conventions) -> Predictions:
@@ -106,9 +110,19 @@ def load_predictions(path: Path, dataset: Dataset, given: Conventions) -> Predic
     evaluated = image < len(dataset.samples)
     kept = np.flatnonzero(evaluated & (class_id >= 0))
     kept = kept[np.argsort(image[kept], kind="stable")]
-    results = CocoResults(image[kept], class_id[kept], xywh[kept], rows.score[kept], kept)
+    results = CocoResults(image, class_id, xywh, rows.score)
+    if not np.array_equal(kept, np.arange(len(image))):
+        results = replace(results[kept], position=kept)
     dropped = int(evaluated.sum()) - len(kept)
-    return Predictions(results, rows.sha256, image_rule, class_rule, by_class[class_rule], dropped)
+    is_standard = (
+        rows.is_plain
+        and len(kept) == len(image)
+        and all(samples[by_image[image_rule][str(id_)]].id == id_ for id_ in rows.image.values)
+        and all(by_class["dataset"].get(n) == by_class[class_rule][n] for n in rows.category.values)
+    )
+    return Predictions(
+        results, rows.sha256, image_rule, class_rule, by_class[class_rule], dropped, is_standard
+    )
 
 
 def _image_rules(rows: Rows, given: Conventions) -> list[str]:
@@ -178,7 +192,7 @@ def _check_boxes(
     few, box = witness.rows, rows.box
     size = sizes[image[few]]
     first = f"The first are {examples(box[:2].tolist())}."
-    if not rows.is_text and 0 < np.abs(box).max() <= 2:
+    if not rows.is_text and 0 < max(box.max(), -box.min()) <= 2:
         raise InputError(
             f"{path}: no box reaches past pixel 2, so they look normalised. Multiply them by each "
             f"image's width and height. {first}"

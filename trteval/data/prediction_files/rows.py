@@ -1,12 +1,16 @@
 """The rows of a COCO results file, or of a folder of YOLO text files, as they are written."""
 
 import itertools
+import struct
+from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
+import msgspec
 import numpy as np
 
 from trteval import ceilings
@@ -17,13 +21,14 @@ from trteval.data.predictions import ResultRow
 from trteval.data.yolo import is_label_file
 from trteval.data.yolo_labels import read_rows
 from trteval.errors import InputError, examples
-from trteval.files import read_json, sha256_of, sha256_of_file
+from trteval.files import json_list_parts, read_json, sha256_of, sha256_of_file
 
 T = TypeVar("T")
 _FORM = (
     'Write one list of {"image_id": 7, "category_id": 1, "bbox": [left, top, width, height], '
     '"score": 0.9}, with a record for each detection.'
 )
+_BOX = struct.Struct("4d")
 _MOST_OVERHANG = 0.5  # a detection need not be clipped, but this far out it is in another unit
 
 
@@ -34,17 +39,27 @@ class Column(Generic[T]):
     values: list[T]
     index: Ints
 
-    @staticmethod
-    def of(values: Sequence[T]) -> "Column[T]":
-        place = {value: index for index, value in enumerate(dict.fromkeys(values))}
-        return Column(
-            list(place), np.fromiter(map(place.__getitem__, values), np.int32, len(values))
-        )
+
+class _Seen(Generic[T]):
+    """A `Column` in the making."""
+
+    def __init__(self, values: Iterable[T] = ()) -> None:
+        self._place, self._index = defaultdict[T, int](itertools.count().__next__), array("i")
+        self.extend(values)
+
+    def extend(self, values: Iterable[T]) -> None:
+        self._index.fromlist(list(map(self._place.__getitem__, values)))
+
+    def column(self) -> Column[T]:
+        return Column(list(self._place), np.asarray(self._index))
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """`box` is left, top, width and height in pixels; in text, a normalised centre and size."""
+    """`box` is left, top, width and height in pixels; in text, a normalised centre and size.
+
+    A file `is_plain` when it is a results file that any JSON parser reads just as we do.
+    """
 
     is_text: bool
     sha256: str
@@ -52,22 +67,35 @@ class Rows:
     category: Column[int]
     box: Floats
     score: Floats
+    is_plain: bool = False
 
 
 def read_coco_rows(path: Path) -> Rows:
-    rows = read_json(path, list[ResultRow], "COCO results file", _FORM)
-    numbers = itertools.chain.from_iterable(row.bbox for row in rows)
-    xywh = np.fromiter(numbers, np.float64, 4 * len(rows)).reshape(-1, 4)
-    score = np.fromiter((row.score for row in rows), np.float64, len(rows))
-    sound = (np.abs(xywh) < ceilings.FARTHEST_PIXEL).all(1) & (xywh[:, 2:] >= 0).all(1)
-    if not (sound := sound & (np.abs(score) < ceilings.FARTHEST_PIXEL)).all():
+    what, decode = "COCO results file", msgspec.json.Decoder(list[ResultRow]).decode
+    with suppress(msgspec.MsgspecError, RecursionError):
+        return _as_columns(path, map(decode, json_list_parts(path, what)), is_plain=True)
+    return _as_columns(path, [read_json(path, list[ResultRow], what, _FORM)], is_plain=False)
+
+
+def _as_columns(path: Path, parts: Iterable[list[ResultRow]], is_plain: bool) -> Rows:
+    images, categories, numbers, scores = _Seen[ImageId](), _Seen[int](), array("d"), array("d")
+    for rows in parts:
+        images.extend([row.image_id for row in rows])
+        categories.extend([row.category_id for row in rows])
+        numbers.frombytes(b"".join(itertools.starmap(_BOX.pack, [row.bbox for row in rows])))
+        scores.fromlist([row.score for row in rows])
+    xywh, score = np.asarray(numbers).reshape(-1, 4), np.asarray(scores)
+    far = ceilings.FARTHEST_PIXEL
+    sound = (-far < score) & (score < far) & (xywh[:, 2] >= 0) & (xywh[:, 3] >= 0)
+    sound[np.flatnonzero(~((-far < xywh) & (xywh < far))) // 4] = False
+    if not sound.all():
         position = int(sound.argmin())
         raise InputError(
             f"{path}: record {position} has bbox {xywh[position].tolist()} and score "
             f"{score[position]}. A bbox is left, top, width and height, and every number is finite."
         )
-    images, categories = [row.image_id for row in rows], [row.category_id for row in rows]
-    return Rows(False, sha256_of_file(path), Column.of(images), Column.of(categories), xywh, score)
+    columns = (images.column(), categories.column(), xywh, score)
+    return Rows(False, sha256_of_file(path), *columns, is_plain)
 
 
 def read_text_rows(folder: Path, samples: Sequence[Sample]) -> Rows:
@@ -108,7 +136,7 @@ def read_text_rows(folder: Path, samples: Sequence[Sample]) -> Rows:
         is_text=True,
         sha256=sha256_of("".join(file.name + sha256_of_file(file) for file in files).encode()),
         image=Column([sample.id for sample in owners], index),
-        category=Column.of(table[:, 0].astype(int).tolist()),
+        category=_Seen(table[:, 0].astype(int).tolist()).column(),
         box=table[:, 1:5],
         score=table[:, 5],
     )

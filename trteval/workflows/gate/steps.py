@@ -22,6 +22,7 @@ from trteval.workflows.gate import isolation, shipping
 from trteval.workflows.models import load_model
 from trteval.workflows.precision import Tuning
 from trteval.workflows.runtime import find_tensorrt, open_backend
+from trteval.workflows.runtime_arguments import runtime_options
 
 _ROUNDS, _ROUND_FRAMES = 12, 25
 _USED_UP = ("workspace", "opt_level", "timing_cache", "precision", "calib", "calibrator")
@@ -52,7 +53,7 @@ class Machine:
 
 
 def _probe(job: Job, _: Progress) -> Machine:
-    wanted = arguments.runtime_options(cast(EvalArguments, job.options), job.batch)
+    wanted = runtime_options(cast(EvalArguments, job.options), job.batch)
     if wanted.backend == "tensorrt":
         try:
             trt, gpu, _driver = find_tensorrt(wanted)
@@ -70,7 +71,7 @@ def _probe(job: Job, _: Progress) -> Machine:
 
 
 def _make(job: Job, progress: Progress) -> None:
-    wanted = arguments.runtime_options(cast(EvalArguments, job.options), job.batch)
+    wanted = runtime_options(cast(EvalArguments, job.options), job.batch)
     source, precision = (
         load_model(Path(job.models[0])),
         replace(wanted.precision, tuning=job.tuning),
@@ -102,7 +103,7 @@ def _time(job: Job, progress: Progress) -> None:
 def _race(job: Job, progress: Progress) -> list[list[float]]:
     """Each model's median latency in each round. Turns alternate, so drift hits all alike."""
     options = cast(EvalArguments, job.for_running)
-    wanted = arguments.runtime_options(options, job.batch, least_batch=True)
+    wanted = runtime_options(options, job.batch, least_batch=True)
     deployed = arguments.deployed_settings(options, arguments.nms_settings(options))
     dataset = arguments.dataset(job.data, options, need_labels=False)
     how = wanted.precision.preprocessing

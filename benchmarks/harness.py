@@ -1,0 +1,85 @@
+"""`evaluate` around a backend that takes no time, against only decoding the same JPEGs.
+
+The backend replays YOLOv5n's real detections, which is what a GPU's hands over. For a model whose
+NMS is left to the CPU, it also replays raw outputs.
+"""
+
+import itertools
+import statistics
+import tempfile
+import time
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+import cv2
+from common import YOLOV5N, many_images, raw_outputs
+
+import trteval
+from trteval.backends.base import Backend, BackendInfo, BatchResult
+from trteval.data.batches import default_workers
+from trteval.data.load import load_dataset
+from trteval.nms.contract import DEPLOYED, NmsSettings
+from trteval.nms.cpu import suppress_batch
+
+IMAGES, DISTINCT, ROUNDS = 5000, 100, 3
+SETTINGS = [NmsSettings(), DEPLOYED]
+
+
+class Replay(Backend):
+    info, first_batch_ms = BackendInfo("replay", "", "cpu", "cpu", simulated=False), 0.0
+
+    def __init__(self, detector, results):
+        self.detector, self._results, self._counts = detector, results, deque()
+
+    def submit(self, pixels, count):
+        self._counts.append(count)
+
+    def collect(self):
+        assert self._counts.popleft() == 1
+        return BatchResult(next(self._results), {})
+
+    def close(self):
+        pass
+
+
+def decode(paths):
+    with ThreadPoolExecutor(default_workers()) as pool:
+        deque(pool.map(lambda path: cv2.imread(str(path)).shape, paths), maxlen=0)
+
+
+def evaluate(data, backend):
+    with mock.patch("trteval.workflows.evaluate.open_backend", return_value=backend):
+        options = {"coco_eval": "fast", "plots": False, "overwrite": True}
+        run = trteval.evaluate(YOLOV5N, data, out=data.parent / "run", **options)
+    assert run.metrics.coco.ap > 0.2
+
+
+def seconds(function, *arguments):
+    start = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - start
+
+
+with tempfile.TemporaryDirectory() as name:
+    data = many_images(Path(name), IMAGES, DISTINCT)
+    paths = [sample.path for sample in load_dataset(data).samples]
+    raws, [detector, *_] = zip(*raw_outputs(paths[:DISTINCT]), strict=True)
+
+    def suppressed():
+        return (suppress_batch(raw[None], detector.head, SETTINGS) for raw in itertools.cycle(raws))
+
+    kept = list(itertools.islice(suppressed(), DISTINCT))
+    rounds = [
+        (
+            seconds(decode, paths),
+            seconds(evaluate, data, Replay(detector, itertools.cycle(kept))),
+            seconds(evaluate, data, Replay(detector, suppressed())),
+        )
+        for _ in range(ROUNDS)
+    ]
+    bare, *ours = map(statistics.median, zip(*rounds, strict=True))
+    print(f"decoding {IMAGES:,} JPEGs on {default_workers()} cores: {bare:.2f} s")
+    for title, spent in zip(("the harness", "with the CPU NMS too"), ours, strict=True):
+        print(f"{title}: {spent:.2f} s, {spent / bare:.2f} times")

@@ -1,0 +1,1 @@
+"""The twelve COCO box figures, from pycocotools itself or from a faster equal."""

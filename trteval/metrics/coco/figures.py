@@ -1,0 +1,65 @@
+"""The COCO figures, and how they follow from the tables that a scorer accumulates."""
+
+from dataclasses import dataclass
+
+from trteval.boxes import Floats
+
+# The pairs of an area range and a cap that the figures read. pycocotools computes six more.
+AREAS = ("all", "small", "medium", "large")
+LANES = (*((area, 100) for area in range(len(AREAS))), (0, 1), (0, 10))
+_ALL, _SMALL, _MEDIUM, _LARGE, _BEST_1, _BEST_10 = range(len(LANES))
+_IOU_50, _IOU_75 = 0, 5
+
+
+@dataclass(frozen=True)
+class CocoClass:
+    name: str
+    ap: float | None
+    ap50: float | None
+
+
+@dataclass(frozen=True)
+class CocoMetrics:
+    """A figure is None where there is no label of its size."""
+
+    ap: float | None
+    ap50: float | None
+    ap75: float | None
+    ap_small: float | None
+    ap_medium: float | None
+    ap_large: float | None
+    ar1: float | None
+    ar10: float | None
+    ar100: float | None
+    ar_small: float | None
+    ar_medium: float | None
+    ar_large: float | None
+    per_class: list[CocoClass]
+
+
+def summarise(precision: Floats, recall: Floats, names: list[str]) -> CocoMetrics:
+    """From tables of (IoU, recall, class, lane) and (IoU, class, lane)."""
+    overall = precision[..., _ALL]
+    return CocoMetrics(
+        ap=_mean(overall),
+        ap50=_mean(overall[_IOU_50]),
+        ap75=_mean(overall[_IOU_75]),
+        ap_small=_mean(precision[..., _SMALL]),
+        ap_medium=_mean(precision[..., _MEDIUM]),
+        ap_large=_mean(precision[..., _LARGE]),
+        ar1=_mean(recall[..., _BEST_1]),
+        ar10=_mean(recall[..., _BEST_10]),
+        ar100=_mean(recall[..., _ALL]),
+        ar_small=_mean(recall[..., _SMALL]),
+        ar_medium=_mean(recall[..., _MEDIUM]),
+        ar_large=_mean(recall[..., _LARGE]),
+        per_class=[
+            CocoClass(name, _mean(overall[..., row]), _mean(overall[_IOU_50, :, row]))
+            for row, name in enumerate(names)
+        ],
+    )
+
+
+def _mean(values: Floats) -> float | None:
+    defined = values[values > -1]  # pycocotools marks what is undefined with -1
+    return float(defined.mean()) if defined.size else None

@@ -1,0 +1,96 @@
+"""pycocotools in worker processes, which match images while the model is still running."""
+
+import logging
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from trteval.boxes import Bools, Detections, Floats
+from trteval.data.batches import default_workers
+from trteval.data.dataset import Dataset
+from trteval.data.predictions import CocoResults
+from trteval.metrics.coco import calls
+from trteval.metrics.coco.scorer import Scorer
+from trteval.progress import Progress
+from trteval.workers import Workers
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+_IMAGES_AT_ONCE = 32
+_MOST_PROCESSES = 16  # each takes about 60 MB
+_LONG_WAIT = 300_000  # detections for each process: about five seconds
+
+
+class Referee(Scorer):
+    """A dataset of few images is scored in this process."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__(dataset)
+        self._processes = min(default_workers(), _MOST_PROCESSES)
+        is_small = len(dataset.samples) <= _IMAGES_AT_ONCE
+        self._workers = None if is_small else Workers(self._processes)
+        self._fed: list[Detections] = []
+        self._parts: list[Future[tuple[calls.Judged, Bools]]] = []
+
+    def feed(self, found: Detections) -> None:
+        self._fed.append(found)
+        if self._workers and len(self._fed) == _IMAGES_AT_ONCE:
+            part, first = CocoResults.rounded(self._fed), len(self._parts) * _IMAGES_AT_ONCE
+            self._match_next(replace(part, image=part.image + first))
+            self._fed = []
+
+    def close(self) -> None:
+        if self._workers:
+            self._workers.close()
+
+    def _tables(self, results: CocoResults, progress: Progress) -> tuple[Floats, Floats]:
+        parts = results.slices(len(self.dataset.samples), _IMAGES_AT_ONCE)
+        for rows in parts[len(self._parts) :]:
+            self._match_next(results[rows])
+        pairs = zip(parts, self._parts, strict=True)
+        waiting = sum(rows.stop - rows.start for rows, part in pairs if not part.done())
+        if waiting > _LONG_WAIT * self._processes:
+            log.info(
+                "pycocotools has %s detections to match, which takes a while. --coco-eval fast "
+                "gives the same figures in a fraction of the time.",
+                f"{waiting:,}",
+            )
+        judged, ignored = zip(*_gather(self._parts, "Matching", progress), strict=True)
+        columns = [np.concatenate(column) for column in zip(*judged, strict=True)]
+        label_ignored, tables = np.concatenate(ignored), []
+        for class_id in self.classes:
+            members = np.flatnonzero(results.class_id == class_id)
+            own = calls.Judged(*(column[members] for column in columns))
+            labels = label_ignored[self.labels.class_id == class_id]
+            tables.append(self._call(calls.accumulate, results.score[members], own, labels))
+        precision, recall = zip(*_gather(tables, "Accumulating", progress), strict=True)
+        return np.concatenate(precision, axis=2), np.concatenate(recall, axis=1)
+
+    def _match_next(self, part: CocoResults) -> None:
+        first, classes = len(self._parts) * _IMAGES_AT_ONCE, len(self.dataset.categories)
+        rows = slice(*self.label_image.searchsorted([first, first + _IMAGES_AT_ONCE]))
+        labels, image = self.labels[rows], self.label_image[rows]
+        truth = calls.Truth(
+            image * classes + labels.class_id, labels.xywh, labels.area, labels.crowd
+        )
+        groups = part.image.astype(np.int64) * classes + part.class_id
+        found = calls.Found(groups, part.xywh, part.score)
+        self._parts.append(self._call(calls.evaluate, found, truth))
+
+    def _call(self, function: Callable[..., T], *arguments: object) -> Future[T]:
+        if self._workers:
+            return self._workers.submit(function, *arguments)
+        done: Future[T] = Future()
+        done.set_result(function(*arguments))
+        return done
+
+
+def _gather(futures: list[Future[T]], task: str, progress: Progress) -> list[T]:
+    results: list[T] = []
+    for future in futures:
+        progress(f"{task} with pycocotools", len(results), len(futures))
+        results.append(future.result())
+    return results

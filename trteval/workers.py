@@ -1,0 +1,82 @@
+"""A pool of child processes, for Python code that would otherwise hold up the interpreter.
+
+`multiprocessing` will not do: a fork is unsafe beside CUDA and threads, and its other ways of
+starting run the user's own script again.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from trteval.children import child_command, child_environment, how_it_ended
+from trteval.errors import TrtevalError
+
+T = TypeVar("T")
+_NICENESS = 10
+
+
+class Workers:
+    """A process starts only when all the others are busy. They yield the CPU to their parent."""
+
+    def __init__(self, most: int) -> None:
+        self._threads = ThreadPoolExecutor(most, thread_name_prefix="trteval-worker")
+        self._children: dict[int, subprocess.Popen[bytes]] = {}
+
+    def submit(self, function: Callable[..., T], *arguments: object) -> Future[T]:
+        """`function` must be at the top of a module that is quick to import."""
+        return self._threads.submit(self._call, function, arguments)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for child in list(self._children.values()):
+            child.kill()
+        self._threads.shutdown()
+        for child in self._children.values():
+            with suppress(OSError), child:
+                child.kill()
+
+    def _call(self, function: Callable[..., T], arguments: tuple[object, ...]) -> Any:
+        if (child := self._children.get(threading.get_ident())) is None:
+            child = self._children[threading.get_ident()] = subprocess.Popen(
+                child_command(__name__),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env={**child_environment(), "OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,  # a Ctrl-C is for the parent
+            )
+        assert child.stdin and child.stdout
+        try:
+            pickle.dump((function, arguments), child.stdin)
+            child.stdin.flush()
+            result = pickle.load(child.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            raise TrtevalError(f"A worker process {how_it_ended(child.wait())}.") from None
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+
+def _serve() -> None:
+    if sys.platform != "win32":
+        os.nice(_NICENESS)
+    with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as replies:
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        while sys.stdin.buffer.peek():  # type: ignore[union-attr]
+            try:
+                function, arguments = pickle.load(sys.stdin.buffer)
+                result = function(*arguments)
+            except Exception as error:
+                result = error
+            pickle.dump(result, replies)
+            replies.flush()
+
+
+if __name__ == "__main__":
+    _serve()
