@@ -4,9 +4,15 @@ import os
 import signal
 import sys
 
+# As `-m`, but the working folder, which holds the user's files, is not searched for modules.
+_RUN = (
+    "import sys; sys.path[:] = filter(None, sys.path); import runpy; "
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
+)
+
 
 def child_command(module: str, *arguments: str) -> list[str]:
-    return [sys.executable, "-u", "-X", "faulthandler", "-m", module, *arguments]
+    return [sys.executable, "-u", "-X", "faulthandler", "-c", _RUN, module, *arguments]
 
 
 def child_environment() -> dict[str, str]:

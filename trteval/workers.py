@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -27,6 +27,7 @@ class Workers:
     def __init__(self, most: int) -> None:
         self._threads = ThreadPoolExecutor(most, thread_name_prefix="trteval-worker")
         self._children: dict[int, subprocess.Popen[bytes]] = {}
+        self._starting, self._closed = threading.Lock(), False
 
     def submit(self, function: Callable[..., T], *arguments: object) -> Future[T]:
         """`function` must be at the top of a module that is quick to import."""
@@ -34,23 +35,32 @@ class Workers:
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for child in list(self._children.values()):
+        with self._starting:
+            self._closed = True
+        for child in self._children.values():
             child.kill()
         self._threads.shutdown()
         for child in self._children.values():
-            with suppress(OSError), child:
-                child.kill()
+            with suppress(OSError), child:  # which closes its pipes, and waits for it
+                pass
+
+    def _own_child(self) -> "subprocess.Popen[bytes]":
+        with self._starting:
+            if self._closed:
+                raise CancelledError
+            if threading.get_ident() not in self._children:
+                self._children[threading.get_ident()] = subprocess.Popen(
+                    child_command(__name__),
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    env={**child_environment(), "OPENBLAS_NUM_THREADS": "1"},
+                    start_new_session=True,  # a Ctrl-C is for the parent
+                )
+            return self._children[threading.get_ident()]
 
     def _call(self, function: Callable[..., T], arguments: tuple[object, ...]) -> Any:
-        if (child := self._children.get(threading.get_ident())) is None:
-            child = self._children[threading.get_ident()] = subprocess.Popen(
-                child_command(__name__),
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env={**child_environment(), "OPENBLAS_NUM_THREADS": "1"},
-                start_new_session=True,  # a Ctrl-C is for the parent
-            )
+        child = self._own_child()
         assert child.stdin and child.stdout
         try:
             pickle.dump((function, arguments), child.stdin)

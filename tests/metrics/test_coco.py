@@ -1,13 +1,37 @@
+import json
+import logging
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import trteval
+from tests.support.commands import refusal
 from tests.support.datasets import coco_content, write
 from tests.support.pycoco import plain_pycocotools, twelve
+from tests.support.runs import random_case, scored
+from trteval.metrics import scores
+from trteval.metrics.coco import referee
+from trteval.metrics.coco.referee import Referee
+from trteval.synthetic import MODEL_PATH
+from trteval.synthetic.dataset import write_dataset
+
+both_scorers = pytest.mark.parametrize("scorer", ["pycocotools", "fast"])
 
 
+def assert_as_plain(run, truth, predictions):
+    """pycocotools must give the same bits."""
+    tolerance = 1e-9 * (run.record.settings.coco_eval == "fast")
+    expected = plain_pycocotools(truth, predictions)
+    assert twelve(run.metrics.coco) == pytest.approx(expected, abs=tolerance, rel=0)
+
+
+@both_scorers
 @pytest.mark.parametrize("seed", range(5))
-def test_the_figures_are_those_of_plain_pycocotools(seed):
+def test_the_figures_are_those_of_plain_pycocotools(seed, scorer):
     """With crowds, tied scores, empty images, unsorted ids and a class without labels."""
     rng = np.random.default_rng(seed)
     image_ids = rng.permutation(50)[:12].tolist()
@@ -31,15 +55,73 @@ def test_the_figures_are_those_of_plain_pycocotools(seed):
         "annotations": annotations,
     }
     truth, predictions = write("truth.json", content), write("found.json", rows)
-    run = trteval.score(predictions, truth, plots=False)
-    assert twelve(run.metrics.coco) == plain_pycocotools(truth, predictions)
+    run = trteval.score(predictions, truth, plots=False, coco_eval=scorer)
+    assert_as_plain(run, truth, predictions)
 
 
-def test_perfect_predictions_score_one_whatever_the_annotation_ids():
+@pytest.mark.parametrize(
+    "shape",
+    [{"images": 70}, {"images": 64, "detections": 2}, {"classes": 1, "detections": 250}],
+    ids=["several parts", "sparse", "past the cap"],
+)
+def test_larger_sets(shape):
+    case = random_case(1, ties=True, **shape)
+    runs = [trteval.load_run(scored(one, *case, coco_eval=one)) for one in ("pycocotools", "fast")]
+    for run in runs:
+        assert_as_plain(run, "fast-in/truth.json", "fast-in/found.json")
+    slow, fast = ([(one.ap, one.ap50) for one in run.metrics.coco.per_class] for run in runs)
+    np.testing.assert_allclose(fast, slow, atol=1e-9, rtol=0)
+
+
+@both_scorers
+def test_no_detections_score_zero(scorer):
+    files = write("found.json", []), write("truth.json", coco_content())
+    coco = trteval.score(*files, plots=False, coco_eval=scorer).metrics.coco
+    assert (coco.ap, coco.ar100, coco.ap_large) == (0, 0, None)
+
+
+def test_images_are_matched_while_the_model_runs(monkeypatch):
+    truth, matched = write_dataset(Path("set"), 70), []
+    match_next = Referee._match_next
+    monkeypatch.setattr(Referee, "_match_next", lambda *a: (matched.append(1), match_next(*a)))
+
+    def progress(task, done, total):
+        assert task != "Detecting" or len(matched) == done // 32
+
+    run = trteval.evaluate(MODEL_PATH, truth, plots=False, max_det=20, progress=progress)
+    assert len(matched) == 3
+    assert_as_plain(run, run.folder / "truth.json", run.folder / "predictions.json")
+
+
+@pytest.mark.parametrize(("long_wait", "said"), [(1, True), (referee._LONG_WAIT, False)])
+def test_a_long_wait_names_the_fast_scorer(long_wait, said, monkeypatch, caplog):
+    monkeypatch.setattr(referee, "_LONG_WAIT", long_wait)
+    dataset, results = random_case(0, images=40)
+    with caplog.at_level(logging.INFO, "trteval"), closing(Referee(dataset)) as scorer:
+        scorer.finish(results)
+    assert ("--coco-eval fast" in caplog.text) == said
+
+
+def test_a_platform_without_the_fast_scorer(monkeypatch):
+    monkeypatch.setattr(scores, "find_spec", lambda _: None)
+    assert "needs ultrafast-pycocotools" in refusal("score", "a", "--data=b", "--coco-eval=fast")
+
+
+def test_scoring_loads_no_model_library():
+    files = write("found.json", []), write("truth.json", coco_content())
+    code = "import json, sys, trteval; trteval.score(*sys.argv[1:], plots=False)\n"
+    code += "print(json.dumps(list(sys.modules)))"
+    loaded = json.loads(subprocess.check_output([sys.executable, "-c", code, *files]))
+    assert "numpy" in loaded and not {"onnx", "onnxruntime", "matplotlib"} & set(loaded)
+
+
+@both_scorers
+def test_perfect_predictions_score_one_whatever_the_annotation_ids(scorer):
     content = coco_content()
     rows = [{**annotation, "score": 1} for annotation in content["annotations"]]
     for annotation in content["annotations"]:
         annotation["id"] = 0
-    run = trteval.score(write("found.json", rows), write("truth.json", content), plots=False)
+    files = write("found.json", rows), write("truth.json", content)
+    run = trteval.score(*files, plots=False, coco_eval=scorer)
     assert run.metrics.coco.ap == pytest.approx(1)
     assert run.metrics.coco.ap_large is None

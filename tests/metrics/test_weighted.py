@@ -1,4 +1,5 @@
 import gzip
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -6,11 +7,11 @@ import pytest
 
 from tests.support.datasets import write
 from tests.support.runs import random_case
+from trteval import grouping
 from trteval.data.load import load_dataset
 from trteval.data.prediction_files.load import Conventions, load_predictions
 from trteval.data.predictions import CocoResults
-from trteval.metrics import matching
-from trteval.metrics.coco import coco_metrics
+from trteval.metrics.coco.referee import Referee
 from trteval.metrics.deployed import tally
 from trteval.metrics.matching import SIZES, match
 from trteval.metrics.weighted import class_mean, weighted_ap
@@ -29,7 +30,9 @@ def assert_equal_to_pycocotools(dataset, results, weights, tolerance):
     matches = match(dataset, results)
     ours = {size: weighted_ap(matches, weights, size) for size in SIZES}
     for row, drawn in enumerate(weights):
-        theirs = coco_metrics(*duplicated(dataset, results, drawn))
+        copies, found = duplicated(dataset, results, drawn)
+        with closing(Referee(copies)) as referee:
+            theirs = referee.finish(found)
         expected = [theirs.ap, theirs.ap_small, theirs.ap_medium, theirs.ap_large]
         expected += [one.ap for one in theirs.per_class]
         actual = [class_mean(ap[row]) for ap in ours.values()]
@@ -45,7 +48,7 @@ def test_weights_equal_really_duplicated_images(seed):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_ties_and_the_cap_are_as_in_pycocotools(seed, monkeypatch):
-    monkeypatch.setattr(matching, "_PAIRS_AT_ONCE", 50)
+    monkeypatch.setattr(grouping, "_PAIRS_AT_ONCE", 50)
     case = random_case(seed, images=5, classes=1, ties=True, detections=250)
     assert_equal_to_pycocotools(*case, np.ones((1, 5), "u1"), 1e-12)
 

@@ -102,7 +102,7 @@ def test_few_images_are_warned_of(calib):
 
 def test_overlap_with_the_evaluation_set_is_warned_of(calib):
     arguments = ["eval", tiny_model(), "--data", coco_file(), "--precision=int8", "--no-plots"]
-    assert cli_json(*arguments, "--calib", calib)["warnings"] == []
+    assert "calibrated" not in str(cli_json(*arguments, "--calib", calib)["warnings"])
     assert "calibrated on 1 of these images" in cli_json(*arguments, "--calib=set")["warnings"][0]
 
 

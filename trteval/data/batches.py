@@ -19,7 +19,6 @@ from trteval.data.letterbox import AS_YOLOV5, PAD_GREY, Letterbox, Preprocessing
 from trteval.files import sha256_of
 from trteval.progress import Stopwatch
 
-_MOST_WORKERS = 32
 _HUGE_PIXELS = 30_000_000
 _HUGE_IMAGE = threading.Lock()
 
@@ -45,7 +44,7 @@ class Batch:
 def default_workers() -> int:
     """One for each core that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_WORKERS)
+    return cores or 1
 
 
 def turn_for(image: Encoded) -> AbstractContextManager[object]:

@@ -1,0 +1,55 @@
+"""A results file is parsed a part at a time, and is copied into the run where that is safe."""
+
+import json
+
+import pytest
+
+import trteval
+from tests.support.datasets import coco_content, write
+from trteval import files
+from trteval.data.prediction_files.rows import read_coco_rows
+from trteval.workflows import finish
+
+ROWS = [
+    {"image_id": 7, "category_id": 10 + n % 2 * 10, "bbox": [n, 0, 20.5, 20], "score": 1 / (n + 2)}
+    for n in range(30)
+]
+
+
+@pytest.mark.parametrize("part_bytes", [64, 128, 320, 640])
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize(
+    "extra", [None, "}, {" * 40, [{"a": 1}] * 20], ids=["plain", "text", "list"]
+)
+def test_wherever_the_cuts_fall(part_bytes, indent, extra, monkeypatch):
+    monkeypatch.setattr(files, "_PART_BYTES", part_bytes)
+    text = json.dumps([{**row, "extra": extra} for row in ROWS], indent=indent)
+    rows = read_coco_rows(write("found.json", text))
+    assert rows.box.tolist() == [row["bbox"] for row in ROWS]
+    assert rows.score.tolist() == [row["score"] for row in ROWS]
+    assert rows.sha256 == files.sha256_of(text.encode())
+
+
+def test_a_long_list_is_cut():
+    parts = list(files.json_list_parts(write("found.json", ROWS * 400), "file"))
+    assert len(parts) > 2 and [row for part in parts for row in json.loads(part)] == ROWS * 400
+
+
+@pytest.mark.parametrize(
+    ("change", "copied"),
+    [({}, True), ({"image_id": "7"}, False), ({"image_id": "a"}, False), ({"score": "1"}, False)],
+)
+def test_only_a_standard_file_is_copied(change, copied):
+    found = write("found.json", json.dumps([ROWS[0] | change], indent=3))
+    run = trteval.score(found, write("truth.json", coco_content()), plots=False)
+    stored = (run.folder / "predictions.json").read_bytes()
+    assert (stored == found.read_bytes()) == copied
+    assert json.loads(stored) == [ROWS[0] | {"score": float((ROWS[0] | change)["score"])}]
+
+
+def test_a_file_that_changes_while_it_is_scored(monkeypatch):
+    found, tally = write("found.json", ROWS), finish.tally
+    monkeypatch.setattr(finish, "tally", lambda *a: (write(found, ROWS[:1]), tally(*a))[1])
+    with pytest.raises(trteval.InputError, match="changed while it was scored"):
+        trteval.score(found, write("truth.json", coco_content()), plots=False, out="run")
+    assert not found.with_name("run").exists()
