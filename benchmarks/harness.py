@@ -18,10 +18,10 @@ from common import YOLOV5N, many_images, raw_outputs
 
 import trteval
 from trteval.backends.base import Backend, BackendInfo, BatchResult
-from trteval.data.batches import default_workers
 from trteval.data.load import load_dataset
 from trteval.nms.contract import DEPLOYED, NmsSettings
 from trteval.nms.cpu import suppress_batch
+from trteval.workers import usable_cores
 
 IMAGES, DISTINCT, ROUNDS = 5000, 100, 3
 SETTINGS = [NmsSettings(), DEPLOYED]
@@ -45,7 +45,7 @@ class Replay(Backend):
 
 
 def decode(paths):
-    with ThreadPoolExecutor(default_workers()) as pool:
+    with ThreadPoolExecutor(usable_cores()) as pool:
         deque(pool.map(lambda path: cv2.imread(str(path)).shape, paths), maxlen=0)
 
 
@@ -80,6 +80,6 @@ with tempfile.TemporaryDirectory() as name:
         for _ in range(ROUNDS)
     ]
     bare, *ours = map(statistics.median, zip(*rounds, strict=True))
-    print(f"decoding {IMAGES:,} JPEGs on {default_workers()} cores: {bare:.2f} s")
+    print(f"decoding {IMAGES:,} JPEGs on {usable_cores()} cores: {bare:.2f} s")
     for title, spent in zip(("the harness", "with the CPU NMS too"), ours, strict=True):
         print(f"{title}: {spent:.2f} s, {spent / bare:.2f} times")

@@ -15,7 +15,7 @@ from trteval.workers import Workers
 
 @pytest.fixture
 def workers():
-    with closing(Workers(2)) as pool:
+    with closing(Workers()) as pool:
         yield pool
 
 

@@ -18,8 +18,6 @@ from trteval.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]
 T = TypeVar("T")
-_PART_BYTES = 1 << 18
-_BETWEEN_OBJECTS = re.compile(rb"\}[ \t\r\n]*,[ \t\r\n]*\{")
 
 
 @contextmanager
@@ -94,22 +92,6 @@ def read_json(path: Path, schema: type[T], what: str, form: str = "") -> T:
     `form` is a sentence on what such a file holds, for one that holds something else.
     """
     return _decode_json(read_text(path, what), path, schema, what, form)
-
-
-def json_list_parts(path: Path, what: str) -> Iterator[bytes]:
-    """A long list of objects as short lists, so that they need never be in memory together.
-
-    A cut that falls inside a string or an object leaves a part that cannot be parsed.
-    """
-    with reading(path, what), path.open("rb") as file:
-        FILE_BYTES.check(path.stat().st_size, path)
-        content = b""
-        while block := file.read(max(_PART_BYTES, len(content))):
-            content += block
-            if cut := _BETWEEN_OBJECTS.search(content, len(content) - _PART_BYTES // 64):
-                yield content[: cut.start() + 1] + b"]"
-                content = b"[" + content[cut.end() - 1 :]
-        yield content
 
 
 def _decode_json(text: str, path: Path, schema: type[T], what: str, form: str = "") -> T:

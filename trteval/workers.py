@@ -19,19 +19,33 @@ from trteval.errors import TrtevalError
 
 T = TypeVar("T")
 _NICENESS = 10
+_MOST_PROCESSES = 16  # each takes about 60 MB
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
 
 
 class Workers:
-    """A process starts only when all the others are busy. They yield the CPU to their parent."""
+    """A process starts only when all the others are busy. They yield the CPU to their parent.
 
-    def __init__(self, most: int) -> None:
-        self._threads = ThreadPoolExecutor(most, thread_name_prefix="trteval-worker")
+    Work that is not `worth_a_process` is done at once, in this one.
+    """
+
+    def __init__(self, worth_a_process: bool = True) -> None:
+        self.processes = min(usable_cores(), _MOST_PROCESSES) * worth_a_process
+        self._threads = ThreadPoolExecutor(self.processes or 1, "trteval-worker")
         self._children: dict[int, subprocess.Popen[bytes]] = {}
         self._starting, self._closed = threading.Lock(), False
 
     def submit(self, function: Callable[..., T], *arguments: object) -> Future[T]:
         """`function` must be at the top of a module that is quick to import."""
-        return self._threads.submit(self._call, function, arguments)
+        if self.processes:
+            return self._threads.submit(self._call, function, arguments)
+        done: Future[T] = Future()
+        done.set_result(function(*arguments))
+        return done
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -46,7 +46,7 @@ def scored(layout, real):
     dataset, root = load_dataset(real / JSON), layout.__name__
     content = gzip.decompress((real / "reference/coco112_fp32/predictions.json.gz").read_bytes())
     rows = [row for row in json.loads(content) if row["score"] > 0.05]
-    results = load_predictions(write("rows.json", rows), dataset, Conventions()).results
+    results = load_predictions(write("rows.json", rows), lambda: dataset, Conventions())[1].results
     for sample, rows in zip(dataset.samples, results.slices(112), strict=True):
         text = yolo_text(
             results.class_id[rows], results.xywh[rows], sample.size, results.score[rows]

@@ -1,13 +1,15 @@
 """A results file is parsed a part at a time, and is copied into the run where that is safe."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 import trteval
 from tests.support.datasets import coco_content, write
 from trteval import files
-from trteval.data.prediction_files.rows import read_coco_rows
+from trteval.data import result_rows
+from trteval.data.prediction_files.results_file import reading_results
 from trteval.workflows import finish
 
 ROWS = [
@@ -22,17 +24,32 @@ ROWS = [
     "extra", [None, "}, {" * 40, [{"a": 1}] * 20], ids=["plain", "text", "list"]
 )
 def test_wherever_the_cuts_fall(part_bytes, indent, extra, monkeypatch):
-    monkeypatch.setattr(files, "_PART_BYTES", part_bytes)
+    monkeypatch.setattr(result_rows, "_PIECE_BYTES", part_bytes)
     text = json.dumps([{**row, "extra": extra} for row in ROWS], indent=indent)
-    rows = read_coco_rows(write("found.json", text))
+    with reading_results(write("found.json", text)) as wait:
+        rows = wait()
+    assert rows.is_plain or extra
+    assert [rows.category.values[n] for n in rows.category.index] == [10, 20] * 15
     assert rows.box.tolist() == [row["bbox"] for row in ROWS]
     assert rows.score.tolist() == [row["score"] for row in ROWS]
     assert rows.sha256 == files.sha256_of(text.encode())
 
 
-def test_a_long_list_is_cut():
-    parts = list(files.json_list_parts(write("found.json", ROWS * 400), "file"))
-    assert len(parts) > 2 and [row for part in parts for row in json.loads(part)] == ROWS * 400
+def test_workers_read_a_long_list(monkeypatch):
+    monkeypatch.setattr(result_rows, "_PIECE_BYTES", 512)
+    many = [row | {"image_id": f"é{n // 7 % 50}"} for n, row in enumerate(ROWS * 40)]
+    assert len(result_rows.find_pieces(write("found.json", many))) > 200
+    with reading_results(Path("found.json")) as wait:
+        rows = wait()
+    assert rows.is_plain and rows.box.tolist() == [row["bbox"] for row in many]
+    assert [rows.image.values[n] for n in rows.image.index] == [row["image_id"] for row in many]
+
+    del many[1000]["score"]
+    with (
+        pytest.raises(trteval.InputError, match=r"score.*\[1000\]"),
+        reading_results(write("found.json", many)) as wait,
+    ):
+        wait()
 
 
 @pytest.mark.parametrize(

@@ -63,8 +63,8 @@ def test_real_detections_with_their_tied_scores(real):
     dataset = load_dataset(real / "coco112" / "annotations" / "instances_val2017.json")
     packed = (real / "reference" / "coco112_fp32" / "predictions.json.gz").read_bytes()
     results = load_predictions(
-        write("found.json", gzip.decompress(packed)), dataset, Conventions()
-    ).results
+        write("found.json", gzip.decompress(packed)), lambda: dataset, Conventions()
+    )[1].results
     weights = np.random.default_rng(0).multinomial(112, [1 / 112] * 112, 2).astype("u1")
     assert_equal_to_pycocotools(dataset, results, weights, 1e-4)
 

@@ -21,8 +21,10 @@ def _dataset(path):
 
 
 def _predictions(path):
-    dataset = load_dataset(Path("coco/truth.json"))
-    results = load_predictions(Path(path), dataset, Conventions()).results
+    _, found = load_predictions(
+        Path(path), lambda: load_dataset(Path("coco/truth.json")), Conventions()
+    )
+    results = found.results
     return [one.tolist() for one in (results.image, results.class_id, results.xywh, results.score)]
 
 

@@ -1,7 +1,6 @@
 """Decode and letterbox images on threads, a little ahead of whoever consumes the batches."""
 
 import itertools
-import os
 import threading
 from collections import deque
 from collections.abc import Generator, Sequence
@@ -41,12 +40,6 @@ class Batch:
     images: list[Loaded]
 
 
-def default_workers() -> int:
-    """One for each core that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
-
-
 def turn_for(image: Encoded) -> AbstractContextManager[object]:
     """Huge images are decoded one at a time, so that memory does not grow with the workers."""
     width, height = image.header.size
@@ -73,7 +66,7 @@ def load_batches(
 
     try:
         started = map(start, range(0, len(paths), batch))
-        ahead = deque(itertools.islice(started, max(2, 2 * workers // batch)))
+        ahead = deque(itertools.islice(started, 2 + workers // batch))
         while ahead:
             pixels, jobs = ahead.popleft()
             images = [job.result() for job in jobs]

@@ -11,16 +11,10 @@ import msgspec
 import numpy as np
 
 from trteval.boxes import Detections, Floats, Ints, xywh_to_xyxy, xyxy_to_xywh
-from trteval.data.dataset import Dataset, ImageId
+from trteval.data.dataset import Dataset
+from trteval.data.result_rows import ResultRow
 
 _ROWS_PER_WRITE = 500  # few enough that the garbage collector never wakes
-
-
-class ResultRow(msgspec.Struct, gc=False):
-    image_id: ImageId
-    category_id: int
-    bbox: tuple[float, float, float, float]
-    score: float
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from trteval.data.batches import default_workers, turn_for
+from trteval.data.batches import turn_for
 from trteval.data.dataset import Dataset, Sample
 from trteval.data.images import open_image, read_size
 from trteval.data.letterbox import Size
@@ -12,6 +12,7 @@ from trteval.data.options import DataOptions
 from trteval.data.paths import posix
 from trteval.errors import InputError
 from trteval.files import sha256_of
+from trteval.workers import usable_cores
 
 MISSING, UNREADABLE, NOT_DRAWN = "missing", "unreadable", "not in the subset"
 UNKNOWN_SIZE = Size(0, 0)
@@ -40,7 +41,7 @@ def select(dataset: Dataset, options: DataOptions) -> None:
 
         dataset.leave_out(sorted(dataset.samples, key=lot)[options.subset :], NOT_DRAWN)
     if options.skip_bad_images:
-        with ThreadPoolExecutor(default_workers()) as pool:
+        with ThreadPoolExecutor(usable_cores()) as pool:
             pairs = zip(dataset.samples, pool.map(_decodes, dataset.samples), strict=True)
             dataset.leave_out([sample for sample, sound in pairs if not sound], UNREADABLE)
 

@@ -1,6 +1,7 @@
 """Run the chosen protocols over one set of detections."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -100,20 +101,29 @@ def compute_scores(
     progress: Progress,
 ) -> Scores:
     """`detections` are unrounded, and only `yolov5` takes those. `results` are as written."""
-    metrics, curves = Metrics(), None
     wanted = scoring.protocols if dataset.labelled else ()
     labels = [sample.labels for sample in dataset.samples]
-    with watch.stage("yolov5"):
-        truths = list(map(Truth.of, labels, letterboxes))
-        confusion = confusion_matrix(detections, truths, len(dataset.categories))
-        if "yolov5" in wanted:
-            correct = yolov5.match_all(detections, truths, len(dataset.categories))
+
+    def as_yolov5() -> tuple[yolov5.Curves | None, Ints]:
+        with watch.stage("yolov5"):
+            truths, classes = list(map(Truth.of, labels, letterboxes)), len(dataset.categories)
+            confusion = confusion_matrix(detections, truths, classes)
+            if "yolov5" not in wanted:
+                return None, confusion
+            correct = yolov5.match_all(detections, truths, classes)
             score = np.concatenate([found.score for found in detections])
-            curves = yolov5.accumulate(correct, score, results.class_id, dataset.label_counts())
-            metrics = replace(metrics, yolov5=yolov5.summarise(curves, dataset.names))
-    if coco:
-        with watch.stage("coco"):
-            metrics = replace(metrics, coco=coco.finish(results, progress))
+            counts = dataset.label_counts()
+            return yolov5.accumulate(correct, score, results.class_id, counts), confusion
+
+    # Both COCO scorers work outside the interpreter, which is free meanwhile.
+    with ThreadPoolExecutor(1, "trteval-score") as beside:
+        job, metrics = beside.submit(as_yolov5), Metrics()
+        if coco:
+            with watch.stage("coco"):
+                metrics = Metrics(coco=coco.finish(results, progress))
+        curves, confusion = job.result()
+    if curves:
+        metrics = replace(metrics, yolov5=yolov5.summarise(curves, dataset.names))
     if wanted and scoring.has_voc:
         with watch.stage("voc"):
             both = voc_metrics(dataset, results, scoring.match_iou or MATCH_IOU)

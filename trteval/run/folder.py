@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -80,33 +82,42 @@ def filter_deployed(results: CocoResults, deployed: NmsSettings) -> CocoResults:
 
 def write_data(data: RunData, confusion: Ints, folder: Path) -> dict[str, str]:
     """Returns each file's SHA-256."""
-    if data.source:
-        shutil.copyfile(data.source.path, folder / PREDICTIONS)
-    else:
-        write_results(data.results, data.dataset, folder / PREDICTIONS)
-    write_coco(data.dataset, folder / TRUTH)
-    (folder / IMAGES).write_bytes(msgspec.json.encode(data.images))
     matrix = {"classes": data.dataset.names, "predicted_by_true": confusion.tolist()}
-    (folder / CONFUSION).write_bytes(msgspec.json.encode(matrix))
+    writers: dict[str, Callable[[Path], object]] = {
+        PREDICTIONS: partial(shutil.copyfile, data.source.path)
+        if data.source
+        else partial(write_results, data.results, data.dataset),
+        TRUTH: partial(write_coco, data.dataset),
+        IMAGES: lambda path: path.write_bytes(msgspec.json.encode(data.images)),
+        DETECTIONS: partial(_write_arrays, data),
+        CONFUSION: lambda path: path.write_bytes(msgspec.json.encode(matrix)),
+    }
+
+    def write(name: str) -> str:
+        writers[name](folder / name)
+        return sha256_of_file(folder / name)
+
+    with ThreadPoolExecutor(thread_name_prefix="trteval-write") as pool:
+        files = dict(zip(DATA_FILES, pool.map(write, DATA_FILES), strict=True))
+    if data.source and data.source.sha256 != files[PREDICTIONS]:
+        raise InputError(f"{data.source.path}: it changed while it was scored. Score it again.")
+    return files
+
+
+def _write_arrays(data: RunData, path: Path) -> None:
     columns = {f"deployed_{name}": getattr(data.deployed, name) for name in _COLUMNS}
     if not data.from_file:
         joined = Detections.concatenate(data.detections)
         columns |= {"xyxy": joined.xyxy, "score": joined.score}
     results = data.results
     np.savez(
-        folder / DETECTIONS,
+        path,
         image=results.image,
         class_id=results.class_id,
         coco_xywh=results.xywh,
         coco_score=results.score,
         **columns,
     )
-    with ThreadPoolExecutor() as pool:
-        hashes = pool.map(sha256_of_file, (folder / name for name in DATA_FILES))
-    files = dict(zip(DATA_FILES, hashes, strict=True))
-    if data.source and data.source.sha256 != files[PREDICTIONS]:
-        raise InputError(f"{data.source.path}: it changed while it was scored. Score it again.")
-    return files
 
 
 def write_record(record: RunRecord, folder: Path) -> None:

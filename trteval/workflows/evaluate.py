@@ -5,13 +5,13 @@ from pathlib import Path
 
 from typing_extensions import Unpack
 
-from trteval.data.batches import default_workers
 from trteval.errors import InputError
 from trteval.files import PathLike
 from trteval.model.provenance import Provenance, fingerprints
 from trteval.progress import Progress, Stopwatch, silent
 from trteval.run.folder import Run
 from trteval.run.record import ClassPair, Conversion, ImageRecord, Settings
+from trteval.workers import usable_cores
 from trteval.workflows import arguments, sanity
 from trteval.workflows.arguments import EvalArguments
 from trteval.workflows.detecting import detect_all
@@ -45,7 +45,7 @@ def evaluate(
     deployed, how = arguments.deployed_settings(options, nms), arguments.preprocessing(options)
     if (workers := options.get("workers")) is not None and workers < 1:
         raise InputError("--workers must be at least 1.")
-    workers, wanted = workers or default_workers(), runtime_options(options, batch)
+    workers, wanted = workers or usable_cores(), runtime_options(options, batch)
     class_map, given_names = options.get("class_map") or {}, arguments.names(options)
     destination = run_destination(out, "eval", overwrite)
 

@@ -1,5 +1,6 @@
 """`trteval score`: the same metrics from saved predictions, with no model."""
 
+from functools import partial
 from pathlib import Path
 
 from typing_extensions import Unpack
@@ -53,8 +54,8 @@ def score(
 
     progress("Loading", 0, 0)
     with watch.stage("load"):
-        dataset = arguments.dataset(data, options, need_images=False, names=conventions.names)
-        found = load_predictions(path, dataset, conventions)
+        load = partial(arguments.dataset, data, options, need_images=False, names=conventions.names)
+        dataset, found = load_predictions(path, load, conventions)
     records = [
         ImageRecord(
             sample.id,

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from trteval.backends.ort import OrtBackend
-from trteval.data.batches import default_workers
 from trteval.data.classes import ClassMap
 from trteval.data.dataset import Dataset
 from trteval.metrics.coco.referee import Referee
@@ -15,6 +14,7 @@ from trteval.model.onnx_file import OnnxFile
 from trteval.nms.contract import NmsSettings
 from trteval.progress import Progress, within
 from trteval.quantization.convert import Int8Maker, convert_float
+from trteval.workers import usable_cores
 from trteval.workflows.detecting import detect_all
 
 SEARCH_FLOOR = 0.5
@@ -68,7 +68,7 @@ def search(
             closing(OrtBackend(model, detector, [NmsSettings()])) as backend,
             closing(Referee(dataset)) as coco,
         ):
-            data, _ = detect_all(backend, dataset, classes, how, default_workers(), coco, progress)
+            data, _ = detect_all(backend, dataset, classes, how, usable_cores(), coco, progress)
             ap = coco.finish(data.results, progress).ap
         return ap or 0.0, [image.sha256 or "" for image in data.images]
 

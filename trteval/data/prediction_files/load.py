@@ -1,7 +1,8 @@
 """Turn a prediction file or folder into results on a dataset, or say why it does not fit."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -10,7 +11,7 @@ import numpy as np
 
 from trteval import ceilings
 from trteval.boxes import Floats, Ints, xyxy_to_xywh
-from trteval.data.dataset import Dataset
+from trteval.data.dataset import Dataset, Sample
 from trteval.data.prediction_files.geometry import Witness, as_specified, mistakes
 from trteval.data.prediction_files.numbering import (
     CLASS_IDS,
@@ -19,7 +20,9 @@ from trteval.data.prediction_files.numbering import (
     class_numberings,
     image_numberings,
 )
-from trteval.data.prediction_files.rows import Rows, read_coco_rows, read_text_rows
+from trteval.data.prediction_files.results_file import reading_results
+from trteval.data.prediction_files.rows import Rows
+from trteval.data.prediction_files.text_folder import read_text_rows
 from trteval.data.predictions import CocoResults
 from trteval.errors import InputError, examples
 
@@ -67,10 +70,21 @@ class Predictions(NamedTuple):
     is_standard: bool
 
 
-def load_predictions(path: Path, dataset: Dataset, given: Conventions) -> Predictions:
-    """Those on images that were left out of the dataset are left out too."""
-    samples = [*dataset.samples, *(one for group in dataset.left_out.values() for one in group)]
-    rows = read_text_rows(path, samples) if os.path.isdir(path) else read_coco_rows(path)
+def load_predictions(
+    path: Path, load_dataset: Callable[[], Dataset], given: Conventions
+) -> tuple[Dataset, Predictions]:
+    """The dataset is loaded while a results file is being parsed."""
+    with nullcontext() if os.path.isdir(path) else reading_results(path) as wait_for_rows:
+        dataset = load_dataset()
+        samples = [*dataset.samples, *(one for group in dataset.left_out.values() for one in group)]
+        rows = wait_for_rows() if wait_for_rows else read_text_rows(path, samples)
+    return dataset, _interpret(path, rows, dataset, samples, given)
+
+
+def _interpret(
+    path: Path, rows: Rows, dataset: Dataset, samples: list[Sample], given: Conventions
+) -> Predictions:
+    """`samples` end with those that were left out of the dataset. Their rows are left out too."""
     image_ids, by_image = list(map(str, rows.image.values)), image_numberings(samples)
     by_class = class_numberings(dataset, given.names, given.class_map)
     if given.class_ids == "dataset":  # which may hold only some of the model's classes

@@ -1,7 +1,6 @@
 """pycocotools in worker processes, which match images while the model is still running."""
 
 import logging
-from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import TypeVar
@@ -9,7 +8,6 @@ from typing import TypeVar
 import numpy as np
 
 from trteval.boxes import Bools, Detections, Floats
-from trteval.data.batches import default_workers
 from trteval.data.dataset import Dataset
 from trteval.data.predictions import CocoResults
 from trteval.metrics.coco import calls
@@ -20,7 +18,6 @@ from trteval.workers import Workers
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 _IMAGES_AT_ONCE = 32
-_MOST_PROCESSES = 16  # each takes about 60 MB
 _LONG_WAIT = 300_000  # detections for each process: about five seconds
 
 
@@ -29,22 +26,19 @@ class Referee(Scorer):
 
     def __init__(self, dataset: Dataset) -> None:
         super().__init__(dataset)
-        self._processes = min(default_workers(), _MOST_PROCESSES)
-        is_small = len(dataset.samples) <= _IMAGES_AT_ONCE
-        self._workers = None if is_small else Workers(self._processes)
+        self._workers = Workers(len(dataset.samples) > _IMAGES_AT_ONCE)
         self._fed: list[Detections] = []
         self._parts: list[Future[tuple[calls.Judged, Bools]]] = []
 
     def feed(self, found: Detections) -> None:
         self._fed.append(found)
-        if self._workers and len(self._fed) == _IMAGES_AT_ONCE:
+        if len(self._fed) == _IMAGES_AT_ONCE:
             part, first = CocoResults.rounded(self._fed), len(self._parts) * _IMAGES_AT_ONCE
             self._match_next(replace(part, image=part.image + first))
             self._fed = []
 
     def close(self) -> None:
-        if self._workers:
-            self._workers.close()
+        self._workers.close()
 
     def _tables(self, results: CocoResults, progress: Progress) -> tuple[Floats, Floats]:
         parts = results.slices(len(self.dataset.samples), _IMAGES_AT_ONCE)
@@ -52,7 +46,7 @@ class Referee(Scorer):
             self._match_next(results[rows])
         pairs = zip(parts, self._parts, strict=True)
         waiting = sum(rows.stop - rows.start for rows, part in pairs if not part.done())
-        if waiting > _LONG_WAIT * self._processes:
+        if waiting > _LONG_WAIT * max(self._workers.processes, 1):
             log.info(
                 "pycocotools has %s detections to match, which takes a while. --coco-eval fast "
                 "gives the same figures in a fraction of the time.",
@@ -65,7 +59,9 @@ class Referee(Scorer):
             members = np.flatnonzero(results.class_id == class_id)
             own = calls.Judged(*(column[members] for column in columns))
             labels = label_ignored[self.labels.class_id == class_id]
-            tables.append(self._call(calls.accumulate, results.score[members], own, labels))
+            tables.append(
+                self._workers.submit(calls.accumulate, results.score[members], own, labels)
+            )
         precision, recall = zip(*_gather(tables, "Accumulating", progress), strict=True)
         return np.concatenate(precision, axis=2), np.concatenate(recall, axis=1)
 
@@ -78,14 +74,7 @@ class Referee(Scorer):
         )
         groups = part.image.astype(np.int64) * classes + part.class_id
         found = calls.Found(groups, part.xywh, part.score)
-        self._parts.append(self._call(calls.evaluate, found, truth))
-
-    def _call(self, function: Callable[..., T], *arguments: object) -> Future[T]:
-        if self._workers:
-            return self._workers.submit(function, *arguments)
-        done: Future[T] = Future()
-        done.set_result(function(*arguments))
-        return done
+        self._parts.append(self._workers.submit(calls.evaluate, found, truth))
 
 
 def _gather(futures: list[Future[T]], task: str, progress: Progress) -> list[T]:
