@@ -6,8 +6,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import psutil
 
-from trteval.backends.base import Backend, BackendInfo, BatchResult, select_on_host
+from trteval.backends.base import IN_FLIGHT, Backend, BackendInfo, BatchResult, select_on_host
 from trteval.boxes import Pixels
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
@@ -20,6 +21,7 @@ from trteval.model.session import Session, import_onnxruntime
 from trteval.nms.contract import NmsSettings
 from trteval.nms.cuda import HostFedNms
 from trteval.progress import Stopwatch
+from trteval.workers import usable_cores
 
 
 def ort_info(detector: Detector, gpu: Gpu | None, nms_gpu: Gpu | None) -> BackendInfo:
@@ -32,7 +34,7 @@ def ort_info(detector: Detector, gpu: Gpu | None, nms_gpu: Gpu | None) -> Backen
 
 
 class OrtBackend(Backend):
-    """Inference runs on a thread of its own, so one batch's NMS overlaps the next one's model."""
+    """Inference runs on threads of its own, so one batch's NMS overlaps the next one's model."""
 
     def __init__(
         self,
@@ -43,6 +45,7 @@ class OrtBackend(Backend):
         gpu: Gpu | None = None,
         threads: int = 0,
         nms_driver: Driver | None = None,
+        for_latency: bool = False,
     ) -> None:
         """With `nms_driver`, which it then closes, the output is uploaded to the CUDA NMS."""
         self.detector, self.provenance, self._driver = detector, model.provenance, nms_driver
@@ -53,10 +56,14 @@ class OrtBackend(Backend):
             self._cuda_nms = HostFedNms(
                 nms_driver, detector.batch, detector.head, detector.output_type, settings
             )
+        # One image cannot keep a CPU's cores busy, so two run at once. Each then takes longer.
+        in_pairs = not (gpu or threads or for_latency) and detector.batch == 1
+        if in_pairs:  # the second calling thread takes the place of one of the session's own
+            threads = max(min(usable_cores(), psutil.cpu_count(logical=False) or 1) - 1, 1)
         self._session = Session(
             model.proto, model.path, gpu=gpu.index if gpu else None, threads=threads
         )
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="trteval-infer")
+        self._thread = ThreadPoolExecutor(IN_FLIGHT if in_pairs else 1, "trteval-infer")
         self._pending: deque[tuple[Future[tuple[list[Any], Stopwatch]], int]] = deque()
         # The first run allocates and tunes. It stays out of the timings, and fails early if at all.
         blank = np.zeros((detector.batch, *detector.size[::-1], 3), np.uint8)

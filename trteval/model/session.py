@@ -56,8 +56,8 @@ class Session:
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = threads
         options.enable_cpu_mem_arena = arena
-        # Between runs its threads would spin on the cores that decoding and NMS need.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Its idle threads would spin on the cores that decoding and NMS need.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # Q/DQ is computed as written. The fused integer kernels saturate on CPUs without VNNI.
         for key in ("disable_quant_qdq", "disable_double_qdq_remover", "x64quantprecision"):
             options.add_session_config_entry(f"session.{key}", "1")

@@ -75,7 +75,9 @@ def bench(
         options.setdefault("imgsz", stored.record.settings.imgsz)
         options.setdefault("resize", stored.record.settings.resize or AS_YOLOV5.resize)
         options.setdefault("exif", stored.record.settings.exif)
-    first, *others = (runtime_options(options, size, True) for size in batches or [None])
+    first, *others = (
+        runtime_options(options, size, for_latency=True) for size in batches or [None]
+    )
 
     progress("Loading", 0, 0)
     model_file = load_model(Path(model))

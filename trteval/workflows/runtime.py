@@ -49,7 +49,7 @@ class RuntimeOptions:
     driver: str = "auto"
     cuda_graph: bool = True
     threads: int | None = None
-    least_batch: bool = False
+    for_latency: bool = False
     build: BuildOptions = field(default_factory=BuildOptions)
     precision: PrecisionOptions = field(default_factory=PrecisionOptions)
 
@@ -158,7 +158,7 @@ def _open_tensorrt(
 
     def start(driver: Driver) -> Backend:
         loaded = LoadedEngine(trt, file, gpu, build.plugins, build.dla_core)
-        network = TrtNetwork(driver, loaded, build.batch, build.imgsz, options.least_batch)
+        network = TrtNetwork(driver, loaded, build.batch, build.imgsz, options.for_latency)
         network.has_graph = isinstance(model, OnnxFile)
         # The record names the ONNX file, if there is one, and beside it the engine that ran.
         network.detector = dataclasses.replace(
@@ -212,7 +212,13 @@ def _open_onnxruntime(
 
     def through_host(model_gpu: Gpu | None, driver: Driver | None = None) -> Backend:
         return OrtBackend(
-            model, detector, settings, gpu=model_gpu, threads=threads, nms_driver=driver
+            model,
+            detector,
+            settings,
+            gpu=model_gpu,
+            threads=threads,
+            nms_driver=driver,
+            for_latency=options.for_latency,
         )
 
     def bound(driver: Driver) -> Backend:

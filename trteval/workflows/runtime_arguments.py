@@ -26,11 +26,11 @@ def build_options(arguments: BuildArguments, batch: int | None) -> BuildOptions:
 
 
 def runtime_options(
-    arguments: RuntimeArguments, batch: int | None, least_batch: bool = False
+    arguments: RuntimeArguments, batch: int | None, for_latency: bool = False
 ) -> RuntimeOptions:
     return RuntimeOptions(
         **only(arguments, "backend", "device", "nms_device", "driver", "cuda_graph", "threads"),
-        least_batch=least_batch,
+        for_latency=for_latency,
         build=build_options(arguments, batch),
         precision=PrecisionOptions(
             **only(arguments, *PrecisionArguments.__annotations__),

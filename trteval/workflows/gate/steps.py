@@ -103,7 +103,7 @@ def _time(job: Job, progress: Progress) -> None:
 def _race(job: Job, progress: Progress) -> list[list[float]]:
     """Each model's median latency in each round. Turns alternate, so drift hits all alike."""
     options = cast(EvalArguments, job.for_running)
-    wanted = runtime_options(options, job.batch, least_batch=True)
+    wanted = runtime_options(options, job.batch, for_latency=True)
     deployed = arguments.deployed_settings(options, arguments.nms_settings(options))
     dataset = arguments.dataset(job.data, options, need_labels=False)
     how = wanted.precision.preprocessing
