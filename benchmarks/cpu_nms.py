@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from common import data_folder, raw_outputs
 
-from trteval.boxes import Floats
+from trteval.boxes import Floats, xyxy_to_xywh
 from trteval.data.paths import find_images
 from trteval.model.head import Head
 from trteval.nms.contract import NmsSettings
@@ -25,9 +25,7 @@ def ours(raw: Floats, head: Head) -> Floats:
 
 def opencv(raw: Floats, head: Head) -> Floats:
     found = find_candidates(raw, head, SETTINGS)
-    xywh = found.cxcywh[found.row].astype(np.float64)
-    xywh[:, :2] -= xywh[:, 2:] / 2
-    class_id = found.class_id.astype(np.int32)
+    xywh, class_id = xyxy_to_xywh(found.xyxy.astype(np.float64)).take(found.row, 0), found.class_id
     kept = cv2.dnn.NMSBoxesBatched(xywh, found.score, class_id, SETTINGS.conf, SETTINGS.iou)
     return found.score[np.asarray(kept, int)[: SETTINGS.max_det]]
 

@@ -54,14 +54,17 @@ class Detections:
 
 def centres_to_xyxy(cxcywh: Floats) -> Floats:
     """Centre, width and height to corners, in the input's own float type."""
-    half = cxcywh[:, 2:4] / 2
-    return np.concatenate([cxcywh[:, :2] - half, cxcywh[:, :2] + half], axis=1)
+    xyxy = np.empty((len(cxcywh), 4), cxcywh.dtype)
+    for axis in (0, 1):  # column by column, since NumPy is slow on short rows
+        centre, half = cxcywh[:, axis], cxcywh[:, axis + 2] / 2
+        xyxy[:, axis], xyxy[:, axis + 2] = centre - half, centre + half
+    return xyxy
 
 
 def xywh_to_xyxy(xywh: Floats) -> Floats:
     """COCO's left, top, width and height to corners."""
     xyxy = xywh.copy()
-    for axis in (0, 1):  # column by column, since NumPy is slow on short rows
+    for axis in (0, 1):
         xyxy[:, axis + 2] += xywh[:, axis]
     return xyxy
 

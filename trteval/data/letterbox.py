@@ -90,9 +90,10 @@ class Letterbox:
             )
             resized = np.asarray(cv2.resize(bgr, self.resized, interpolation=method))
         left, top = map(int, self.margin)
-        window = out[top : top + self.resized.height, left : left + self.resized.width]
-        out.fill(PAD_GREY)
-        window[:] = cv2.cvtColor(resized, cv2.COLOR_BGR2RGB)
+        right, bottom = left + self.resized.width, top + self.resized.height
+        for margin in (out[:top], out[bottom:], out[:, :left], out[:, right:]):
+            margin.fill(PAD_GREY)
+        cv2.cvtColor(resized, cv2.COLOR_BGR2RGB, out[top:bottom, left:right])
 
     def to_native(self, canvas_xyxy: Floats) -> Floats:
         """Boxes on the canvas as boxes clipped to the native image, in the same float type."""

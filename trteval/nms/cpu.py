@@ -25,15 +25,15 @@ _TINY_AREA = 1e-30  # below this, float32 areas lose their precision
 class Candidates(NamedTuple):
     """The (anchor, class) pairs above the confidence, in ascending order of anchor and class."""
 
-    cxcywh: Floats  # (live anchors, 4)
-    row: Ints  # into cxcywh
+    xyxy: Floats  # (live anchors, 4)
+    row: Ints  # into xyxy
     class_id: Ints
     score: Floats
     nonfinite: int
 
     def take(self, which: Ints) -> Detections:
-        xyxy = centres_to_xyxy(self.cxcywh[self.row[which]])
-        return Detections(xyxy, self.score[which], self.class_id[which].astype(np.int32))
+        xyxy = self.xyxy.take(self.row.take(which), 0)
+        return Detections(xyxy, self.score.take(which), self.class_id.take(which))
 
 
 def suppress(raw: Floats, head: Head, settings: NmsSettings) -> Kept:
@@ -85,7 +85,7 @@ def find_candidates(raw: Floats, head: Head, settings: NmsSettings) -> Candidate
     if head.objectness:
         objectness = table[:, 4].astype(np.float32)
         live = np.flatnonzero((objectness > conf) | ~np.isfinite(objectness))
-        rows = table[live].astype(np.float32, copy=False)
+        rows = table.take(live, 0).astype(np.float32, copy=False)
     else:
         table = table.astype(np.float32, copy=False)
         rows = table[(table[:, 4:].max(1) > conf) | ~np.isfinite(table).all(1)]
@@ -98,11 +98,13 @@ def find_candidates(raw: Floats, head: Head, settings: NmsSettings) -> Candidate
 
     scores = rows[:, 5:] * rows[:, 4:5] if head.objectness else rows[:, 4:]
     if settings.multi_label:
-        row, class_id = np.divmod(np.flatnonzero(scores > conf), head.classes)
+        cells = np.flatnonzero(scores > conf)
     else:
         row = np.flatnonzero(scores.max(1) > conf)
-        class_id = scores[row].argmax(1)
-    return Candidates(rows[:, :4], row, class_id, scores[row, class_id], nonfinite)
+        cells = row * head.classes + scores[row].argmax(1)
+    row = cells // head.classes
+    class_id = (cells - row * head.classes).astype(np.int32)
+    return Candidates(centres_to_xyxy(rows), row, class_id, scores.take(cells), nonfinite)
 
 
 def _walk(
@@ -110,7 +112,10 @@ def _walk(
 ) -> tuple[Ints, int]:
     """Those of `order` that are kept, and how many were looked at."""
     kept, walked, threshold = order[:0], 0, np.float32(settings.iou)
-    for band in (order[start : start + _BAND] for start in range(0, len(order), _BAND)):
+    while walked < len(order):
+        # Enough to fill the rest, if these survive half as often as those before them.
+        likely = 2 * (most - len(kept)) * walked // len(kept) if len(kept) else _BAND
+        band = order[walked : walked + min(likely + _BAND // 8, _BAND)]
         contenders = np.concatenate([kept, band])
         boxes = take(contenders)
         group = boxes.class_id * (not settings.class_agnostic)
@@ -154,23 +159,25 @@ def _overlapping_pairs(
     offset = group * (4 * _FAR)
     start = xyxy[:, 0].clip(-_FAR, _FAR) + offset
     order = start.argsort()
-    x1, y1, x2, y2 = np.ascontiguousarray(xyxy[order].T)
+    x1, y1, x2, y2 = np.ascontiguousarray(xyxy.take(order, 0).T)
     area = (x2 - x1) * (y2 - y1)
     share = np.where(area > _TINY_AREA, 1.001 - float(threshold), 1.0)
     reach = np.fmax(x1 + share * (x2.astype(np.float64) - x1), x1).clip(-_FAR, _FAR)
     following = np.arange(1, len(order) + 1)
     partners = start[order].searchsorted(reach + offset[order], "right") - following
 
-    a = np.repeat(following - 1, partners)
-    b = np.arange(len(a)) + np.repeat(following - (partners.cumsum() - partners), partners)
-    height = np.minimum(y2[a], y2[b]) - np.maximum(y1[a], y1[b])
-    touching = np.flatnonzero(height > 0)
-    a, b = a[touching], b[touching]
-    overlap = np.maximum(np.minimum(x2[a], x2[b]) - np.maximum(x1[a], x1[b]), 0) * height[touching]
-    iou = overlap / ((area[a] + area[b]) - overlap)
+    # In these gathers, "clip" only skips the check of indices that are in range.
+    b = np.repeat(following - (partners.cumsum() - partners), partners)
+    b += np.arange(len(b))
+    height = np.minimum(y2.repeat(partners), y2.take(b, mode="clip"))
+    height -= np.maximum(y1.repeat(partners), y1.take(b, mode="clip"))
+    width = np.minimum(x2.repeat(partners), x2.take(b, mode="clip"))
+    width -= np.maximum(x1.repeat(partners), x1.take(b, mode="clip"))
+    overlap = np.maximum(width, 0) * np.maximum(height, 0)
+    iou = overlap / ((area.repeat(partners) + area.take(b, mode="clip")) - overlap)
     above = np.flatnonzero(iou > threshold)
-    a, b = order[a[above]], order[b[above]]
-    return np.minimum(a, b), np.maximum(a, b), iou[above]
+    a, b = order.repeat(partners).take(above), order.take(b.take(above))
+    return np.minimum(a, b), np.maximum(a, b), iou.take(above)
 
 
 def _survive(count: int, better: Ints, worse: Ints) -> Bools:
