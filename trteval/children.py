@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from typing import BinaryIO
 
 # As `-m`, but the working folder, which holds the user's files, is not searched for modules.
 _RUN = (
@@ -19,6 +20,13 @@ def child_environment() -> dict[str, str]:
     """In which it imports the same packages as this process."""
     search_path = os.pathsep.join(map(os.path.abspath, sys.path))
     return {**os.environ, "PYTHONPATH": search_path, "PYTHONIOENCODING": "utf-8:replace"}
+
+
+def take_stdout() -> BinaryIO:
+    """In the child: keep the pipe to the parent, and send whatever is printed to stderr."""
+    channel = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    return channel
 
 
 def how_it_ended(status: int) -> str:

@@ -1,6 +1,6 @@
 """The one exception family. Every message names the file, the cause and, where known, the fix."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class TrtevalError(Exception):
@@ -13,6 +13,13 @@ class InputError(TrtevalError):
 
 class DeviceError(TrtevalError):
     """A GPU, its driver or a runtime library is absent or has failed."""
+
+
+def require_choice(option: str, value: str | None, choices: Collection[str | None]) -> None:
+    """For callers of the Python API, whom the command line's own checks do not reach."""
+    if value not in choices:
+        listed = ", ".join(filter(None, choices))
+        raise InputError(f"{option} must be one of {listed}, not {value!r}.")
 
 
 def examples(items: Iterable[object], limit: int = 5) -> str:

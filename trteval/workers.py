@@ -14,7 +14,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from trteval.children import child_command, child_environment, how_it_ended
+from trteval.children import child_command, child_environment, how_it_ended, take_stdout
 from trteval.errors import TrtevalError
 
 T = TypeVar("T")
@@ -90,8 +90,7 @@ class Workers:
 def _serve() -> None:
     if sys.platform != "win32":
         os.nice(_NICENESS)
-    with os.fdopen(os.dup(sys.stdout.fileno()), "wb") as replies:
-        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    with take_stdout() as replies:
         while sys.stdin.buffer.peek():  # type: ignore[union-attr]
             try:
                 function, arguments = pickle.load(sys.stdin.buffer)

@@ -120,6 +120,8 @@ def test_the_sample_of_version_1_works_without_its_images():
     model = SAMPLE.with_suffix(".onnx")
     result = cli("quantize", model, "--precision=int8", "--calib", SAMPLE, "--out=q.onnx")
     assert result.exit_code == 0 and "rounded and not fitted" in result.stderr
+    run = cli_json("eval", "q.onnx", "--data", coco_file(), "--no-plots")
+    assert run["conversion"]["unfitted"] and "not fitted" in run["warnings"][0]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import numpy as np
 import trteval
 from tests.support.runs import random_case, scored
 from trteval.data.letterbox import Size
-from trteval.files import sha256_of, to_json
+from trteval.files import sha256_of
+from trteval.json_files import to_json
 from trteval.run.bench import Board, Latency, Sensors, add_bench, load_benches
 from trteval.run.record import Conversion
 

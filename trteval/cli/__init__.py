@@ -21,9 +21,8 @@ class _Verbs(click.Group):
         except KeyboardInterrupt:
             click.echo("Interrupted. Nothing half-written is left.", err=True)
             ctx.exit(INTERRUPTED)
-        except (
-            BrokenPipeError
-        ):  # the reader has gone; click would exit 1, which means a failed limit
+        except BrokenPipeError:
+            # The reader has gone. click would exit with 1, which means a failed limit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except trteval.TrtevalError as error:
             _complain(str(error))

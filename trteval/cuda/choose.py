@@ -6,7 +6,7 @@ from trteval.cuda.bindings_driver import BindingsDriver
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
 from trteval.cuda.pycuda_driver import PycudaDriver
-from trteval.errors import DeviceError, InputError
+from trteval.errors import DeviceError, require_choice
 
 # cuda-bindings comes first, since only it has CUDA graphs.
 DRIVERS: dict[str, type[Driver]] = {"cuda-bindings": BindingsDriver, "pycuda": PycudaDriver}
@@ -35,8 +35,7 @@ def driver_version(name: str, gpu: Gpu | None) -> str:
 
 
 def choose_driver(gpu: Gpu, wanted: str = "auto") -> type[Driver]:
-    if wanted != "auto" and wanted not in DRIVERS:
-        raise InputError(f"--driver must be auto, {' or '.join(DRIVERS)}, not {wanted!r}.")
+    require_choice("--driver", wanted, ("auto", *DRIVERS))
     faults = []
     for name in DRIVERS if wanted == "auto" else [wanted]:
         try:

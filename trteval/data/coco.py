@@ -15,7 +15,7 @@ from trteval.data.options import DEFAULTS, DataOptions
 from trteval.data.paths import locate_images
 from trteval.data.selection import measure
 from trteval.errors import InputError, examples
-from trteval.files import read_json
+from trteval.json_files import read_json
 
 
 class _Image(msgspec.Struct):

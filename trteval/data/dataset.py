@@ -138,6 +138,11 @@ class Dataset:
         return [category.name for category in self.categories]
 
     @property
+    def paths(self) -> list[Path]:
+        """Of the images, where they were looked for."""
+        return [sample.path for sample in self.samples if sample.path]
+
+    @property
     def labelled(self) -> bool:
         return any(len(sample.labels) for sample in self.samples)
 

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from trteval.boxes import Floats, Pixels
-from trteval.errors import InputError
+from trteval.errors import require_choice
 
 PAD_GREY = 114
 RESIZES = {
@@ -29,8 +29,7 @@ class Preprocessing:
     exif: bool = True
 
     def __post_init__(self) -> None:
-        if self.resize not in RESIZES:
-            raise InputError(f"--resize must be one of {', '.join(RESIZES)}, not {self.resize!r}.")
+        require_choice("--resize", self.resize, RESIZES)
 
 
 AS_YOLOV5 = Preprocessing()

@@ -62,7 +62,8 @@ def calibration_sample(
         log.warning(
             "Too few calibration images: %d distinct, where %d or more are needed to cover the "
             "scenes and the lighting that the model will see.",
-            *(len(chosen), _FEW_IMAGES),
+            len(chosen),
+            _FEW_IMAGES,
         )
     return [ImageFile(str(path.absolute()), sha256) for sha256, path in sorted(chosen.items())]
 
@@ -74,5 +75,5 @@ def _images_of(source: Path) -> list[Path]:
     if suffix in yaml_file.SUFFIXES:
         return DataYaml(source).training_images()
     if suffix == ".json":
-        return [sample.path for sample in read_coco(source).samples if sample.path]
+        return read_coco(source).paths
     return [source] if suffix in IMAGE_SUFFIXES else list_images(source)

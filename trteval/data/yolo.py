@@ -88,11 +88,8 @@ def _images_of_splits(folder: Path, options: DataOptions) -> tuple[list[str], li
         listed = (list_images(lists[split], options.may_be_partial) for split in splits)
         return splits, list(dict.fromkeys(itertools.chain(*listed))), True
     splits = choose_splits(folder, split_by_image.values(), options.splits, defaults)
-    return (
-        splits,
-        [i for i, split in split_by_image.items() if not splits or split in splits],
-        False,
-    )
+    images = [image for image, split in split_by_image.items() if not splits or split in splits]
+    return splits, images, False
 
 
 class _LabelFiles:

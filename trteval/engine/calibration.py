@@ -8,7 +8,8 @@ from pathlib import Path
 from trteval.data.letterbox import AS_YOLOV5, Preprocessing
 from trteval.data.unlabelled import ImageFile
 from trteval.errors import InputError, examples
-from trteval.files import read_start, read_text, sha256_of, to_json, write_atomically
+from trteval.files import read_start, read_text, sha256_of, write_atomically
+from trteval.json_files import to_json
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.provenance import Provenance, fingerprints
 from trteval.model.topology import Topology

@@ -8,7 +8,8 @@ import msgspec
 from trteval.cuda.gpus import Gpu
 from trteval.data.letterbox import Size
 from trteval.engine.layers import Layer
-from trteval.files import read_versioned, sha256_of
+from trteval.files import sha256_of
+from trteval.json_files import read_versioned
 from trteval.model.detector import Precision
 from trteval.model.finished import GraphNms
 from trteval.model.provenance import Provenance

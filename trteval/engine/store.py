@@ -28,10 +28,9 @@ from trteval.files import (
     read_text,
     sha256_of,
     sha256_of_file,
-    to_json,
-    to_plain,
     write_atomically,
 )
+from trteval.json_files import to_json, to_plain
 from trteval.model.describe import fix_input
 from trteval.model.graph import conv_precisions, float32_arithmetic, tail_arithmetic, uses_float16
 from trteval.model.graph_nms import find_graph_nms

@@ -73,8 +73,16 @@ def _run_child(folder: Path, gpu: Gpu | None, log: Path, progress: Progress) -> 
         lines = log.open("wb", buffering=0)
     progress(_TASKS[builder.PROGRESS], 0, 0)
     last_line = b""
-    pipes = (subprocess.DEVNULL, subprocess.PIPE, subprocess.STDOUT)
-    with lines, subprocess.Popen(command, -1, None, *pipes, env=environment) as child:
+    with (
+        lines,
+        subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=environment,
+        ) as child,
+    ):
         assert child.stdout is not None
         try:
             for line in child.stdout:

@@ -119,28 +119,21 @@ class _JetsonSensors(BoardSensors):
         heat = [value for name in self._zones if (value := _number(name)) is not None]
         rails = [(_number(volts), _number(amperes)) for volts, amperes in self._rails]
         microwatts = [mv * ma for mv, ma in rails if mv is not None and ma is not None]
-        memory = dict(
-            re.findall(r"(MemTotal|MemAvailable): *(\d+)", read_system_file("proc/meminfo"))
-        )
-        used_kib = (
-            int(memory["MemTotal"]) - int(memory["MemAvailable"]) if len(memory) == 2 else None
-        )
+        kib = re.findall(r"(?:MemTotal|MemAvailable): *(\d+)", read_system_file("proc/meminfo"))
         return Reading(
             clock_mhz=None if clock_hz is None else clock_hz / 1e6,
             temperature_c=max(heat) / 1000 if heat else None,
             power_w=sum(microwatts) / 1e6 if rails and len(microwatts) == len(rails) else None,
             throttling=self._throttling(),
-            used_mib=None if used_kib is None else used_kib / 1024,
+            used_mib=(int(kib[0]) - int(kib[1])) / 1024 if len(kib) == 2 else None,
         )
 
     def _throttling(self) -> list[str] | None:
         states = [(kind, _number(name)) for name, kind in self._limiters.items()]
         causes = [f"temperature ({kind})" for kind, state in states if state]
         before, self._events = self._events, [_number(name) for name in self._counters]
-        if any(
-            None not in pair and pair[0] != pair[1]
-            for pair in zip(before, self._events, strict=True)
-        ):
+        pairs = zip(before, self._events, strict=True)
+        if any(None not in (old, new) and old != new for old, new in pairs):
             causes.append("over-current")
         known = states and all(state is not None for _, state in states)
         return causes if causes or known else None

@@ -12,7 +12,7 @@ from trteval.boxes import Detections, Ints
 from trteval.data.dataset import Dataset
 from trteval.data.letterbox import Letterbox
 from trteval.data.predictions import CocoResults
-from trteval.errors import InputError
+from trteval.errors import InputError, require_choice
 from trteval.metrics import yolov5
 from trteval.metrics.coco import fast
 from trteval.metrics.coco.figures import CocoMetrics
@@ -47,8 +47,7 @@ class Scoring:
             raise InputError(f"--match-iou must be above 0 and up to 1, not {self.match_iou}.")
         if self.match_iou is not None and not self.has_voc:
             raise InputError("--match-iou is for VOC's protocols. Add --protocol voc or voc07.")
-        if self.coco_eval not in _SCORERS:
-            raise InputError(f"--coco-eval must be pycocotools or fast, not {self.coco_eval!r}.")
+        require_choice("--coco-eval", self.coco_eval, _SCORERS)
         if self.coco_eval == "fast" and not find_spec(fast.MODULE):
             raise InputError(
                 "--coco-eval fast needs ultrafast-pycocotools. Install it, or leave the option out."

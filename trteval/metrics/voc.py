@@ -7,6 +7,7 @@ import numpy as np
 from trteval.boxes import Bools, Detections, best_partners
 from trteval.data.dataset import Dataset, Labels
 from trteval.data.predictions import CocoResults
+from trteval.metrics.curves import falling
 
 MATCH_IOU = 0.5
 _INCLUSIVE = np.array([0, 0, 1, 1])  # VOC counts the pixels at both ends of a side
@@ -36,20 +37,18 @@ def voc_metrics(dataset: Dataset, results: CocoResults, iou: float) -> dict[str,
     order = order[~ignored[order]]
     true, class_id = true[order], results.class_id[order]
 
-    everything = Labels.concatenate([sample.labels for sample in dataset.samples])
+    everything, _ = dataset.joined_labels()
     counts = np.bincount(everything.class_id[~(everything.crowd | everything.difficult)])
     rows: dict[str, list[VocClass]] = {"voc": [], "voc07": []}
     for wanted in np.flatnonzero(counts).tolist():
         name, labels = dataset.categories[wanted].name, int(counts[wanted])
         ranks = np.flatnonzero(true[class_id == wanted]) + 1
         # The best precision with at least 1, 2... labels found, and none for the labels missed.
-        falling = np.zeros(labels)
-        falling[: len(ranks)] = np.maximum.accumulate((np.arange(1, len(ranks) + 1) / ranks)[::-1])[
-            ::-1
-        ]
+        best = np.zeros(labels)
+        best[: len(ranks)] = falling(np.arange(1, len(ranks) + 1) / ranks)
         needed = np.maximum(-(-np.arange(11) * labels // 10), 1)
-        rows["voc"].append(VocClass(name, labels, float(falling.mean())))
-        rows["voc07"].append(VocClass(name, labels, float(falling[needed - 1].mean())))
+        rows["voc"].append(VocClass(name, labels, float(best.mean())))
+        rows["voc07"].append(VocClass(name, labels, float(best[needed - 1].mean())))
     return {
         protocol: VocMetrics(sum(row.ap for row in found) / len(found), iou, found)
         for protocol, found in rows.items()

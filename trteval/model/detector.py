@@ -8,6 +8,12 @@ from trteval.model.finished import Output
 from trteval.model.head import Head
 
 Precision: TypeAlias = Literal["fp32", "fp16", "int8"]
+PRECISIONS = ("fp32", "fp16", "int8")
+
+
+def precision_rank(precision: str | None) -> int:
+    """The highest is first, and an unknown one last."""
+    return (*PRECISIONS, None).index(precision)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from trteval.files import decode_versioned
+from trteval.json_files import decode_versioned
 
 FORMAT, VERSION = "trteval.conversion", 1
 METADATA_KEY = "trteval"
@@ -21,6 +21,7 @@ class Provenance:
     source_sha256: str
     calibration_images: list[str] = field(default_factory=list)
     tuning_images: list[str] = field(default_factory=list)
+    unfitted: bool = False  # an INT8 graph whose calibration images had gone
 
     def to_text(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -84,6 +84,7 @@ class Int8Maker:
             source_sha256=subject.file.sha256,
             calibration_images=fingerprints(image.sha256 for image in ranges.images),
             tuning_images=fingerprints(tuning_sha256s),
+            unfitted=not self.can_refit,
         )
         return _sealed(model, subject.file, provenance)
 

@@ -12,7 +12,8 @@ import numpy as np
 from trteval.data.letterbox import Size
 from trteval.data.unlabelled import ImageFile
 from trteval.errors import InputError
-from trteval.files import read_versioned, sha256_of
+from trteval.files import sha256_of
+from trteval.json_files import read_versioned
 from trteval.progress import Progress, now
 from trteval.quantization.harm import measure_harm
 from trteval.quantization.histogram import Histogram

@@ -24,9 +24,8 @@ _IMAGES = 48
 _POSITIONS = 3200  # sampled from each image, for each layer
 # As shares of the mean variance of a layer's inputs. A weaker ridge fits the images too closely.
 _RIDGE, _DAMPING = 3, 0.01
-_MOST_GAIN = (
-    1.01  # Gains multiply from layer to layer, and at 1.05 the scores of a small model rise.
-)
+# Gains multiply from layer to layer, and at 1.05 the scores of a small model rise.
+_MOST_GAIN = 1.01
 
 
 class _Moments(NamedTuple):

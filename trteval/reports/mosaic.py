@@ -4,16 +4,14 @@ import colorsys
 from collections.abc import Sequence
 from pathlib import Path
 
-import cv2
 import matplotlib
-import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from trteval.boxes import Detections, Floats, Ints
 from trteval.data.dataset import Dataset
-from trteval.data.images import open_image
 from trteval.metrics.confusion import CONF
 from trteval.reports.text import label
+from trteval.reports.thumbnail import thumbnail
 
 _IMAGES, _PAIRS_ACROSS = 8, 2
 _PANEL_WIDTH, _PANEL_HEIGHT, _CAPTION, _GAP = 460, 360, 24, 8
@@ -36,22 +34,17 @@ def draw_mosaic(
 
     for position, (sample, everything) in enumerate(chosen):
         assert sample.path is not None
-        picture, scale = _thumbnail(sample.path, exif)
-        labels, found = (
-            sample.labels[~sample.labels.crowd],
-            everything[everything.score > CONF][::-1],
-        )
+        picture, scale = thumbnail(sample.path, exif, (_PANEL_WIDTH, _PANEL_HEIGHT))
+        labels = sample.labels[~sample.labels.crowd]
+        found = everything[everything.score > CONF][::-1]
+        name = "Labels: " * dataset.labelled + label(sample.file, 40)
         true_texts = [label(dataset.categories[index].name) for index in labels.class_id]
         found_texts = [
             f"{label(dataset.categories[index].name)} {score:.2f}"
             for index, score in zip(found.class_id, found.score, strict=True)
         ]
         panels = {
-            "Labels: " * dataset.labelled + label(sample.file, 40): (
-                labels.xyxy,
-                labels.class_id,
-                true_texts,
-            ),
+            name: (labels.xyxy, labels.class_id, true_texts),
             f"Detections above {CONF}": (found.xyxy, found.class_id, found_texts),
         }
         row, column = divmod(position, _PAIRS_ACROSS)
@@ -61,15 +54,6 @@ def draw_mosaic(
             sheet.paste(_annotated(picture, xyxy * scale, class_id, texts), (left, top + _CAPTION))
             left += max(picture.width, int(pen.textlength(caption, font))) + _GAP
     sheet.save(path, quality=90, subsampling=0)
-
-
-def _thumbnail(path: Path, exif: bool) -> tuple[Image.Image, float]:
-    bgr = open_image(path, exif).decode()
-    height, width = bgr.shape[:2]
-    scale = min(_PANEL_WIDTH / width, _PANEL_HEIGHT / height)
-    size = (max(round(width * scale), 1), max(round(height * scale), 1))
-    small = cv2.resize(bgr, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
-    return Image.fromarray(np.ascontiguousarray(small[..., ::-1])), scale
 
 
 def _annotated(picture: Image.Image, xyxy: Floats, class_id: Ints, texts: list[str]) -> Image.Image:

@@ -16,9 +16,8 @@ def extent(record: RunRecord) -> str:
     """Which of the dataset's images a run has."""
     data, images = record.data, count(record.images, "image")
     if data.partial:
-        images = (
-            f"PARTIAL: {record.images:,} of {record.images + sum(data.left_out.values()):,} images"
-        )
+        whole = record.images + sum(data.left_out.values())
+        images = f"PARTIAL: {record.images:,} of {whole:,} images"
     return f"{' + '.join(data.splits)}, {images}" if data.splits else images
 
 
@@ -35,9 +34,9 @@ def selection(record: RunRecord) -> str:
     assert nms and model and record.backend
     if model.head.finished:
         return f"{model.head.finished.nms}; then conf {nms.conf:g}, at most {nms.max_det}"
-    switches = ", class-agnostic" * nms.class_agnostic + ", one class an anchor" * (
-        not nms.multi_label
-    )
+    switches = ", class-agnostic" if nms.class_agnostic else ""
+    if not nms.multi_label:
+        switches += ", one class an anchor"
     return (
         f"{nms.method} on {record.backend.nms_device}, conf {nms.conf:g}, IoU {nms.iou:g}, "
         f"at most {nms.max_det}{switches}"
@@ -134,6 +133,5 @@ def board_rows(bench: Bench) -> list[tuple[str, str]]:
 def span(values: Span | None, unit: str) -> str:
     if values is None:
         return "unknown"
-    return f"{values.mean:.4g} {unit}" + f" ({values.least:.4g} to {values.most:.4g})" * (
-        values.least != values.most
-    )
+    spread = "" if values.least == values.most else f" ({values.least:.4g} to {values.most:.4g})"
+    return f"{values.mean:.4g} {unit}{spread}"

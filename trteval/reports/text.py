@@ -40,9 +40,9 @@ def points(fraction: float | None) -> str:
 def profile(deployed: "NmsSettings") -> str:
     if deployed.method == "graph":
         return f"confidence {deployed.conf:g}, after the graph's own NMS"
-    kind = "class-agnostic " * deployed.class_agnostic + f"{deployed.method} " * (
-        deployed.method != "hard"
-    )
+    kind = "class-agnostic " if deployed.class_agnostic else ""
+    if deployed.method != "hard":
+        kind += f"{deployed.method} "
     return f"confidence {deployed.conf:g} and {kind}NMS IoU {deployed.iou:g}"
 
 

@@ -2,13 +2,12 @@
 
 import itertools
 import shutil
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from trteval.errors import InputError
-from trteval.files import writing
+from trteval.files import hidden_name_in, writing
 from trteval.signals import uninterrupted
 
 RUNS = Path("runs")
@@ -71,7 +70,7 @@ class Destination:
             # In the nearest folder that exists, so that a rename stays on one file system.
             target = self.folder.absolute()
             home = next(path for path in (target, *target.parents) if path.exists())
-            scratch = home / f".trteval-partial-{uuid.uuid4().hex[:8]}"
+            scratch = hidden_name_in(home)
             try:
                 scratch.mkdir()
                 yield scratch

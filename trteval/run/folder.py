@@ -19,7 +19,8 @@ from trteval.data.dataset import Dataset
 from trteval.data.options import DataOptions
 from trteval.data.predictions import CocoResults, write_results
 from trteval.errors import InputError, examples
-from trteval.files import PathLike, read_json, read_versioned, sha256_of_file, to_json, to_plain
+from trteval.files import PathLike, sha256_of_file
+from trteval.json_files import read_json, read_versioned, to_json, to_plain
 from trteval.metrics.scores import Metrics
 from trteval.nms.contract import FULL_CURVE_CONF, IN_GRAPH, NmsSettings
 from trteval.nms.cpu import thin_out

@@ -70,6 +70,7 @@ class Conversion:
     calibration_overlap: int
     tuning_images: int
     tuning_overlap: int
+    unfitted: bool = False
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from trteval.errors import InputError
-from trteval.files import read_versioned, to_json, to_plain
+from trteval.json_files import read_versioned, to_json, to_plain
 from trteval.run.bench import Board, Latency
 from trteval.verdict.accuracy import Delta
 from trteval.verdict.bootstrap import Estimate
@@ -16,6 +16,7 @@ FORMAT, VERSION = "trteval.accept", 1
 RECORD, PLAN, JUNIT, REPORT = "accept.json", "plan.json", "junit.xml", "report.html"
 REFERENCE = "reference"
 Outcome: TypeAlias = Literal["pass", "fail", "inconclusive", "error"]
+WORST_FIRST = ("error", "fail", "inconclusive", "pass", None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,8 +86,7 @@ class Acceptance:
 def combine(verdicts: list[Outcome], require: str) -> Outcome:
     if require == "any" and "pass" in verdicts:
         return "pass"
-    order: tuple[Outcome, ...] = ("error", "fail", "inconclusive", "pass")
-    return next(verdict for verdict in order if verdict in verdicts)
+    return min(verdicts, key=WORST_FIRST.index)
 
 
 def load_acceptance(folder: Path) -> Acceptance:

@@ -10,7 +10,7 @@ import numpy as np
 from trteval.boxes import Floats, Ints
 from trteval.data.dataset import Dataset
 from trteval.errors import InputError
-from trteval.files import to_plain
+from trteval.json_files import to_plain
 from trteval.nms.contract import NmsSettings
 from trteval.progress import Progress
 from trteval.run.bench import load_benches

@@ -10,7 +10,7 @@ import msgspec
 
 from trteval.data.yaml_file import read_yaml
 from trteval.errors import InputError
-from trteval.files import require_version
+from trteval.json_files import require_version
 
 FORMAT, VERSION = "trteval.limits", 1
 _FLOORS = ("min_ap", "min_precision", "min_recall")

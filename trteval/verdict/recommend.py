@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from trteval.model.detector import precision_rank
 from trteval.verdict.acceptance import Candidate
 from trteval.verdict.bootstrap import Estimate, Resampling, estimate, ratio
 
 WORTH_A_PRECISION = 1.05
-PRECISIONS = ("fp32", "fp16", "int8", None)
 
 
 def by_precision(candidates: Sequence[Candidate]) -> list[Candidate]:
     """The highest first."""
-    return sorted(candidates, key=lambda candidate: PRECISIONS.index(candidate.precision))
+    return sorted(candidates, key=lambda candidate: precision_rank(candidate.precision))
 
 
 def speed_up(slow_ms: Sequence[float], fast_ms: Sequence[float]) -> Estimate:

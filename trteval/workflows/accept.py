@@ -11,8 +11,9 @@ from typing_extensions import Unpack
 
 import trteval
 from trteval.engine.file import EngineFile
-from trteval.errors import InputError, TrtevalError
-from trteval.files import PathLike, sha256_of, sha256_of_file, to_json, write_atomically
+from trteval.errors import InputError, TrtevalError, require_choice
+from trteval.files import PathLike, sha256_of, sha256_of_file, write_atomically
+from trteval.json_files import to_json
 from trteval.latency.timing import Plan
 from trteval.progress import Progress, now, silent
 from trteval.reports.junit import to_junit
@@ -32,7 +33,7 @@ from trteval.workflows.gate.steps import Job, Machine
 from trteval.workflows.gate.trial import Trial
 from trteval.workflows.models import check_classes, load_model
 from trteval.workflows.precision import Tuning
-from trteval.workflows.runtime_arguments import runtime_options
+from trteval.workflows.runtime_options import runtime_options
 
 _PATHS = ("images", "names", "timing_cache", "calib")
 _SIMULATED_TIMING = {"frames": 30, "warmup": 3}
@@ -64,8 +65,7 @@ def accept(
     >>> result.verdict, result.recommended
     """
     arguments.known(options, AcceptArguments)
-    if require not in ("all", "any"):
-        raise InputError(f"--require must be all or any, not {require!r}.")
+    require_choice("--require", require, ("all", "any"))
     given, resampling = arguments.verdict_rules(options)
     job, int8 = _shared_job(data, batch, options, needs_p99=given.max_p99_ms is not None)
 

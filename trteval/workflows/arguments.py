@@ -11,7 +11,7 @@ from trteval.data.letterbox import Preprocessing
 from trteval.data.load import load_dataset
 from trteval.data.names import read_names
 from trteval.data.options import DataOptions
-from trteval.errors import InputError
+from trteval.errors import InputError, require_choice
 from trteval.files import PathLike
 from trteval.metrics.scores import Scoring
 from trteval.model.detector import Detector
@@ -173,8 +173,7 @@ def verdict_rules(arguments: VerdictArguments) -> tuple[Limits, Resampling]:
 
 def nms_settings(arguments: RuntimeArguments) -> NmsSettings:
     method = arguments.get("nms", NmsSettings.method)
-    if method not in (choices := (*METHODS, *OTHER_NAMES_FOR_HARD)):
-        raise InputError(f"--nms must be one of {', '.join(choices)}, not {method!r}.")
+    require_choice("--nms", method, (*METHODS, *OTHER_NAMES_FOR_HARD))
     keys = ("conf", "iou", "max_det", "max_candidates", "class_agnostic", "multi_label")
     return NmsSettings(**only(arguments, *keys), method=method if method in METHODS else METHODS[0])
 

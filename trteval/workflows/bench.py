@@ -38,8 +38,8 @@ from trteval.workflows.arguments import (
     preprocessing,
 )
 from trteval.workflows.models import load_model, warn_of_faults
-from trteval.workflows.runtime import RuntimeOptions, open_backend
-from trteval.workflows.runtime_arguments import runtime_options
+from trteval.workflows.runtime import open_backend
+from trteval.workflows.runtime_options import RuntimeOptions, runtime_options
 
 _WINDOWS = 10
 
@@ -83,8 +83,7 @@ def bench(
     model_file = load_model(Path(model))
     warn_of_faults(model_file)
     how = preprocessing(options)
-    samples = dataset(data, options, need_labels=False).samples
-    images = load_images([sample.path for sample in samples if sample.path], how.exif)
+    images = load_images(dataset(data, options, need_labels=False).paths, how.exif)
 
     def start(runtime: RuntimeOptions) -> Backend:
         return open_backend(model_file, runtime, [deployed], progress)

@@ -14,8 +14,7 @@ from trteval.progress import Progress, silent
 from trteval.workflows.arguments import BuildArguments, known, preprocessing
 from trteval.workflows.models import load_graph, warn_of_faults
 from trteval.workflows.precision import PrecisionOptions
-from trteval.workflows.runtime import gpu_index
-from trteval.workflows.runtime_arguments import build_options
+from trteval.workflows.runtime_options import build_options, gpu_index
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +41,8 @@ def build(
     if device == "cpu":
         raise InputError("--device cpu: an engine is built for a GPU. Leave the option out.")
     index = gpu_index(device)
-    source, wanted = (
-        load_graph(path, "build"),
-        PrecisionOptions(precision, calib, calibrator, preprocessing(arguments)),
-    )
+    source = load_graph(path, "build")
+    wanted = PrecisionOptions(precision, calib, calibrator, preprocessing(arguments))
     wanted.check(source)
     warn_of_faults(source)
     target = None if out is None else Path(out)

@@ -8,8 +8,9 @@ from typing import Any
 from trteval.data.letterbox import AS_YOLOV5, Preprocessing
 from trteval.data.unlabelled import calibration_sample
 from trteval.engine.calibration import CALIB, is_cache
-from trteval.errors import InputError
-from trteval.files import PathLike, check_target, has_format, to_json, to_plain, write_atomically
+from trteval.errors import InputError, require_choice
+from trteval.files import PathLike, check_target, write_atomically
+from trteval.json_files import has_format, to_json, to_plain
 from trteval.progress import Progress, silent
 from trteval.quantization.histogram import METHODS
 from trteval.quantization.ranges import (
@@ -93,8 +94,7 @@ def obtain_ranges(
             )
         return Calibration(calib, ranges, reused=True)
 
-    if (method := method or METHODS[0]) not in METHODS:
-        raise InputError(f"--method must be one of {', '.join(METHODS)}, not {method!r}.")
+    require_choice("--method", method := method or METHODS[0], METHODS)
     images = calibration_sample(calib, SAMPLES if samples is None else samples, seed or 0)
     conditions = Conditions(
         model_sha256=subject.file.sha256,

@@ -7,7 +7,8 @@ from typing import Any
 
 import onnx
 
-from trteval.files import PathLike, to_plain
+from trteval.files import PathLike
+from trteval.json_files import to_plain
 from trteval.model.detector import Precision
 from trteval.model.graph import conv_precisions
 from trteval.model.qdq import Finding, check_qdq

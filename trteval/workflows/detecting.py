@@ -25,8 +25,7 @@ def detect_all(
     progress: Progress,
 ) -> tuple[RunData, dict[str, float]]:
     """The backend's last NMS setting is the deployed one. Also gives each stage's ms an image."""
-    paths = [sample.path for sample in dataset.samples if sample.path]
-    stages = Stopwatch()
+    paths, stages = dataset.paths, Stopwatch()
     records, detections, deployed = [], [], []
     progress("Detecting", 0, len(paths))
     with closing(detect(backend, paths, workers, stages, how)) as stream:

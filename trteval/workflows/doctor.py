@@ -1,6 +1,5 @@
 """`trteval doctor`: what this machine has for the GPU path, and the fix for what it lacks."""
 
-import dataclasses
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
@@ -14,12 +13,13 @@ from trteval.cuda.gpus import Gpu, find_gpu
 from trteval.cuda.jetson import find_jetson
 from trteval.engine.versions import import_tensorrt
 from trteval.errors import DeviceError, first_sentence
+from trteval.json_files import to_plain
 from trteval.model.onnx_file import load_onnx
 from trteval.model.session import Session, import_onnxruntime
 from trteval.progress import Progress, silent
 from trteval.synthetic import MODEL_PATH
 from trteval.workflows import selftest
-from trteval.workflows.runtime import gpu_index
+from trteval.workflows.runtime_options import gpu_index
 
 Status: TypeAlias = Literal["ok", "note", "problem", "failed"]
 
@@ -44,7 +44,7 @@ class Diagnosis:
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
-        return dataclasses.asdict(self)
+        return to_plain(self)
 
 
 def doctor(
@@ -104,12 +104,8 @@ def _driver_packages(gpu: Gpu | None) -> list[Check]:
     checks = [check(name) for name in DRIVERS]
     if all(one.status == "problem" for one in checks):
         return checks
-    return [
-        one
-        if one.status == "ok"
-        else Check(one.name, "note", f"{one.detail}; one of two is enough")
-        for one in checks
-    ]
+    spare = "{}; one of two is enough".format
+    return [c if c.status == "ok" else Check(c.name, "note", spare(c.detail)) for c in checks]
 
 
 def _compiler(gpu: Gpu | None) -> str:

@@ -18,7 +18,7 @@ from trteval.workflows.detecting import detect_all
 from trteval.workflows.finish import Origin, finish_run, run_destination, score_run
 from trteval.workflows.models import check_classes, load_model, pair_classes, warn_of_faults
 from trteval.workflows.runtime import open_backend
-from trteval.workflows.runtime_arguments import runtime_options
+from trteval.workflows.runtime_options import runtime_options
 
 
 def evaluate(
@@ -84,7 +84,8 @@ def evaluate(
     origin = Origin(
         command="eval",
         settings=settings,
-        warnings=sanity.nms_warnings(run_data, nms, detector) + sanity.overlap_warnings(conversion),
+        warnings=sanity.nms_warnings(run_data, nms, detector)
+        + sanity.conversion_warnings(conversion),
         class_doubt="List its classes, in its own order, with --names" * (classes.rule == "order"),
         conversion=conversion,
         graph_faults=faults,
@@ -111,4 +112,5 @@ def _conversion(provenance: Provenance | None, images: list[ImageRecord]) -> Con
         calibration_overlap=len(evaluated.intersection(provenance.calibration_images)),
         tuning_images=len(provenance.tuning_images),
         tuning_overlap=len(evaluated.intersection(provenance.tuning_images)),
+        unfitted=provenance.unfitted,
     )

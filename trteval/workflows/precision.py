@@ -15,8 +15,10 @@ from trteval.engine.calibration import CALIBRATORS, from_cache, from_images, is_
 from trteval.engine.file import EngineFile
 from trteval.engine.store import ENGINES, BuildOptions
 from trteval.engine.versions import TensorRT
-from trteval.errors import InputError
-from trteval.files import PathLike, sha256_of, to_json, write_atomically
+from trteval.errors import InputError, require_choice
+from trteval.files import PathLike, sha256_of, write_atomically
+from trteval.json_files import to_json
+from trteval.model.detector import PRECISIONS
 from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.progress import Progress
 from trteval.quantization.convert import DEFAULT_SHARE, Int8Maker, convert_float
@@ -27,7 +29,6 @@ from trteval.workflows.models import pair_classes
 from trteval.workflows.search import SEARCH_FLOOR, search
 
 log = logging.getLogger(__name__)
-PRECISIONS = ("fp32", "fp16", "int8")
 NEEDS_CALIBRATION = (
     "INT8 needs calibration data. Give --calib a folder of unlabelled images like those that the "
     "model will see, or a file from `trteval calibrate`."
@@ -61,9 +62,8 @@ class PrecisionOptions:
     tuning: Tuning | None = None
 
     def __post_init__(self) -> None:
-        for name, choices in (("precision", PRECISIONS), ("calibrator", tuple(CALIBRATORS))):
-            if (value := getattr(self, name)) not in (None, *choices):
-                raise InputError(f"--{name} must be one of {', '.join(choices)}, not {value!r}.")
+        require_choice("--precision", self.precision, (None, *PRECISIONS))
+        require_choice("--calibrator", self.calibrator, (None, *CALIBRATORS))
         if (self.calib is not None or self.calibrator) and self.precision != "int8":
             raise InputError("--calib and --calibrator are for INT8. Add --precision int8.")
 
@@ -146,7 +146,8 @@ def _searched(maker: Int8Maker, tuning: Tuning, progress: Progress) -> OnnxFile:
     log.log(
         logging.INFO if found.search.passed else logging.WARNING,
         "The search ended with %.0f%% in INT8, which loses %.2f points on the tuning set.",
-        *(100 * last.int8_share, 100 * last.drop),
+        100 * last.int8_share,
+        100 * last.drop,
     )
     return _kept(found.model)
 

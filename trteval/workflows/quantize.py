@@ -8,8 +8,9 @@ from typing import Any
 
 from typing_extensions import Unpack
 
-from trteval.errors import InputError
-from trteval.files import PathLike, check_target, to_plain, write_atomically
+from trteval.errors import InputError, require_choice
+from trteval.files import PathLike, check_target, write_atomically
+from trteval.json_files import to_plain
 from trteval.model.graph import conv_precisions
 from trteval.model.onnx_file import OnnxFile
 from trteval.progress import Progress, silent
@@ -74,13 +75,8 @@ def quantize(
     known(options, DataArguments)
     int8_options = (calib, method, samples, seed, min_int8, max_drop, tune_data)
     _check_options(precision, base, any(option is not None for option in int8_options), calib)
-    _check_search(
-        max_drop,
-        tune_data,
-        min_int8,
-        bool(class_map)
-        or any(options.get(key) for key in options if key not in ("resize", "exif")),
-    )
+    for_tuning = (value for key, value in options.items() if key not in ("resize", "exif"))
+    _check_search(max_drop, tune_data, min_int8, any([class_map, *for_tuning]))
     progress("Loading", 0, 0)
     source, target = load_graph(Path(model), "quantize"), Path(out)
     if target.suffix.lower() in (".engine", ".plan", ".trt"):
@@ -128,10 +124,8 @@ def _write(model: OnnxFile, target: Path | None) -> dict[str, Any]:
 def _check_options(
     precision: str, base: str | None, has_int8_options: bool, calib: PathLike | None
 ) -> None:
-    if precision not in ("fp16", "int8"):
-        raise InputError(f"--precision must be fp16 or int8, not {precision!r}.")
-    if base not in (None, "fp32", "fp16"):
-        raise InputError(f"--base must be fp32 or fp16, not {base!r}.")
+    require_choice("--precision", precision, ("fp16", "int8"))
+    require_choice("--base", base, (None, "fp32", "fp16"))
     if precision == "fp16" and (has_int8_options or base == "fp32"):
         raise InputError(
             "FP16 is neither calibrated nor searched, and has no other base. Leave those options "

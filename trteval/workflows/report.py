@@ -11,7 +11,8 @@ from typing import Any
 from typing_extensions import Unpack
 
 from trteval.errors import InputError
-from trteval.files import PathLike, check_target, read_start, to_plain, write_atomically
+from trteval.files import PathLike, check_target, read_start, write_atomically
+from trteval.json_files import to_plain
 from trteval.metrics import gap
 from trteval.progress import Progress, silent, within
 from trteval.reports.page.configurations import Choice, choose, configurations

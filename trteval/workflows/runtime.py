@@ -2,9 +2,7 @@
 
 import dataclasses
 import logging
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
 from trteval.backends.base import Backend, BackendInfo, EngineInfo
 from trteval.backends.gpu import GpuBackend
@@ -12,10 +10,10 @@ from trteval.backends.ort import OrtBackend, ort_info
 from trteval.backends.ort_cuda import OrtCudaNetwork
 from trteval.backends.trt import TrtNetwork
 from trteval.cuda import preprocess
-from trteval.cuda.choose import DRIVERS, choose_driver
+from trteval.cuda.choose import choose_driver
 from trteval.cuda.compiler import cubin_for
 from trteval.cuda.driver import Driver
-from trteval.cuda.gpus import Gpu, find_gpu
+from trteval.cuda.gpus import Gpu
 from trteval.engine.file import EngineFile, read_engine
 from trteval.engine.layers import count_precisions
 from trteval.engine.loading import LoadedEngine
@@ -29,52 +27,9 @@ from trteval.model.session import ProviderError
 from trteval.nms import cuda as cuda_nms
 from trteval.nms.contract import METHODS, NmsSettings
 from trteval.progress import Progress
-from trteval.workflows.precision import PrecisionOptions
+from trteval.workflows.runtime_options import RuntimeOptions
 
 log = logging.getLogger(__name__)
-_CHOICES = {
-    "backend": ("auto", "tensorrt", "onnxruntime"),
-    "nms_device": ("auto", "cpu", "cuda"),
-    "driver": ("auto", *DRIVERS),
-}
-
-
-@dataclass(frozen=True, kw_only=True)
-class RuntimeOptions:
-    """`build` also holds the batch and size for a backend that builds nothing."""
-
-    backend: str = "auto"
-    device: str | None = None
-    nms_device: str = "auto"
-    driver: str = "auto"
-    cuda_graph: bool = True
-    threads: int | None = None
-    for_latency: bool = False
-    build: BuildOptions = field(default_factory=BuildOptions)
-    precision: PrecisionOptions = field(default_factory=PrecisionOptions)
-
-    def __post_init__(self) -> None:
-        for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) not in choices:
-                option = name.replace("_", "-")
-                raise InputError(f"--{option} must be one of {', '.join(choices)}, not {value!r}.")
-        if self.threads is not None and self.threads < 1:
-            raise InputError("--threads must be at least 1.")
-        if self.device != "cpu":
-            gpu_index(self.device)
-
-    @property
-    def needs_gpu(self) -> bool:
-        return self.device not in (None, "cpu")
-
-    def find_gpu(self) -> Gpu:
-        return find_gpu(gpu_index(self.device) if self.needs_gpu else 0)
-
-
-def gpu_index(device: str | None) -> int:
-    if match := re.fullmatch(r"cuda(?::([0-9]{1,4}))?", device or "cuda"):
-        return int(match[1] or 0)
-    raise InputError(f"--device must be cpu, cuda or cuda:N, not {device!r}.")
 
 
 def open_backend(
@@ -167,13 +122,12 @@ def _open_tensorrt(
         source = file.manifest.recipe.model_sha256 if file.manifest else None
         layers = count_precisions(network.layers)
         device = f"cuda:{gpu.index}"
+        nms_on_cpu = options.nms_device == "cpu" and not network.detector.head.finished
         info = BackendInfo(
             name=trt.module.replace("_", "-"),
             version=trt.version,
             device=device,
-            nms_device="cpu"
-            if options.nms_device == "cpu" and not network.detector.head.finished
-            else device,
+            nms_device="cpu" if nms_on_cpu else device,
             simulated=False,
             engine=EngineInfo(str(file.path.absolute()), file.sha256, source, layers),
         )

@@ -132,16 +132,22 @@ def partial_warnings(dataset: Dataset) -> list[str]:
     ]
 
 
-def overlap_warnings(conversion: Conversion | None) -> list[str]:
+def conversion_warnings(conversion: Conversion | None) -> list[str]:
     if conversion is None:
         return []
     overlaps = {"calibrated": conversion.calibration_overlap, "tuned": conversion.tuning_overlap}
-    return [
+    warnings = [
         f"The model was {use} on {number:,} of these images, so the overlap flatters its figures. "
         "Evaluate it on other images."
         for use, number in overlaps.items()
         if number
     ]
+    if conversion.unfitted:
+        warnings.append(
+            "The model's weights were rounded and not fitted, since its calibration images had "
+            "gone. Quantising it from the images should lose less."
+        )
+    return warnings
 
 
 def score_warnings(score: Floats) -> list[str]:

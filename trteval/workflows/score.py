@@ -8,7 +8,8 @@ from typing_extensions import Unpack
 from trteval.data.letterbox import Letterbox, Size
 from trteval.data.prediction_files.load import Conventions, load_predictions
 from trteval.errors import InputError
-from trteval.files import PathLike, has_format
+from trteval.files import PathLike
+from trteval.json_files import has_format
 from trteval.nms.contract import NmsSettings
 from trteval.progress import Progress, Stopwatch, silent
 from trteval.run.folder import PREDICTIONS, RECORD, Run, RunData, filter_deployed, read_record

@@ -27,7 +27,8 @@ from trteval.pipeline import detect
 from trteval.progress import Progress, Stopwatch
 from trteval.synthetic import MODEL_PATH
 from trteval.synthetic.dataset import write_dataset
-from trteval.workflows.runtime import RuntimeOptions, open_backend
+from trteval.workflows.runtime import open_backend
+from trteval.workflows.runtime_options import RuntimeOptions
 
 _PICTURES, _BATCH = 22, 4  # so that the last batch is not full
 _CONFIDENT, _SAME_IOU, _SAME_SCORE = 0.25, 0.99, 0.002

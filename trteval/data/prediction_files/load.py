@@ -24,7 +24,7 @@ from trteval.data.prediction_files.results_file import reading_results
 from trteval.data.prediction_files.rows import Rows
 from trteval.data.prediction_files.text_folder import read_text_rows
 from trteval.data.predictions import CocoResults
-from trteval.errors import InputError, examples
+from trteval.errors import InputError, examples, require_choice
 
 K = TypeVar("K")
 _FIXES = {
@@ -45,12 +45,8 @@ class Conventions:
     imgsz: int | None = None
 
     def __post_init__(self) -> None:
-        for option, value, choices in (
-            ("--image-ids", self.image_ids, IMAGE_IDS),
-            ("--class-ids", self.class_ids, CLASS_IDS),
-        ):
-            if value not in (None, *choices):
-                raise InputError(f"{option} must be one of {', '.join(choices)}, not {value!r}.")
+        require_choice("--image-ids", self.image_ids, (None, *IMAGE_IDS))
+        require_choice("--class-ids", self.class_ids, (None, *CLASS_IDS))
         if any(self.class_map.values()) and not self.names:
             raise InputError("--class-map pairs the classes that --names lists. Add --names.")
 

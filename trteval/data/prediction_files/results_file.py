@@ -12,7 +12,8 @@ from trteval.boxes import Floats
 from trteval.data.prediction_files.rows import Column, Rows
 from trteval.data.result_rows import Distinct, Packed, ResultRow, find_pieces, pack, parse_pieces
 from trteval.errors import InputError
-from trteval.files import read_json, reading, sha256_of_file
+from trteval.files import reading, sha256_of_file
+from trteval.json_files import read_json
 from trteval.workers import Workers
 
 T = TypeVar("T")

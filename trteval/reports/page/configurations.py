@@ -5,9 +5,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from trteval.model.detector import precision_rank
 from trteval.reports.page.entries import Entry
 from trteval.verdict.checks import FRAMES_FOR_P99
-from trteval.verdict.recommend import PRECISIONS
 
 T = TypeVar("T")
 
@@ -80,8 +80,7 @@ def _p99_ms(entry: Entry) -> float:
 
 def _place(entry: Entry) -> tuple[str, str, str, int]:
     """Within a device, a model and a size, the highest precision is first."""
-    rank = PRECISIONS.index(entry.precision)
-    return entry.board.model, entry.model, entry.size.zfill(9), rank
+    return entry.board.model, entry.model, entry.size.zfill(9), precision_rank(entry.precision)
 
 
 def configurations(entries: Sequence[Entry]) -> list[Configuration]:

@@ -1,21 +1,21 @@
 """The images that got worse, with the reference's deployed boxes beside the candidate's."""
 
 import base64
+import io
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from trteval.boxes import Detections, Ints
-from trteval.data.images import open_image
+from trteval.boxes import Detections, Ints, xyxy_to_xywh
 from trteval.data.paths import find_images
 from trteval.data.unlabelled import ImageFile
 from trteval.files import sha256_of_file
 from trteval.metrics.deployed import tally
 from trteval.reports.text import label
+from trteval.reports.thumbnail import thumbnail
 from trteval.run.folder import Run, RunData, load_data
 from trteval.run.record import ImageRecord
 from trteval.verdict.agreement import pair_up, sum_by_image
@@ -95,12 +95,9 @@ def _worsening(reference: RunData, candidate: RunData) -> dict[str, Ints]:
 
 
 def _thumbnail(path: Path, exif: bool) -> tuple[tuple[int, int], float, str]:
-    bgr = open_image(path, exif).decode()
-    scale = _SIDE / max(bgr.shape[:2])
-    size = (max(round(bgr.shape[1] * scale), 1), max(round(bgr.shape[0] * scale), 1))
-    small = cv2.resize(bgr, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
-    jpeg = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 75])[1].tobytes()
-    return size, scale, base64.b64encode(jpeg).decode()
+    picture, scale = thumbnail(path, exif, (_SIDE, _SIDE))
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=75)
+    return picture.size, scale, base64.b64encode(jpeg.getvalue()).decode()
 
 
 def _boxes(
@@ -110,8 +107,7 @@ def _boxes(
     same = before.class_id[old] == after.class_id[new]
 
     def side(found: Detections, matched: Ints) -> list[Box]:
-        corners = found.xyxy * scale
-        xywh = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]]).round(1).tolist()
+        xywh = xyxy_to_xywh(found.xyxy * scale).round(1).tolist()
         boxes = [
             Box(box, f"{label(names[found.class_id[n]])} {found.score[n]:.2f}", n not in matched)
             for n, box in enumerate(xywh)

@@ -15,18 +15,18 @@ from trteval.reports.page.fleet import fleets
 from trteval.reports.page.gallery import Pictures, gallery
 from trteval.reports.page.table import to_row
 from trteval.reports.text import count, points, printable, profile
+from trteval.verdict.acceptance import WORST_FIRST
 from trteval.verdict.checks import interval
 from trteval.verdict.comparison import describe_side
 from trteval.verdict.recommend import times
 
-_ORDER = ("error", "fail", "inconclusive", "pass", None)
 _DETAILED = 6
 
 
 def to_html(findings: Findings, budget_ms: float | None = None, images: Path | None = None) -> str:
     entries, pictures = findings.entries, Pictures(images)
     found = configurations(entries)
-    judged = sorted((e for e in entries if e.verdict), key=lambda e: _ORDER.index(e.verdict))
+    judged = sorted((e for e in entries if e.verdict), key=lambda e: WORST_FIRST.index(e.verdict))
     compared = [min(one.entries, key=_concern) for one in found]
     compared = sorted((entry for entry in compared if entry.comparison), key=_concern)
     fleet_tables = fleets(entries, found)
@@ -68,7 +68,7 @@ def to_html(findings: Findings, budget_ms: float | None = None, images: Path | N
 def _concern(entry: Entry) -> tuple[int, float]:
     """The worst verdict first, and then the largest loss."""
     change = entry.comparison.delta.ap if entry.comparison else None
-    return _ORDER.index(entry.verdict), change.value if change else 0
+    return WORST_FIRST.index(entry.verdict), change.value if change else 0
 
 
 def _shown(value: object) -> object:

@@ -10,7 +10,8 @@ from trteval.data.unlabelled import calibration_sample
 from trteval.engine.calibration import is_cache
 from trteval.engine.file import EngineFile
 from trteval.errors import InputError
-from trteval.files import PathLike, has_format, sha256_of_file
+from trteval.files import PathLike, sha256_of_file
+from trteval.json_files import has_format
 from trteval.model.onnx_file import OnnxFile
 from trteval.quantization import ranges
 from trteval.reports.text import file_name

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trteval.errors import InputError
-from trteval.files import read_versioned, to_json, write_atomically, writing
+from trteval.files import write_atomically, writing
+from trteval.json_files import read_versioned, to_json
 from trteval.reports.text import file_name
 from trteval.run.destination import RUNS, numbered_folders
 from trteval.verdict.acceptance import JUNIT, PLAN, RECORD, REPORT, load_acceptance

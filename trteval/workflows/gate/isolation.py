@@ -6,7 +6,6 @@ only if it crashes.
 
 import json
 import logging
-import os
 import signal
 import subprocess
 import sys
@@ -18,9 +17,9 @@ from typing import Any
 
 import msgspec
 
-from trteval.children import child_command, child_environment, how_it_ended
+from trteval.children import child_command, child_environment, how_it_ended, take_stdout
 from trteval.errors import DeviceError, InputError, TrtevalError
-from trteval.files import to_json
+from trteval.json_files import to_json
 from trteval.progress import Progress
 
 log = logging.getLogger("trteval")
@@ -74,8 +73,7 @@ def run_step(step: str, job: object, progress: Progress, cwd: Path | None = None
 
 def serve(steps: Mapping[str, Callable[[Any, Progress], object]], job_type: type) -> None:
     """The child's side."""
-    channel = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    channel = take_stdout()
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def send(*message: object) -> None:

@@ -7,7 +7,8 @@ from trteval.data.letterbox import PAD_GREY, RESIZES
 from trteval.engine.file import EngineFile
 from trteval.engine.manifest import manifest_path
 from trteval.errors import InputError
-from trteval.files import read_bytes, sha256_of_file, to_json, write_atomically, writing
+from trteval.files import read_bytes, sha256_of_file, write_atomically, writing
+from trteval.json_files import to_json
 from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.reports.text import file_name, printable
 from trteval.run.record import RunRecord

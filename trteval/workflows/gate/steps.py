@@ -22,7 +22,7 @@ from trteval.workflows.gate import isolation, shipping
 from trteval.workflows.models import load_model
 from trteval.workflows.precision import Tuning
 from trteval.workflows.runtime import find_tensorrt, open_backend
-from trteval.workflows.runtime_arguments import runtime_options
+from trteval.workflows.runtime_options import runtime_options
 
 _ROUNDS, _ROUND_FRAMES = 12, 25
 _USED_UP = ("workspace", "opt_level", "timing_cache", "precision", "calib", "calibrator")
@@ -72,10 +72,8 @@ def _probe(job: Job, _: Progress) -> Machine:
 
 def _make(job: Job, progress: Progress) -> None:
     wanted = runtime_options(cast(EvalArguments, job.options), job.batch)
-    source, precision = (
-        load_model(Path(job.models[0])),
-        replace(wanted.precision, tuning=job.tuning),
-    )
+    source = load_model(Path(job.models[0]))
+    precision = replace(wanted.precision, tuning=job.tuning)
     precision.check(source)
     graph: OnnxFile | None = None
     engine = source if isinstance(source, EngineFile) else None
@@ -107,7 +105,7 @@ def _race(job: Job, progress: Progress) -> list[list[float]]:
     deployed = arguments.deployed_settings(options, arguments.nms_settings(options))
     dataset = arguments.dataset(job.data, options, need_labels=False)
     how = wanted.precision.preprocessing
-    images = load_images([sample.path for sample in dataset.samples if sample.path], how.exif)
+    images = load_images(dataset.paths, how.exif)
     with ExitStack() as stack:
         timers = []
         for model in job.models:
