@@ -1,3 +1,4 @@
+format: trteval.limits
 version: 1
 max_drop: 1.0
 min_ap: 30

@@ -1,0 +1,60 @@
+"""The files that the manual's commands take for granted. The demo model stands in for YOLOv5s."""
+
+import shutil
+from pathlib import Path
+
+import trteval
+from tests.support import layouts
+from tests.support.datasets import write
+from trteval.data.coco import write_coco
+from trteval.data.load import load_dataset
+from trteval.synthetic import MODEL_PATH
+from trteval.synthetic.dataset import write_dataset
+
+PICTURES = 6
+
+
+def prepare_project(script, limits):
+    """What is slow to make is made only if a command reads it."""
+    read = " ".join(word for one in script for n, word in enumerate(one) if one[n - 1] != "--out")
+    shutil.copy(MODEL_PATH, "yolov5s.onnx")
+    write("limits.yaml", limits)
+    for number, split in enumerate(("train", "tune", "val")):
+        truth = write_dataset(Path("images", split), PICTURES, first=number * PICTURES)
+        dataset = load_dataset(truth)
+        truth.unlink()
+        for sample in dataset.samples:
+            columns = (sample.labels.class_id, sample.labels.xywh, sample.size)
+            write(f"labels/{split}/{sample.path.stem}.txt", layouts.yolo_text(*columns))
+            if split == "val":
+                text = layouts.yolo_text(*columns, [0.9] * len(sample.labels))
+                write(f"detect/labels/{sample.path.stem}.txt", text)
+    write("data.yaml", f"train: images/train\nval: images/val\nnames: {dataset.names}")
+    write("tune.yaml", f"val: images/tune\nnames: {dataset.names}")
+    write("classes.txt", "\n".join(dataset.names))
+    layouts.voc(dataset, "VOC2007")
+    shutil.copytree("images/val", "val2017")
+    write_coco(dataset, Path("instances_val2017.json"))
+    labels = [
+        (s.id, *row)
+        for s in dataset.samples
+        for row in zip(s.labels.class_id, s.labels.xywh, strict=True)
+    ]
+    write(
+        "predictions.json",
+        [
+            {"image_id": i, "category_id": int(c) + 1, "bbox": list(b), "score": 1}
+            for i, c, b in labels
+        ],
+    )
+
+    if "yolov5s.engine" in read or "runs/" in read:
+        trteval.build("yolov5s.onnx", precision="fp16", out="yolov5s.engine")
+    if "runs/" in read:
+        for model in ("yolov5s.onnx", "yolov5s.engine"):
+            trteval.evaluate(model, "data.yaml", plots=False)
+    if "runs/detect" in read:
+        shutil.copytree("detect", "runs/detect/exp")
+    if "yolov5s.cache" in read:
+        trteval.build("yolov5s.onnx", precision="int8", calib="images/tune", calibrator="minmax")
+        shutil.copy(next(Path("calib").glob("*.cache")), "yolov5s.cache")

@@ -1,0 +1,75 @@
+"""Every stored format has a sample that opens whole. A released sample is never changed."""
+
+import json
+import re
+from pathlib import Path
+
+import onnx
+import pytest
+import yaml
+
+import trteval
+from trteval.engine.manifest import read_manifest
+from trteval.json_files import read_versioned, to_plain
+from trteval.model.onnx_file import load_onnx
+from trteval.quantization.ranges import read_ranges
+from trteval.run.bench import load_benches
+from trteval.run.folder import load_data
+from trteval.verdict.acceptance import load_acceptance
+from trteval.workflows.gate import folder as gate_folder
+
+SAMPLES = Path(__file__).with_name("samples")
+CONVERTED = SAMPLES / "conversion-v1" / "tiny-int8.onnx"
+READERS = {
+    "run.json": lambda path: trteval.load_run(path.parent).record,
+    "bench.json": lambda path: {"benches": load_benches(trteval.load_run(path.parent))},
+    "accept.json": lambda path: load_acceptance(path.parent),
+    "plan.json": lambda path: read_versioned(path, gate_folder._Plan, gate_folder.FORMAT, 1),
+    "shapes.engine.json": lambda path: read_manifest(path.with_suffix("")),
+    "tiny.json": read_ranges,
+}
+
+
+def assert_holds(read, stored):
+    """A later version may add keys. Paths follow a folder that has moved."""
+    if isinstance(stored, dict):
+        for key in stored.keys() - {"format", "version", "folder", "file"}:
+            assert_holds(read[key], stored[key])
+    elif isinstance(stored, list):
+        for pair in zip(read, stored, strict=True):
+            assert_holds(*pair)
+    else:
+        assert read == stored
+
+
+def conversion_record():
+    return json.loads({e.key: e.value for e in onnx.load(CONVERTED).metadata_props}["trteval"])
+
+
+def test_each_format_has_a_sample_of_each_version():
+    source = "".join(path.read_text("utf-8") for path in SAMPLES.parents[1].glob("trteval/**/*.py"))
+    declared = re.findall(r'FORMAT, VERSION = "(.+)", (\d+)', source)
+    contents = [json.loads(path.read_bytes()) for path in SAMPLES.rglob("*.json")]
+    contents += [yaml.safe_load(path.read_bytes()) for path in SAMPLES.rglob("*.yaml")]
+    stamped = [one for one in [*contents, conversion_record()] if "format" in one]
+    assert {(one["format"], one["version"]) for one in stamped} == {
+        (name, version) for name, last in declared for version in range(1, int(last) + 1)
+    }
+
+
+@pytest.mark.parametrize(
+    "name", sorted(str(path.relative_to(SAMPLES)) for n in READERS for path in SAMPLES.rglob(n))
+)
+def test_nothing_that_was_stored_is_lost(name):
+    path = SAMPLES / name
+    assert_holds(to_plain(READERS[path.name](path)), json.loads(path.read_bytes()))
+
+
+def test_nor_of_a_conversion():
+    assert_holds(to_plain(load_onnx(CONVERTED).provenance), conversion_record())
+
+
+def test_a_scored_run_has_its_detections_and_can_be_compared():
+    evaluated, scored = (trteval.load_run(SAMPLES / name) for name in ("run-v1", "score-v1"))
+    assert [len(found) for found in load_data(scored).detections] == [10] * 3
+    assert trteval.compare(evaluated, scored, max_drop=0, confidence=0).verdict == "pass"
