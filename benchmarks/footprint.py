@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from common import YOLOV5N, data_folder, measure
+from common import YOLOV5N, data_folder, many_images, measure
 
 from trteval.data.paths import find_images
 
@@ -20,11 +20,13 @@ def ten_times(folder: Path) -> Path:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as many:
+    with tempfile.TemporaryDirectory() as many, tempfile.TemporaryDirectory() as other:
+        large = many_images(Path(other), 5000)
         int8 = ["quantize", YOLOV5N, "--precision=int8", "--out=int8.onnx", "--calib"]
         commands = {
             "demo": ["demo"],
             "eval": ["eval", YOLOV5N, "--data", DATA / "coco400" / "data.yaml"],
+            "eval-5000": ["eval", YOLOV5N, "--data", large, "--coco-eval=fast"],
             "int8": [*int8, DATA / "calib"],
             "int8-640": [*int8, ten_times(Path(many)), "--samples=640"],
         }

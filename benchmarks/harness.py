@@ -64,7 +64,7 @@ def seconds(function, *arguments):
 
 with tempfile.TemporaryDirectory() as name:
     data = many_images(Path(name), IMAGES, DISTINCT)
-    paths = [sample.path for sample in load_dataset(data).samples]
+    paths = load_dataset(data).paths
     raws, [detector, *_] = zip(*raw_outputs(paths[:DISTINCT]), strict=True)
 
     def suppressed():

@@ -27,7 +27,11 @@ with tempfile.TemporaryDirectory() as name:
         dataset, results = repeated(run, images)
         write_coco(dataset, truth)
         write_results(results, dataset, found)
-        print(f"{images:,} images of {len(results) / images:.0f} detections")
+        arrays = (results.image, results.class_id, results.xywh, results.score)
+        arrays_mb = sum(array.nbytes for array in arrays) / 1e6
+        each = len(results) / images
+        print(f"{images:,} images of {each:.0f} detections, {arrays_mb:,.0f} MB as arrays")
+        del dataset, results, arrays
         ours = ("-m", "trteval", "score", found, "--data", truth, "--coco-eval=fast", "--no-plots")
         rounds = [(*measure("-c", THEIRS, found, truth), *measure(*ours)) for _ in range(ROUNDS)]
         bare, bare_mb, seconds, megabytes = map(statistics.median, zip(*rounds, strict=True))

@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from common import YOLOV5N, many_images, measure
@@ -10,27 +11,32 @@ from trteval.data.batches import load_batches, to_network_input
 from trteval.data.letterbox import Size
 from trteval.data.paths import find_images
 from trteval.model.session import import_onnxruntime
+from trteval.workers import usable_cores
 
 IMAGES = 1000
 
 
-def bare_seconds(image: Path) -> float:
-    """With its default settings, and with the session open and the input ready."""
-    session = import_onnxruntime().InferenceSession(YOLOV5N, providers=["CPUExecutionProvider"])
+def bare_seconds(image: Path, at_once: int) -> float:
+    """With the session open and the input ready. One at a time has the default settings."""
+    runtime = import_onnxruntime()
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = 0 if at_once == 1 else max(usable_cores() - 1, 1)
+    session = runtime.InferenceSession(YOLOV5N, options, ["CPUExecutionProvider"])
     [batch] = load_batches([image], Size(640, 640), 1, 1)
     inputs = {session.get_inputs()[0].name: to_network_input(batch.pixels)}
     session.run(None, inputs)
     start = time.perf_counter()
-    for _ in range(IMAGES):
-        session.run(None, inputs)
+    with ThreadPoolExecutor(at_once) as pool:
+        list(pool.map(lambda _: len(session.run(None, inputs)), range(IMAGES)))
     return time.perf_counter() - start
 
 
 with tempfile.TemporaryDirectory() as name:
     data = many_images(Path(name), IMAGES)
-    bare = bare_seconds(find_images(data.parent)[0])
-    print(f"bare inference: {bare:.1f} s")
+    bare, paired = (bare_seconds(find_images(data.parent)[0], at_once) for at_once in (1, 2))
+    print(f"bare inference: {bare:.1f} s; two at once, as eval runs them: {paired:.1f} s")
     for scorer in ("pycocotools", "fast"):
         options = ("--data", data, "--device=cpu", "--no-plots", f"--coco-eval={scorer}")
         seconds, megabytes = measure("-m", "trteval", "eval", YOLOV5N, *options)
-        print(f"eval, {scorer}: {seconds:.1f} s, {seconds / bare:.2f} times; {megabytes:.0f} MB")
+        ratios = f"{seconds / bare:.2f} and {seconds / paired:.2f} times"
+        print(f"eval, {scorer}: {seconds:.1f} s, {ratios}; {megabytes:.0f} MB")
