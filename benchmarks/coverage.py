@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from common import all_labelled, data_folder, subset, yolov5n_run
+from common import YOLOV5N, all_labelled, data_folder, subset, yolov5n_run
 
 import trteval
 from trteval.metrics.matching import match
@@ -25,7 +25,6 @@ from trteval.verdict.bootstrap import Resampling, change
 
 TRIALS = 500
 DATA = data_folder()
-MODEL = DATA / "models" / "yolov5n_fp32.onnx"
 
 
 def difference(runs, drawn, resampling):
@@ -37,8 +36,8 @@ def difference(runs, drawn, resampling):
 logging.disable(logging.WARNING)
 with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)
-    data, layout = all_labelled(Path(folder)), Subject(load_onnx(MODEL), None).layout
-    limits = trteval.calibrate(MODEL, DATA / "calib", method="minmax").ranges.limits
+    data, layout = all_labelled(Path(folder)), Subject(load_onnx(YOLOV5N), None).layout
+    limits = trteval.calibrate(YOLOV5N, DATA / "calib", method="minmax").ranges.limits
     onnx.save(write_qdq(layout, [conv.at for conv in layout.convs], limits), "int8.onnx")
     int8 = trteval.evaluate("int8.onnx", data, protocols=["yolov5"], plots=False)
     runs = [yolov5n_run(data, Path(folder)), load_data(int8)]

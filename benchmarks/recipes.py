@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
-from common import all_labelled, data_folder
+from common import YOLOV5N, all_labelled, data_folder
 
 import trteval
 from trteval.data.paths import find_images
@@ -24,7 +24,7 @@ from trteval.quantization.int8 import write_qdq
 from trteval.quantization.subject import Subject
 
 DATA = data_folder()
-MODEL, CALIB = DATA / "models" / "yolov5n_fp32.onnx", DATA / "calib"
+CALIB = DATA / "calib"
 TARGETS = {"trteval FP16": (0, 0.1), "trteval INT8, the default": (0.85, 0.4)}  # share, points
 
 
@@ -38,16 +38,16 @@ def stock(subject: Subject, name: str, **options: object) -> str:
         def get_next(self) -> object:
             return next(images, None)
 
-    quantization.quantize_static(MODEL, name, Reader(), **options)
+    quantization.quantize_static(YOLOV5N, name, Reader(), **options)
     return name
 
 
 def recipes(subject: Subject, everything: bool) -> Iterator[tuple[str, object]]:
     def ours(share: float | None) -> object:
         options = {"calib": CALIB, "min_int8": share, "out": f"{share}.onnx"}
-        return trteval.quantize(MODEL, precision="int8", **options).path
+        return trteval.quantize(YOLOV5N, precision="int8", **options).path
 
-    yield "trteval FP16", trteval.quantize(MODEL, precision="fp16", out="fp16.onnx").path
+    yield "trteval FP16", trteval.quantize(YOLOV5N, precision="fp16", out="fp16.onnx").path
     if everything:
         yield "ONNX Runtime's defaults", stock(subject, "stock.onnx")
         rules = {"ActivationSymmetric": True, "QuantizeBias": False}
@@ -55,7 +55,7 @@ def recipes(subject: Subject, everything: bool) -> Iterator[tuple[str, object]]:
         yield "ONNX Runtime, set up for TensorRT", stock(subject, "fit.onnx", **fit)
         every = [conv.at for conv in subject.layout.convs]
         for method in METHODS:
-            limits = trteval.calibrate(MODEL, CALIB, method=method).ranges.limits
+            limits = trteval.calibrate(YOLOV5N, CALIB, method=method).ranges.limits
             onnx.save(write_qdq(subject.layout, every, limits), f"{method}.onnx")
             yield f"{method} ranges, weights rounded", f"{method}.onnx"
         for share in (1, 0.9):
@@ -64,18 +64,18 @@ def recipes(subject: Subject, everything: bool) -> Iterator[tuple[str, object]]:
 
 
 def main(check: bool) -> int:
-    subject, data = Subject(load_onnx(MODEL), None), all_labelled(Path.cwd())
+    subject, data = Subject(load_onnx(YOLOV5N), None), all_labelled(Path.cwd())
     unseen = find_images(DATA / "coco400" / "images")
 
     def outputs(path: object) -> Iterator[object]:
-        session = Session(onnx.load(path), MODEL)
+        session = Session(onnx.load(path), YOLOV5N)
         return (session.run([subject.detector.head.output], x)[0] for x in subject.inputs(unseen))
 
     def ap(path: object) -> float:
         run = trteval.evaluate(path, data, device="cpu", protocols=["coco"], plots=False)
         return run.metrics.coco.ap * 100
 
-    exact, reference, missed = ap(MODEL), Reference(subject.detector.head, outputs(MODEL)), 0
+    exact, reference, missed = ap(YOLOV5N), Reference(subject.detector.head, outputs(YOLOV5N)), 0
     print(f"FP32 has {exact:.2f}.\n\n| Recipe | In INT8 | AP lost | Harm x 1,000 |")
     print("| --- | --- | --- | --- |")
     for name, path in recipes(subject, not check):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import trteval
-from tests.support.commands import refusal
+from tests.support.commands import cli, refusal
 from tests.support.datasets import coco_content, write
 from tests.support.pycoco import plain_pycocotools, twelve
 from tests.support.runs import random_case, scored
@@ -76,7 +76,9 @@ def test_larger_sets(shape):
 @both_scorers
 def test_no_detections_score_zero(scorer):
     files = write("found.json", []), write("truth.json", coco_content())
-    coco = trteval.score(*files, plots=False, coco_eval=scorer).metrics.coco
+    shown = cli("score", files[0], "--data", files[1], "--no-plots", "--coco-eval", scorer).stdout
+    assert ("coco: pycocotools" in shown) == (scorer == "pycocotools")
+    coco = trteval.load_run("runs/score-1").metrics.coco
     assert (coco.ap, coco.ar100, coco.ap_large) == (0, 0, None)
 
 

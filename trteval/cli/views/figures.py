@@ -9,7 +9,6 @@ from rich.text import Text
 from trteval.metrics import yolov3
 from trteval.metrics.coco.figures import CocoMetrics
 from trteval.metrics.gap import Gap
-from trteval.metrics.scores import Metrics
 from trteval.reports.phrases import gap_rows
 from trteval.reports.terminal import titled_table
 from trteval.reports.text import points, printable
@@ -45,12 +44,14 @@ def by_class(record: RunRecord, simulated: str) -> Group:
     return titled
 
 
-def by_protocol(metrics: Metrics, simulated: str) -> Iterator[Group]:
+def by_protocol(record: RunRecord, simulated: str) -> Iterator[Group]:
+    metrics = record.metrics
     if found := metrics.yolov5:
         title = f"yolov5: YOLOv5's matcher{simulated} (P, R and F1 at confidence {found.conf:.3f})"
         yield _one_row(title, found, {**_YOLOV5, "Fitness": "fitness"})
     if metrics.coco:
-        yield _coco(metrics.coco, simulated)
+        scorer = "ultrafast-" * (record.settings.coco_eval == "fast") + "pycocotools"
+        yield _coco(metrics.coco, f"coco: {scorer}{simulated}")
     for title, voc in (("voc: the whole area", metrics.voc), ("voc07: 11 recalls", metrics.voc07)):
         if voc:
             yield _one_row(f"{title}, at IoU {voc.iou:g}{simulated}", voc, {"mAP": "map"})
@@ -71,9 +72,9 @@ def _one_row(title: str, source: object, columns: dict[str, str]) -> Group:
     return titled
 
 
-def _coco(m: CocoMetrics, simulated: str) -> Group:
+def _coco(m: CocoMetrics, title: str) -> Group:
     headers = ("All", "IoU 0.5", "IoU 0.75", "Small", "Medium", "Large", "Top 1", "Top 10")
-    titled, table = titled_table(f"coco: pycocotools{simulated}", "", headers)
+    titled, table = titled_table(title, "", headers)
     ap = (m.ap, m.ap50, m.ap75, m.ap_small, m.ap_medium, m.ap_large)
     table.add_row("AP", *map(points, ap))
     ar = (m.ar_small, m.ar_medium, m.ar_large, m.ar1, m.ar10)

@@ -27,7 +27,7 @@ def run_view(run: Run) -> RenderableType:
     return spaced(
         *([by_class(record, simulated)] if record.labelled else []),
         facts([*_source(record), *_data(record), *_found(record)]),
-        *by_protocol(record.metrics, simulated),
+        *by_protocol(record, simulated),
         facts([_deployed(record, simulated), *_times(record.timings), ("Saved", str(run.folder))]),
     )
 
