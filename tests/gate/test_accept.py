@@ -250,3 +250,9 @@ def test_bad_input_is_refused_before_any_work(shapes):
     ]:
         assert cause in refusal(*command, *options)
     assert not Path("runs").exists()
+
+
+def test_limits_that_no_simulation_meets_are_named_first():
+    limits = write("l.yaml", "version: 1\nmax_p99_ms: 30\nno_throttling: false")
+    said = refusal("accept", "absent.onnx", "--data=d", "--backend=onnxruntime", "--limits", limits)
+    assert "cannot meet max_p99_ms, so" in said

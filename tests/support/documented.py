@@ -43,7 +43,7 @@ def prepare_project(script, limits):
     write(
         "predictions.json",
         [
-            {"image_id": i, "category_id": int(c) + 1, "bbox": list(b), "score": 1}
+            {"image_id": i, "category_id": int(c) + 1, "bbox": list(b), "score": 0.005}
             for i, c, b in labels
         ],
     )

@@ -16,7 +16,9 @@ def _sizes(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> li
 @click.command()
 @click.argument("reference")
 @click.argument("candidate")
-@options.group(options.limits, options.as_json)
+@options.limits
+@click.option("--junit", metavar="FILE", help="Write the verdict as JUnit XML too.")
+@options.as_json
 def compare(**settings: Any) -> None:
     """Say whether a candidate's loss is real, and within the limits.
 

@@ -21,6 +21,7 @@ _OTHER_FILES = {
     b"PK\x03\x04": f"this is a PyTorch checkpoint or another zip file. {_EXPORT}",
     b"\x80\x02": f"this is a PyTorch checkpoint. {_EXPORT}",
     b"version https://git-lfs": "this is a Git LFS pointer, not the model. Run git lfs pull",
+    b"[": "this is JSON, and no model. Give predictions to `trteval score`, then use `compare`",
     b"\x08": "this ONNX file is cut off or damaged. Copy or export it again",
 }
 

@@ -1,6 +1,7 @@
 """The schema of `bench.json`: the timings that stand beside a run's accuracy."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from trteval.backends.base import BackendInfo
@@ -116,6 +117,20 @@ class _File:
     format: str = FORMAT
     version: int = VERSION
     benches: list[Bench]
+
+
+def require_related(run: Run, path: Path, sha256: str) -> None:
+    """Refuse at once a file from which the run's model cannot have come."""
+    record = run.record
+    if not (record.model and record.backend):
+        return
+    engine = record.backend.engine
+    built = (engine.sha256, engine.onnx_sha256) if engine else ()
+    if sha256 not in (record.model.sha256, record.source_sha256, *built):
+        raise InputError(
+            f"{run.folder}: by SHA-256 it is a run of another file than {path}. Time the same "
+            f"file, {(engine or record.model).path}, or give --run this one's folder."
+        )
 
 
 def require_same_model(run: Run, model: Detector, backend: BackendInfo) -> None:

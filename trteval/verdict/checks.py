@@ -1,7 +1,7 @@
 """Hold a candidate to its limits, one check for each."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from trteval.errors import examples
@@ -18,15 +18,26 @@ Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
 Status: TypeAlias = Literal["pass", "fail", "inconclusive", "unmeasured"]
 FRAMES_FOR_P99 = 100
 _ROUNDING = 1e-9
+SPEED_LIMITS = {
+    "max_p99_ms": "p99 latency in ms",
+    "min_throughput": "Throughput in images a second",
+    "max_memory_mib": "Peak memory in MiB",
+    "power_mode": "The power mode",
+    "no_throttling": "Throttling",
+}
 
 
 @dataclass(frozen=True)
 class Check:
-    """`limit` is the key in the limits file, and `reason` a sentence with the figures."""
+    """`limit` is the key in the limits file, and `reason` a sentence with the figures.
+
+    `subject` is the class, for a limit that names one.
+    """
 
     limit: str
     status: Status
     reason: str
+    subject: str | None = None
 
 
 def overall(checks: Iterable[Check]) -> Verdict | None:
@@ -113,14 +124,7 @@ def silence_checks(
 
 
 def speed_checks(limits: Limits, bench: Bench | None) -> Iterator[Check]:
-    names = {
-        "max_p99_ms": "p99 latency in ms",
-        "min_throughput": "Throughput in images a second",
-        "max_memory_mib": "Peak memory in MiB",
-        "power_mode": "The power mode",
-        "no_throttling": "Throttling",
-    }
-    for key, name in names.items():
+    for key, name in SPEED_LIMITS.items():
         if (limit := getattr(limits, key)) is None or limit is False:
             continue
         if bench is None:
@@ -164,9 +168,8 @@ def _class_checks(
     if isinstance(limits, dict):
         for name, limit in limits.items():
             checks = [check_of(name, change, limit) for one, change in rows if one == name]
-            yield from checks or [
-                _unmeasured(key, f"COCO AP of {name!r}", "no label has that class")
-            ]
+            absent = _unmeasured(key, f"COCO AP of {name!r}", "no label has that class")
+            yield from (replace(check, subject=name) for check in checks or [absent])
         return
     if not rows:
         yield _unmeasured(key, "COCO AP by class", "the images have no labels")

@@ -3,9 +3,12 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from trteval.data.dataset import Dataset
 from trteval.errors import InputError, examples
 from trteval.model.finished import GraphNms
+from trteval.nms.contract import FULL_CURVE_CONF
 from trteval.run.folder import Run, RunData
 from trteval.run.record import Settings
 
@@ -16,11 +19,14 @@ def require_comparable(runs: tuple[Run, Run], data: tuple[RunData, RunData]) -> 
     """Returns what the reader should know of differences that are allowed."""
     first, second = (run.record for run in runs)
     found = list(label_differences(data[0].dataset, data[1].dataset))
+    if found and first.data.path != second.data.path:
+        found.append(f"datasets: {first.data.path} against {second.data.path}")
     hashes = [image.sha256 for image in data[1].images]
     changed = [] if found else changed_images(data[0], hashes)
     if not first.labelled:
         found += changed
     found += setting_differences(first.settings, second.settings)
+    found += _cut_short(runs, data)
     own = [one.model.head.finished for one in (first, second) if one.model]
     fixed = [str(finished.nms) for finished in own if finished and finished.nms != GraphNms()]
     if fixed[1:] and fixed[0] != fixed[1]:
@@ -45,7 +51,32 @@ def require_comparable(runs: tuple[Run, Run], data: tuple[RunData, RunData]) -> 
             "A run was scored from a file, so its confidence, NMS and resize are unknown and not "
             "checked. On both sides, deployed detections are filtered from the scored ones."
         )
+        for evaluated in (one for one in (first, second) if one.settings.nms):
+            notes[-1] += f" {_how_to_match(evaluated.settings)}"
     return notes
+
+
+def _cut_short(runs: tuple[Run, Run], data: tuple[RunData, RunData]) -> Iterator[str]:
+    """A file does not state its confidence, but one that was cut at a high one shows it."""
+    for run, own, other in zip(runs, data, data[::-1], strict=True):
+        lowest, scores = own.results.score.min(initial=np.inf), other.results.score
+        cut = not run.record.model and FULL_CURVE_CONF < lowest < np.inf
+        if cut and (below := int((scores < lowest).sum())) > len(scores) / 2:
+            yield (
+                f"conf: {run.folder} has no score below {lowest:.3g}, where the other has "
+                f"{below:,} of its {len(scores):,} detections"
+            )
+
+
+def _how_to_match(settings: Settings) -> str:
+    nms = settings.nms
+    assert nms
+    classes = "every class above that" if nms.multi_label else "only the best class"
+    return (
+        f"The other took confidence {nms.conf:g}, {classes} from each anchor, NMS IoU {nms.iou:g}, "
+        f"at most {nms.max_det} and the {settings.resize} resize, and clipped its boxes to the "
+        "image. Where the file's program did otherwise, that shows as a change in AP."
+    )
 
 
 def setting_differences(first: Settings, second: Settings) -> Iterator[str]:

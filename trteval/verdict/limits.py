@@ -41,8 +41,13 @@ class Limits:
     power_mode: str | None = None
     no_throttling: bool = False
 
+    @property
+    def keys(self) -> list[str]:
+        """Those that are set."""
+        return [one.name for one in fields(self) if getattr(self, one.name) is not one.default]
+
     def __bool__(self) -> bool:
-        return self != Limits()
+        return bool(self.keys)
 
 
 def choose_limits(path: Path | None, max_drop: float | None) -> Limits:

@@ -1,5 +1,6 @@
 """`trteval accept`: from a model and a dataset to a verdict, a report and the file to ship."""
 
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,12 +17,13 @@ from trteval.files import PathLike, sha256_of, sha256_of_file, write_atomically
 from trteval.json_files import to_json
 from trteval.latency.timing import Plan
 from trteval.progress import Progress, now, silent
-from trteval.reports.junit import to_junit
+from trteval.reports.junit import acceptance_junit
 from trteval.reports.page.entries import accepted_entries
 from trteval.reports.page.html import to_html
 from trteval.run.folder import Run, load_run
 from trteval.run.record import Settings
 from trteval.verdict.acceptance import JUNIT, RECORD, REFERENCE, REPORT, Acceptance, combine
+from trteval.verdict.checks import SPEED_LIMITS
 from trteval.verdict.recommend import by_precision, recommend, speed_up
 from trteval.workflows import arguments
 from trteval.workflows.arguments import AcceptArguments
@@ -35,6 +37,7 @@ from trteval.workflows.models import check_classes, load_model
 from trteval.workflows.precision import Tuning
 from trteval.workflows.runtime_options import runtime_options
 
+log = logging.getLogger(__name__)
 _PATHS = ("images", "names", "timing_cache", "calib")
 _SIMULATED_TIMING = {"frames": 30, "warmup": 3}
 
@@ -68,6 +71,13 @@ def accept(
     require_choice("--require", require, ("all", "any"))
     given, resampling = arguments.verdict_rules(options)
     job, int8 = _shared_job(data, batch, options, needs_p99=given.max_p99_ms is not None)
+
+    timed = [key for key in given.keys if key in SPEED_LIMITS]
+    if timed and job.options["backend"] == "onnxruntime":
+        log.warning(
+            "A simulated FP16 or INT8 cannot meet %s, so it will be inconclusive at best.",
+            ", ".join(timed),
+        )
 
     progress("Loading", 0, 0)
     source = load_model(Path(model))
@@ -139,7 +149,7 @@ def accept(
         rule=str(resampling),
         candidates=judged,
     )
-    write_atomically(folder / JUNIT, to_junit(result))
+    write_atomically(folder / JUNIT, acceptance_junit(result))
     progress("Writing the report", 0, 0)
     write_atomically(folder / REPORT, to_html(accepted_entries(result)).encode())
     write_atomically(folder / RECORD, result.to_stored())

@@ -25,6 +25,7 @@ from trteval.run.bench import (
     Window,
     add_bench,
     load_benches,
+    require_related,
     require_same_model,
 )
 from trteval.run.folder import BENCH, Run, load_run
@@ -81,6 +82,8 @@ def bench(
 
     progress("Loading", 0, 0)
     model_file = load_model(Path(model))
+    if stored:
+        require_related(stored, model_file.path, model_file.sha256)
     warn_of_faults(model_file)
     how = preprocessing(options)
     images = load_images(dataset(data, options, need_labels=False).paths, how.exif)

@@ -1,11 +1,14 @@
 """`trteval compare`: is the candidate's loss real, and is it within the limits?"""
 
 import logging
+from pathlib import Path
 
 from typing_extensions import Unpack
 
-from trteval.files import PathLike
+from trteval.errors import InputError
+from trteval.files import PathLike, read_start, write_atomically, writing
 from trteval.progress import Progress, silent
+from trteval.reports.junit import OURS, comparison_junit
 from trteval.run.folder import Run, load_run
 from trteval.verdict.comparison import Comparison, compare_runs
 from trteval.workflows.arguments import VerdictArguments, known, verdict_rules
@@ -17,6 +20,7 @@ def compare(
     reference: Run | PathLike,
     candidate: Run | PathLike,
     *,
+    junit: PathLike | None = None,
     progress: Progress = silent,
     **options: Unpack[VerdictArguments],
 ) -> Comparison:
@@ -30,9 +34,18 @@ def compare(
     """
     known(options, VerdictArguments)
     limits, resampling = verdict_rules(options)
+    if junit is not None:
+        if not limits:
+            raise InputError("--junit writes a verdict, which needs --max-drop or --limits.")
+        if read_start(Path(junit)) and OURS not in read_start(Path(junit)):
+            raise InputError(f"{junit}: it exists, and trteval did not write it. Choose another.")
+        with writing(Path(junit)):  # an error must not leave an earlier verdict standing
+            Path(junit).unlink(missing_ok=True)
     comparison = compare_runs(
         load_run(reference), load_run(candidate), limits, resampling, progress
     )
     for warning in comparison.warnings:
         log.warning("%s", warning)
+    if junit is not None:
+        write_atomically(Path(junit), comparison_junit(comparison))
     return comparison

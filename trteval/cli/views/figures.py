@@ -14,6 +14,7 @@ from trteval.reports.terminal import titled_table
 from trteval.reports.text import points, printable
 from trteval.run.record import RunRecord
 
+_WIDE_GAP = 0.01
 _YOLOV5 = {"P": "precision", "R": "recall", "F1": "f1", "mAP50": "map50", "mAP50-95": "map"}
 _YOLOV3 = {header: key for header, key in _YOLOV5.items() if key != "f1"}
 _CLASS_COLUMNS = {
@@ -60,6 +61,8 @@ def by_protocol(record: RunRecord, simulated: str) -> Iterator[Group]:
         yield _one_row(title, metrics.yolov3, _YOLOV3)
     if metrics.gap:
         yield _gap(metrics.gap, simulated)
+    elif found and metrics.coco and abs(found.map - (metrics.coco.ap or 0)) > _WIDE_GAP:
+        yield Group(Text("--explain-gap shows why the two mAPs differ.", "dim"))
 
 
 def _figures(source: object, keys: Iterable[str]) -> Sequence[str]:

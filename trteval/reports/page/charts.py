@@ -127,10 +127,11 @@ def _labelled(members: list[tuple[int, Configuration, float, float]]) -> list[Po
     for colour, one, x, y in sorted(members, key=lambda member: member[3]):
         boards = f", worst of {len(one.entries)}" * (len(one.entries) > 1)
         text = label(one.label, 44) + ", simulated" * one.first.simulated + boards
+        text += ", with warnings" * bool(one.warnings)
         width = len(text) * _CHARACTER_WIDTH
         places: list[tuple[int, int, _Box, int, int]] = []
         for shift, gap in itertools.product((0, 1, -1, 2, -2, 3, -3, 4, -4), (10, -10)):
-            left = x + gap * (1 + (abs(shift) > 1)) - width * (gap < 0)
+            left = x + gap * (1 + bool(shift)) - width * (gap < 0)
             top = y + (shift * 0.9 - 0.5) * _LINE_HEIGHT
             box = (left, top, left + width, top + _LINE_HEIGHT)
             outside = width * _LINE_HEIGHT - _overlap(box, (LEFT + 2, 0, WIDTH, BOTTOM))
@@ -140,7 +141,7 @@ def _labelled(members: list[tuple[int, Configuration, float, float]]) -> list[Po
         taken.append(box)
         edge = (round(box[0] if gap > 0 else box[2], 1), round(box[1] + _LINE_HEIGHT / 2, 1))
         text_at = (round(box[0], 1), round(box[3] - 3, 1))
-        points.append(Point(one, colour, x, y, text, text_at, edge if abs(shift) > 1 else None))
+        points.append(Point(one, colour, x, y, text, text_at, edge if shift else None))
     return points
 
 

@@ -59,6 +59,10 @@ class Configuration:
         return any(entry.verdict == "fail" for entry in self.entries)
 
     @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(text for entry in self.entries for text in entry.warnings))
+
+    @property
     def ranks(self) -> bool:
         return not (self.first.simulated or self.failed)
 

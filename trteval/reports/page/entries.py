@@ -46,6 +46,10 @@ class Entry:
         return self.run.record if self.run else None
 
     @property
+    def warnings(self) -> list[str]:
+        return [*self.record.graph_faults, *self.record.warnings] if self.record else []
+
+    @property
     def size(self) -> str:
         if not (self.record and (model := self.record.model)):
             return ""

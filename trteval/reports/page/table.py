@@ -39,6 +39,7 @@ class Row:
     folder: str
     reference: str | None
     reasons: str
+    warnings: str
 
 
 def to_row(entry: Entry) -> Row:
@@ -67,6 +68,7 @@ def to_row(entry: Entry) -> Row:
         folder=entry.folder,
         reference=str(entry.reference.folder) if entry.reference else None,
         reasons=" ".join(entry.reasons),
+        warnings=" ".join(entry.warnings),
     )
 
 

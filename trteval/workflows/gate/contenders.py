@@ -83,6 +83,8 @@ def with_defaults(limits: Limits, labelled: bool) -> tuple[Limits, str]:
         origin = "as given" if limits.max_drop is not None else "the default"
         drop = _DEFAULT_DROP if limits.max_drop is None else limits.max_drop
         note = f"COCO AP may drop by {drop:g} point{'s' * (drop != 1)}, {origin}."
+        if others := [key for key in limits.keys if key != "max_drop"]:
+            note += f" The other limits are {', '.join(others)}."
         return replace(limits, max_drop=drop), note
     if any(getattr(limits, key) is not None for key in (*_DEFAULT_AGREEMENT, "max_score_drift")):
         return limits, "There are no labels, so agreement is held to the limits given."

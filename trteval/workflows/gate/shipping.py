@@ -83,6 +83,7 @@ def describe(candidate: Path, record: RunRecord, sha256: str) -> None:
             "padding_rule": "centred, with an odd pixel to the right or below",
         },
         "nms": record.settings.deployed,
+        "boxes_rule": "take off the padding, scale back to the image, and clip to it",
     }
     write_atomically(candidate / MODEL / "deployment.json", to_json(content))
     lines = "".join(f"{printable(name)}\n" for name in names)
