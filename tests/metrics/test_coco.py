@@ -14,7 +14,7 @@ from tests.support.datasets import coco_content, write
 from tests.support.pycoco import plain_pycocotools, twelve
 from tests.support.runs import random_case, scored
 from trteval.metrics import scores
-from trteval.metrics.coco import referee
+from trteval.metrics.coco import fast, referee
 from trteval.metrics.coco.referee import Referee
 from trteval.synthetic import MODEL_PATH
 from trteval.synthetic.dataset import write_dataset
@@ -64,13 +64,14 @@ def test_the_figures_are_those_of_plain_pycocotools(seed, scorer):
     [{"images": 70}, {"images": 64, "detections": 2}, {"classes": 1, "detections": 250}],
     ids=["several parts", "sparse", "past the cap"],
 )
-def test_larger_sets(shape):
+def test_larger_sets(shape, monkeypatch):
+    monkeypatch.setattr(fast, "_DETECTIONS_AT_ONCE", 300)
     case = random_case(1, ties=True, **shape)
     runs = [trteval.load_run(scored(one, *case, coco_eval=one)) for one in ("pycocotools", "fast")]
     for run in runs:
         assert_as_plain(run, "fast-in/truth.json", "fast-in/found.json")
-    slow, fast = ([(one.ap, one.ap50) for one in run.metrics.coco.per_class] for run in runs)
-    np.testing.assert_allclose(fast, slow, atol=1e-9, rtol=0)
+    slow, quick = ([(one.ap, one.ap50) for one in run.metrics.coco.per_class] for run in runs)
+    np.testing.assert_allclose(quick, slow, atol=1e-9, rtol=0)
 
 
 @both_scorers

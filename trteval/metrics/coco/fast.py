@@ -5,34 +5,44 @@ import io
 
 import numpy as np
 
-from trteval.boxes import Floats
+from trteval.boxes import Floats, Ints
 from trteval.data.predictions import CocoResults
+from trteval.grouping import run_starts
 from trteval.metrics.coco.figures import LANES
 from trteval.metrics.coco.scorer import Scorer
 from trteval.progress import Progress
 
 MODULE = "ultrafast_pycocotools"
+_DETECTIONS_AT_ONCE = 1 << 21  # classes do not affect each other, so memory can be bounded
 
 
 class FastScorer(Scorer):
     def _tables(self, results: CocoResults, progress: Progress) -> tuple[Floats, Floats]:
+        counts = np.bincount(results.class_id, minlength=len(self.dataset.categories))
+        starts = run_starts(counts[self.classes].cumsum() // _DETECTIONS_AT_ONCE)
+        tables = []
+        for done, classes in enumerate(np.split(self.classes, starts[1:])):
+            progress("Scoring", done, len(starts))
+            tables.append(self._score(results, classes))
+        precision, recall = zip(*tables, strict=True)
+        return np.concatenate(precision, axis=2), np.concatenate(recall, axis=1)
+
+    def _score(self, results: CocoResults, classes: Ints) -> tuple[Floats, Floats]:
         from ultrafast_pycocotools import COCO, COCOeval  # some platforms have no wheel
 
-        progress("Scoring", 0, 0)
-        labels = self.labels
-        columns = (self.label_image, labels.class_id, labels.xywh, labels.area, labels.crowd * 1)
+        own = np.isin(self.labels.class_id, classes)
+        labels, image = self.labels[own], self.label_image[own]
+        columns = (image, labels.class_id, labels.xywh, labels.area, labels.crowd * 1)
         keys = ("id", "image_id", "category_id", "bbox", "area", "iscrowd")
         rows = zip(range(1, len(labels) + 1), *(one.tolist() for one in columns), strict=True)
         content = {
             "images": [{"id": index} for index in range(len(self.dataset.samples))],
-            "categories": [{"id": index} for index in self.classes.tolist()],
+            "categories": [{"id": index} for index in classes.tolist()],
             "annotations": [dict(zip(keys, row, strict=True)) for row in rows],
         }
         with contextlib.redirect_stdout(io.StringIO()):  # it narrates every step
             truth = COCO(content)
-            found = truth.loadRes(
-                np.column_stack([results.image, results.xywh, results.score, results.class_id])
-            )
+            found = truth.loadRes(_as_table(results, classes))
             evaluation = COCOeval(truth, found, "bbox")
             evaluation.evaluate()
             evaluation.accumulate()
@@ -40,3 +50,9 @@ class FastScorer(Scorer):
         caps = [evaluation.params.maxDets.index(cap) for _, cap in LANES]
         precision, recall = (evaluation.eval[key] for key in ("precision", "recall"))
         return precision[..., areas, caps], recall[..., areas, caps]
+
+
+def _as_table(results: CocoResults, classes: Ints) -> Floats:
+    rows = np.flatnonzero((classes[0] <= results.class_id) & (results.class_id <= classes[-1]))
+    columns = (results.image, results.xywh, results.score, results.class_id)
+    return np.column_stack([column.take(rows, 0) for column in columns])
