@@ -36,14 +36,14 @@ def prepare_project(script, limits):
     shutil.copytree("images/val", "val2017")
     write_coco(dataset, Path("instances_val2017.json"))
     labels = [
-        (s.id, *row)
+        (s.path.stem, *row)
         for s in dataset.samples
         for row in zip(s.labels.class_id, s.labels.xywh, strict=True)
     ]
     write(
         "predictions.json",
         [
-            {"image_id": i, "category_id": int(c) + 1, "bbox": list(b), "score": 0.005}
+            {"image_id": i, "category_id": int(c), "bbox": list(b), "score": 0.005}
             for i, c, b in labels
         ],
     )

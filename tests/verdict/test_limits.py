@@ -73,3 +73,8 @@ def test_a_malformed_line(line, cause):
 def test_a_malformed_file(content, cause):
     with pytest.raises(trteval.InputError, match=cause):
         read_limits(write("limits.yaml", content))
+
+
+def test_a_version_that_is_too_long_for_a_number():
+    with pytest.raises(trteval.InputError, match="version"):
+        read_limits(write("limits.yaml", f"version: {'9' * 5000}\nmax_drop: 1"))

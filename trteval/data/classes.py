@@ -100,7 +100,7 @@ def _by_order(dataset: Dataset, classes: int) -> ClassMap:
 def _explicit_match(target: str, classes: int, names: Sequence[str]) -> list[int]:
     if matches := _matches(target, names):
         return matches
-    if target.isdecimal() and int(target) < classes:
+    if re.fullmatch(r"[0-9]{1,9}", target) and int(target) < classes:
         return [int(target)]
     raise InputError(f"--class-map: the model has no class {target!r}; it has {classes} classes.")
 

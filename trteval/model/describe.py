@@ -1,5 +1,6 @@
 """Settle an ONNX file's open choices, and describe it as a `Detector`."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def fix_input(model: OnnxFile, batch: int | None, imgsz: int | None) -> tuple[in
     _float_type(model, model.input, "input")
     batch, size = choose_shape(model.path, declared, batch, imgsz)
     stride = model.metadata.get("stride", "")
-    stride_px = int(stride) if stride.isdecimal() and int(stride) else 32
+    stride_px = int(stride) if re.fullmatch(r"[1-9][0-9]{0,8}", stride) else 32
     if None in declared[2:] and (size.width % stride_px or size.height % stride_px):
         raise InputError(f"{model.path}: --imgsz must be a multiple of its stride, {stride_px}.")
     return batch, size

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -63,7 +64,7 @@ def read_limits(path: Path) -> Limits:
     if not isinstance(content, dict):
         raise InputError(f"{path}: a limits file holds lines such as 'max_drop: 1.0'.")
     stamp = (content.pop("format", FORMAT), content.pop("version", None))
-    if not (isinstance(stamp[1], str) and stamp[1].isdecimal() and int(stamp[1])):
+    if not (isinstance(stamp[1], str) and re.fullmatch(r"[1-9][0-9]{0,8}", stamp[1])):
         raise InputError(
             f"{path}: its version is missing or no whole number. Start it with 'version: 1'."
         )
