@@ -1,6 +1,6 @@
 """Run the commands of the manual and the help, on the emulated GPU and a small model.
 
-Those that install something are run by .ci/install.
+Those that install something are left to .ci/install.
 """
 
 import re

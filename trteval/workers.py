@@ -19,7 +19,7 @@ from trteval.errors import TrtevalError
 
 T = TypeVar("T")
 _NICENESS = 10
-_MOST_PROCESSES = 16  # each takes about 60 MB
+_MOST_PROCESSES = 16  # each takes from 30 MB to a few hundred
 
 
 def usable_cores() -> int:
