@@ -38,7 +38,9 @@ QUICK = ("latency.md", "verdicts.md", "metrics.md")
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_every_command_parses(name):
     for verb, *arguments in SCRIPTS[name]:
-        assert main.commands[verb].make_context(verb, arguments).args == []
+        # Under the group, since click keeps for good the help option that a command first gets.
+        group = main.make_context("trteval", [verb])
+        assert main.commands[verb].make_context(verb, arguments, group).args == []
 
 
 @pytest.mark.parametrize(
