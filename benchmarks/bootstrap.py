@@ -12,11 +12,12 @@ import numpy as np
 from common import data_folder, measure, repeated, yolov5n_run
 
 import trteval
-from trteval.data.coco import write_coco
-from trteval.data.predictions import write_results
+from trteval.data.coco.annotations import write_coco
+from trteval.data.predictions.results import write_results
 from trteval.metrics.matching import SIZES, match
 from trteval.metrics.weighted import weighted_ap
-from trteval.verdict.bootstrap import Resampling
+from trteval.settings.verdict import Resampling
+from trteval.verdict.bootstrap import draw_weights
 
 IMAGES, RESAMPLES, THEIR_RESAMPLES = 5000, 1000, 40
 
@@ -36,7 +37,7 @@ with tempfile.TemporaryDirectory() as name:
     ours = {}
     for size in SIZES:
         start = time.perf_counter()
-        weights = Resampling(resamples=RESAMPLES).weights(np.arange(IMAGES))
+        weights = draw_weights(Resampling(resamples=RESAMPLES), np.arange(IMAGES))
         for one in matches:
             weighted_ap(one, weights, size)
         ours[size] = time.perf_counter() - start

@@ -15,11 +15,11 @@ import yaml
 
 import trteval
 from trteval.boxes import Floats, Ints
-from trteval.data.batches import load_batches, to_network_input
-from trteval.data.coco import write_coco
+from trteval.data.coco.annotations import write_coco
 from trteval.data.dataset import Dataset
+from trteval.data.images.batches import load_batches, to_network_input
 from trteval.data.load import load_dataset
-from trteval.data.predictions import CocoResults
+from trteval.data.predictions.results import CocoResults
 from trteval.model.describe import describe_onnx
 from trteval.model.detector import Detector
 from trteval.model.onnx_file import load_onnx

@@ -18,17 +18,18 @@ import trteval
 from trteval.metrics.matching import match
 from trteval.metrics.weighted import class_mean, weighted_ap
 from trteval.model.onnx_file import load_onnx
+from trteval.quantization.float_model import FloatModel
 from trteval.quantization.int8 import write_qdq
-from trteval.quantization.subject import Subject
 from trteval.run.folder import load_data
-from trteval.verdict.bootstrap import Resampling, change
+from trteval.settings.verdict import Resampling
+from trteval.verdict.bootstrap import change, draw_weights
 
 TRIALS = 500
 DATA = data_folder()
 
 
 def difference(runs, drawn, resampling):
-    weights = resampling.weights(np.arange(len(drawn)))
+    weights = draw_weights(resampling, np.arange(len(drawn)))
     aps = [class_mean(weighted_ap(match(*subset(run, drawn)), weights)) for run in runs]
     return change(*aps, resampling.confidence)
 
@@ -36,7 +37,7 @@ def difference(runs, drawn, resampling):
 logging.disable(logging.WARNING)
 with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)
-    data, layout = all_labelled(Path(folder)), Subject(load_onnx(YOLOV5N), None).layout
+    data, layout = all_labelled(Path(folder)), FloatModel(load_onnx(YOLOV5N), None).layout
     limits = trteval.calibrate(YOLOV5N, DATA / "calib", method="minmax").ranges.limits
     onnx.save(write_qdq(layout, [conv.at for conv in layout.convs], limits), "int8.onnx")
     int8 = trteval.evaluate("int8.onnx", data, protocols=["yolov5"], plots=False)

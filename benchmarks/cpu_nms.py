@@ -12,8 +12,8 @@ from common import data_folder, raw_outputs
 from trteval.boxes import Floats, xyxy_to_xywh
 from trteval.data.paths import find_images
 from trteval.model.head import Head
-from trteval.nms.contract import NmsSettings
 from trteval.nms.cpu import find_candidates, suppress
+from trteval.settings.nms import NmsSettings
 
 SETTINGS = NmsSettings()
 REPEATS = 3

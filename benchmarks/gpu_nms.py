@@ -20,9 +20,10 @@ from trteval.cuda.driver import Driver, Pointer
 from trteval.cuda.gpus import find_gpu
 from trteval.data.paths import find_images
 from trteval.model.head import Head
-from trteval.nms.contract import Kept, NmsSettings
+from trteval.nms.contract import Kept
 from trteval.nms.cpu import suppress
 from trteval.nms.cuda import CudaNms
+from trteval.settings.nms import NmsSettings
 
 SETTINGS = NmsSettings()
 IMAGES, REPEATS = 32, 30

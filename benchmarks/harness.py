@@ -19,9 +19,9 @@ from common import YOLOV5N, many_images, raw_outputs
 import trteval
 from trteval.backends.base import Backend, BackendInfo, BatchResult
 from trteval.data.load import load_dataset
-from trteval.nms.contract import DEPLOYED, NmsSettings
 from trteval.nms.cpu import suppress_batch
-from trteval.workers import usable_cores
+from trteval.settings.nms import DEPLOYED, NmsSettings
+from trteval.system.children import usable_cores
 
 IMAGES, DISTINCT, ROUNDS = 5000, 100, 3
 SETTINGS = [NmsSettings(), DEPLOYED]
@@ -50,7 +50,7 @@ def decode(paths):
 
 
 def evaluate(data, backend):
-    with mock.patch("trteval.workflows.evaluate.open_backend", return_value=backend):
+    with mock.patch("trteval.evaluation.of_model.open_artifact", return_value=backend):
         options = {"coco_eval": "fast", "plots": False, "overwrite": True}
         run = trteval.evaluate(YOLOV5N, data, out=data.parent / "run", **options)
     assert run.metrics.coco.ap > 0.2

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from common import YOLOV5N, many_images, measure
 
-from trteval.data.batches import load_batches, to_network_input
-from trteval.data.letterbox import Size
+from trteval.data.images.batches import load_batches, to_network_input
+from trteval.data.images.letterbox import Size
 from trteval.data.paths import find_images
 from trteval.model.session import import_onnxruntime
-from trteval.workers import usable_cores
+from trteval.system.children import usable_cores
 
 IMAGES = 1000
 

@@ -9,11 +9,11 @@ import pytest
 
 import trteval
 from tests.support.datasets import picture
-from trteval.data import batches
-from trteval.data.letterbox import Size
+from trteval.data.images import batches
+from trteval.data.images.letterbox import Size
 from trteval.model.session import Session
 from trteval.synthetic import MODEL_PATH
-from trteval.workers import usable_cores
+from trteval.system.children import usable_cores
 
 
 @pytest.mark.parametrize("batch", [1, 7, 64])

@@ -9,14 +9,14 @@ import pytest
 import yaml
 
 import trteval
+from trteval.acceptance import folder as accept_folder
+from trteval.acceptance.record import load_acceptance
 from trteval.engine.manifest import read_manifest
-from trteval.json_files import read_versioned, to_plain
 from trteval.model.onnx_file import load_onnx
 from trteval.quantization.ranges import read_ranges
 from trteval.run.bench import load_benches
 from trteval.run.folder import load_data
-from trteval.verdict.acceptance import load_acceptance
-from trteval.workflows.gate import folder as gate_folder
+from trteval.system.json_files import read_versioned, to_plain
 
 SAMPLES = Path(__file__).with_name("samples")
 CONVERTED = SAMPLES / "conversion-v1" / "tiny-int8.onnx"
@@ -24,7 +24,9 @@ READERS = {
     "run.json": lambda path: trteval.load_run(path.parent).record,
     "bench.json": lambda path: {"benches": load_benches(trteval.load_run(path.parent))},
     "accept.json": lambda path: load_acceptance(path.parent),
-    "plan.json": lambda path: read_versioned(path, gate_folder._Plan, gate_folder.FORMAT, 1),
+    "plan.json": lambda path: read_versioned(
+        path, accept_folder._PlanFile, accept_folder.FORMAT, 1
+    ),
     "shapes.engine.json": lambda path: read_manifest(path.with_suffix("")),
     "tiny.json": read_ranges,
 }

@@ -5,8 +5,11 @@ interface.txt only grows. A line that no longer holds is a break for somebody's 
 
 import dataclasses
 import inspect
+import re
 import typing
 from pathlib import Path
+
+import pytest
 
 import trteval
 from trteval.cli import main, running
@@ -81,6 +84,14 @@ def test_nothing_is_lost():
 
 def test_every_addition_is_pinned():
     assert interface() - pinned() == set()
+
+
+@pytest.mark.parametrize("verb", main.commands)
+def test_a_verb_has_the_same_options_in_python_and_on_the_command_line(verb):
+    name = {"eval": "evaluate"}.get(verb, verb)
+    keywords = {m[1] for line in functions() if (m := re.match(rf"{name}\((\w+)", line))}
+    flags = {one.name for one in main.commands[verb].params}
+    assert keywords - {"progress", "workdir"} == flags - {"as_json"}
 
 
 def test_results_that_reshape_their_json():

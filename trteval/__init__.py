@@ -9,25 +9,30 @@ from typing import TYPE_CHECKING
 from trteval.errors import DeviceError, InputError, TrtevalError
 
 if TYPE_CHECKING:
+    from trteval.acceptance.record import Acceptance
     from trteval.engine.store import Engine
+    from trteval.health.checks import Diagnosis
+    from trteval.model.graph_check import GraphCheck
+    from trteval.quantization.calibration import Calibration
+    from trteval.quantization.quantized import Quantized
     from trteval.run.bench import Bench
     from trteval.run.folder import Run, load_run
-    from trteval.verdict.acceptance import Acceptance
+    from trteval.summary.results import Report
     from trteval.verdict.comparison import Comparison
     from trteval.workflows.accept import accept
     from trteval.workflows.bench import bench
     from trteval.workflows.build import build
-    from trteval.workflows.calibrate import Calibration, calibrate
-    from trteval.workflows.check import GraphCheck, check
+    from trteval.workflows.calibrate import calibrate
+    from trteval.workflows.check import check
     from trteval.workflows.compare import compare
     from trteval.workflows.demo import demo
-    from trteval.workflows.doctor import Diagnosis, doctor
+    from trteval.workflows.doctor import doctor
     from trteval.workflows.evaluate import evaluate
-    from trteval.workflows.quantize import Quantized, quantize
-    from trteval.workflows.report import Report, report
+    from trteval.workflows.quantize import quantize
+    from trteval.workflows.report import report
     from trteval.workflows.score import score
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Acceptance",
     "Bench",
@@ -59,15 +64,15 @@ __all__ = [
 
 # The verbs are not listed: each has a module of its own name among the workflows.
 _HOMES = {
-    "Acceptance": "verdict.acceptance",
+    "Acceptance": "acceptance.record",
     "Bench": "run.bench",
-    "Calibration": "workflows.calibrate",
+    "Calibration": "quantization.calibration",
     "Comparison": "verdict.comparison",
-    "Diagnosis": "workflows.doctor",
+    "Diagnosis": "health.checks",
     "Engine": "engine.store",
-    "GraphCheck": "workflows.check",
-    "Quantized": "workflows.quantize",
-    "Report": "workflows.report",
+    "GraphCheck": "model.graph_check",
+    "Quantized": "quantization.quantized",
+    "Report": "summary.results",
     "Run": "run.folder",
     "load_run": "run.folder",
 }

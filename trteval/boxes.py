@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from trteval.grouping import Ints as Ints
-from trteval.grouping import pairs_in_groups, run_starts
+from trteval.system.grouping import Ints as Ints
+from trteval.system.grouping import pairs_in_groups, run_starts
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Bools: TypeAlias = NDArray[np.bool_]

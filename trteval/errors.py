@@ -1,6 +1,6 @@
 """The one exception family. Every message names the file, the cause and, where known, the fix."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 
 class TrtevalError(Exception):
@@ -15,11 +15,16 @@ class DeviceError(TrtevalError):
     """A GPU, its driver or a runtime library is absent or has failed."""
 
 
-def require_choice(option: str, value: str | None, choices: Collection[str | None]) -> None:
-    """For callers of the Python API, whom the command line's own checks do not reach."""
-    if value not in choices:
-        listed = ", ".join(filter(None, choices))
-        raise InputError(f"{option} must be one of {listed}, not {value!r}.")
+def describe_failure(error: Exception) -> str:
+    """The message for a user, whatever was raised."""
+    if isinstance(error, TrtevalError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "out of memory. Try a smaller --batch or --imgsz, or fewer --workers."
+    return (
+        f"unexpected {type(error).__name__}: {error}\nThis is a fault in trteval. "
+        "Run `trteval --debug ...` for the traceback to report."
+    )
 
 
 def examples(items: Iterable[object], limit: int = 5) -> str:
@@ -30,5 +35,5 @@ def examples(items: Iterable[object], limit: int = 5) -> str:
 
 
 def first_sentence(error: Exception) -> str:
-    """An error's cause without its fix, for a note on why something was passed over."""
+    """An error's cause without its fix, for a note on why something was skipped."""
     return str(error).split(". ")[0].rstrip(".")

@@ -14,8 +14,8 @@ from trteval import DeviceError
 from trteval.cuda.choose import DRIVERS, choose_driver
 from trteval.cuda.gpus import find_gpu
 from trteval.cuda.preprocess import Preprocessor
-from trteval.data.batches import to_network_input
-from trteval.data.letterbox import Size
+from trteval.data.images.batches import to_network_input
+from trteval.data.images.letterbox import Size
 
 
 def finish(driver, stream):

@@ -5,11 +5,11 @@ import pytest
 
 from tests.support.datasets import coco_content, coco_file, picture, write
 from trteval import InputError
-from trteval.data.coco import read_coco, write_coco
+from trteval.data.coco.annotations import read_coco, write_coco
 from trteval.data.load import load_dataset
-from trteval.data.options import DataOptions
+from trteval.settings.data import DataSettings
 
-NO_IMAGES = DataOptions(need_images=False)
+NO_IMAGES = DataSettings(need_images=False)
 
 
 def test_ids_come_from_the_file_and_are_sorted():

@@ -6,9 +6,9 @@ from PIL import Image, ImageOps
 
 from tests.support.datasets import picture, write
 from trteval import InputError
-from trteval.data.batches import load_batches
-from trteval.data.images import open_image, read_size
-from trteval.data.letterbox import Size
+from trteval.data.images.batches import load_batches
+from trteval.data.images.decode import open_image, read_size
+from trteval.data.images.letterbox import Size
 from trteval.data.paths import find_images
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trteval.data.letterbox import Letterbox, Size
+from trteval.data.images.letterbox import Letterbox, Size
 
 natives = st.builds(Size, st.integers(1, 900), st.integers(1, 900))
 canvases = st.builds(Size, *[st.integers(1, 12).map(lambda n: n * 32)] * 2)

@@ -6,7 +6,7 @@ from tests.support.datasets import picture, write
 from tests.support.layouts import voc_object, voc_xml
 from trteval import InputError
 from trteval.data.load import load_dataset
-from trteval.data.options import DataOptions
+from trteval.settings.data import DataSettings
 
 CAT = voc_object("cat", [11, 11, 31, 41])
 
@@ -14,7 +14,7 @@ CAT = voc_object("cat", [11, 11, 31, 41])
 def read(*objects, options=None, **xml):
     picture("set/a.png")
     write("set/a.xml", voc_xml(*objects, **xml))
-    return load_dataset(Path("set"), DataOptions(**options or {}))
+    return load_dataset(Path("set"), DataSettings(**options or {}))
 
 
 def devkit(**lists):
@@ -26,7 +26,7 @@ def devkit(**lists):
 
 
 def ids(path, **options):
-    return [sample.id for sample in load_dataset(Path(path), DataOptions(**options)).samples]
+    return [sample.id for sample in load_dataset(Path(path), DataSettings(**options)).samples]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from tests.support.datasets import picture, write, yolo_file
 from trteval import InputError
 from trteval.data.load import load_dataset
-from trteval.data.options import DataOptions
+from trteval.settings.data import DataSettings
 
 BOX = [40, 15, 20, 20]
 
@@ -115,7 +115,7 @@ def test_only_the_last_images_folder_is_swapped():
 def test_the_chosen_path_is_shown_and_can_be_overridden(caplog):
     path = yolo_file(config="val: gone\nnames: [a]\ndownload: |\n  open('made', 'w')")
     with caplog.at_level("INFO"):
-        assert load_dataset(path, DataOptions(images=Path("set/images"))).labelled
+        assert load_dataset(path, DataSettings(images=Path("set/images"))).labelled
     assert "Images from set/images" in caplog.text and not Path("made").exists()
 
 

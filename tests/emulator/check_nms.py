@@ -21,9 +21,9 @@ from tests.support.outputs import raw_outputs
 from trteval.cuda import preprocess
 from trteval.cuda.bindings_driver import BindingsDriver
 from trteval.cuda.gpus import find_gpu
-from trteval.nms.contract import NmsSettings
+from trteval.health.selftest import check_kernels
 from trteval.nms.cuda import HostFedNms
-from trteval.workflows.selftest import check_kernels
+from trteval.settings.nms import NmsSettings
 
 
 def problems(names):

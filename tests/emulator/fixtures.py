@@ -14,6 +14,7 @@ import pytest
 from tests.emulator import libcuda
 from tests.emulator.device import Device
 from tests.emulator.kernels import compile_kernels
+from tests.emulator.steps import call_on_the_emulator
 from trteval.cuda.choose import DRIVERS
 from trteval.cuda.gpus import find_gpu
 from trteval.engine.versions import import_tensorrt
@@ -90,7 +91,8 @@ def trt_double(emulated, monkeypatch):
 @pytest.fixture
 def emulated_steps(trt_double, monkeypatch):
     """The child processes of `accept` get an emulated GPU too."""
-    monkeypatch.syspath_prepend(HERE / "steps_site")
+    for module in ("plan", "trial"):
+        monkeypatch.setattr(f"trteval.acceptance.{module}.call_in_child", call_on_the_emulator)
     monkeypatch.setenv("DOUBLE_KERNELS", shipped_kernels()._name)
 
 

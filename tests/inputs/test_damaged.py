@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tests.support.datasets import picture, write
 from tests.support.project import FILES, write_project
 from trteval import InputError
-from trteval.data.images import open_image
+from trteval.data.images.decode import open_image
 
 SCRAPS = [
     *b"nan inf -1 0 1e999 1e-999 null true [] {} [[ ]] {{".split(),

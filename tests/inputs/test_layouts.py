@@ -14,9 +14,9 @@ from tests.support.datasets import coco_content, coco_file, picture, write, yolo
 from tests.support.layouts import LAYOUTS, yolo_text
 from tests.support.models import constant_model, head_with
 from tests.support.pycoco import twelve
+from tests.support.runs import read_results
 from trteval.data.load import load_dataset
-from trteval.data.options import DataOptions
-from trteval.data.prediction_files.load import Conventions, load_predictions
+from trteval.settings.data import DataSettings
 from trteval.synthetic import MODEL_PATH
 
 JSON = "coco112/annotations/instances_val2017.json"
@@ -46,7 +46,7 @@ def scored(layout, real):
     dataset, root = load_dataset(real / JSON), layout.__name__
     content = gzip.decompress((real / "reference/coco112_fp32/predictions.json.gz").read_bytes())
     rows = [row for row in json.loads(content) if row["score"] > 0.05]
-    results = load_predictions(write("rows.json", rows), lambda: dataset, Conventions())[1].results
+    results = read_results(write("rows.json", rows), real / JSON)
     for sample, rows in zip(dataset.samples, results.slices(112), strict=True):
         text = yolo_text(
             results.class_id[rows], results.xywh[rows], sample.size, results.score[rows]
@@ -95,7 +95,7 @@ def three_splits(request, shapes):
     ("splits", "images"), [((), 4), (("val",), 4), (("test",), 2), (("train", "valid"), 9)]
 )
 def test_splits_are_chosen_and_pooled(three_splits, splits, images):
-    dataset = load_dataset(three_splits, DataOptions(splits=splits))
+    dataset = load_dataset(three_splits, DataSettings(splits=splits))
     assert len({sample.id for sample in dataset.samples}) == images
 
 
@@ -108,7 +108,7 @@ def test_pooled_splits_score_as_the_whole_set(three_splits, shapes):
 @each_layout
 def test_a_subset_depends_on_its_seed_alone(layout, shapes):
     def drawn(source, subset, seed=0):
-        dataset = load_dataset(Path(source), DataOptions(subset=subset, subset_seed=seed))
+        dataset = load_dataset(Path(source), DataSettings(subset=subset, subset_seed=seed))
         return {sample.path.resolve() for sample in dataset.samples}
 
     layout(load_dataset(shapes), "set")

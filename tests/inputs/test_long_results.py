@@ -7,10 +7,10 @@ import pytest
 
 import trteval
 from tests.support.datasets import coco_content, write
-from trteval import files
-from trteval.data import result_rows
-from trteval.data.prediction_files.results_file import reading_results
-from trteval.workflows import finish
+from trteval.data.predictions import result_rows
+from trteval.data.predictions.results_file import reading_results
+from trteval.evaluation import finish
+from trteval.system import files
 
 ROWS = [
     {"image_id": 7, "category_id": 10 + n % 2 * 10, "bbox": [n, 0, 20.5, 20], "score": 1 / (n + 2)}

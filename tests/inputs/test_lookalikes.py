@@ -15,9 +15,9 @@ from tests.support.datasets import coco_content, coco_file, picture, write
 from tests.support.exports import with_ending
 from tests.support.layouts import voc_object, voc_xml
 from tests.support.models import constant_model, demo_variant, head_with
-from trteval.data.images import open_image
+from trteval.data.images.decode import open_image
 from trteval.data.load import load_dataset
-from trteval.data.options import DataOptions
+from trteval.settings.data import DataSettings
 from trteval.synthetic import MODEL_PATH
 
 
@@ -34,7 +34,7 @@ def labelled(*stems):
 def test_a_folders_own_names_say_what_its_labels_are():
     labelled("set/a")
     write("set/obj.names", "cat\ndog")
-    given = DataOptions(names=["dog", "cat"])
+    given = DataSettings(names=["dog", "cat"])
     assert load_dataset(Path("set"), given).names == ["cat", "dog"]
     write("set/classes.txt", "dog\ncat")
     assert load_dataset(Path("set"), given).names == ["dog", "cat"]
@@ -50,7 +50,7 @@ def test_darknets_lists_are_splits(source, splits, stems):
     write("set/obj.data", "classes = 1\r\nvalid  = data/night.txt\r\n")
     for split, stem in {"train": "a", "valid": "b", "night": "c"}.items():
         write(f"set/{split}.txt", f"data/obj/{stem}.jpg")
-    dataset = load_dataset(Path("set", source), DataOptions(splits=splits))
+    dataset = load_dataset(Path("set", source), DataSettings(splits=splits))
     assert ([sample.id for sample in dataset.samples], dataset.repairs) == ([stems], {})
 
 
@@ -59,7 +59,7 @@ def test_label_studios_export_and_its_folder_of_images(caplog):
     write("set/classes.txt", "cat")
     write("set/notes.json", {"categories": [{"id": 0, "name": "cat"}], "info": {}})
     assert load_dataset(Path("set")).label_counts().tolist() == [1]
-    assert not load_dataset(Path("set/images"), DataOptions(need_labels=False)).labelled
+    assert not load_dataset(Path("set/images"), DataSettings(need_labels=False)).labelled
     assert f"For mAP, give --data {Path('set').absolute()}." in caplog.text
 
 
@@ -78,7 +78,7 @@ def test_labels_that_would_go_unread_are_refused():
 def test_true_boxes_as_corners_are_refused_and_a_stray_one_is_counted(shapes):
     truth = json.loads(shapes.read_text())
     truth["annotations"][0]["bbox"][2] = 900
-    dataset = load_dataset(write("truth.json", truth), DataOptions(need_images=False))
+    dataset = load_dataset(write("truth.json", truth), DataSettings(need_images=False))
     assert dataset.repairs == {"boxes that reach far outside their image, kept as they are": 1}
     for box in (row["bbox"] for row in truth["annotations"]):
         box[2:] = box[0] + box[2], box[1] + box[3]

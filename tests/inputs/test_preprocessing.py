@@ -12,9 +12,10 @@ import trteval
 from tests.support.commands import cli_json, refusal
 from tests.support.datasets import coco_content, picture, write
 from tests.support.models import constant_model, head_with
-from trteval.data.batches import load_batches
-from trteval.data.images import open_image
-from trteval.data.letterbox import Letterbox, Preprocessing, Size
+from trteval.data.images.batches import load_batches
+from trteval.data.images.decode import open_image
+from trteval.data.images.letterbox import Letterbox, Size
+from trteval.settings.data import Preprocessing
 from trteval.synthetic import MODEL_PATH
 
 ORANGE = (250, 120, 10)

@@ -14,11 +14,12 @@ from tests.support.datasets import write
 from trteval import progress
 from trteval.backends.base import BatchResult
 from trteval.boxes import Detections
-from trteval.data.letterbox import Letterbox, Size
+from trteval.data.images.letterbox import Letterbox, Size
 from trteval.latency import timing
-from trteval.latency.timing import Plan, Timer, mean_stages, summarise
+from trteval.latency.timing import Timer, mean_stages, summarise
 from trteval.nms.contract import Kept
 from trteval.run.bench import Sensors, add_bench, load_benches
+from trteval.settings.evaluation import Timing
 from trteval.synthetic import MODEL_PATH
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "run-v1"
@@ -86,7 +87,7 @@ def test_known_delays_go_to_their_stages(clock, monkeypatch, shapes):
 
 
 def test_percentiles_leave_out_the_warm_up(clock):
-    timed, plan = timer(clock, iter([999, 999, *range(200, 0, -1)])), Plan(200, warmup=2)
+    timed, plan = timer(clock, iter([999, 999, *range(200, 0, -1)])), Timing(200, warmup=2)
     timed.warm_up(plan, progress.silent)
     latency = summarise(timed.latency(plan, progress.silent))
     assert (latency.p50, latency.p90, latency.p99, latency.max) == pytest.approx(
@@ -96,13 +97,13 @@ def test_percentiles_leave_out_the_warm_up(clock):
 
 def test_throughput_overlaps_the_letterbox_with_the_device(clock, monkeypatch):
     monkeypatch.setattr(Letterbox, "paint", slow(Letterbox.paint, clock, 8))
-    assert timer(clock, iter([10] * 999)).throughput(Plan(400), progress.silent) == pytest.approx(
+    assert timer(clock, iter([10] * 999)).throughput(Timing(400), progress.silent) == pytest.approx(
         100, rel=0.01
     )
 
 
 def test_a_paced_frame_is_timed_from_its_arrival(clock):
-    frames = timer(clock, iter([30, 250, 30, 30])).latency(Plan(4, fps=10), progress.silent)
+    frames = timer(clock, iter([30, 250, 30, 30])).latency(Timing(4, fps=10), progress.silent)
     assert [frame.at for frame in frames] == pytest.approx([0, 0.1, 0.3, 0.4])
     assert [frame.latency_ms for frame in frames] == pytest.approx([30, 250, 80, 30])
     assert [frame.dropped for frame in frames] == [0, 0, 1, 0]

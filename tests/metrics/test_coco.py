@@ -13,9 +13,8 @@ from tests.support.commands import cli, refusal
 from tests.support.datasets import coco_content, write
 from tests.support.pycoco import plain_pycocotools, twelve
 from tests.support.runs import random_case, scored
-from trteval.metrics import scores
-from trteval.metrics.coco import fast, referee
-from trteval.metrics.coco.referee import Referee
+from trteval.metrics.coco import fast, reference
+from trteval.metrics.coco.reference import PycocotoolsScorer
 from trteval.synthetic import MODEL_PATH
 from trteval.synthetic.dataset import write_dataset
 
@@ -85,8 +84,10 @@ def test_no_detections_score_zero(scorer):
 
 def test_images_are_matched_while_the_model_runs(monkeypatch):
     truth, matched = write_dataset(Path("set"), 70), []
-    match_next = Referee._match_next
-    monkeypatch.setattr(Referee, "_match_next", lambda *a: (matched.append(1), match_next(*a)))
+    match_next = PycocotoolsScorer._match_next
+    monkeypatch.setattr(
+        PycocotoolsScorer, "_match_next", lambda *a: (matched.append(1), match_next(*a))
+    )
 
     def progress(task, done, total):
         assert task != "Detecting" or len(matched) == done // 32
@@ -96,17 +97,17 @@ def test_images_are_matched_while_the_model_runs(monkeypatch):
     assert_as_plain(run, run.folder / "truth.json", run.folder / "predictions.json")
 
 
-@pytest.mark.parametrize(("long_wait", "said"), [(1, True), (referee._LONG_WAIT, False)])
+@pytest.mark.parametrize(("long_wait", "said"), [(1, True), (reference._LONG_WAIT, False)])
 def test_a_long_wait_names_the_fast_scorer(long_wait, said, monkeypatch, caplog):
-    monkeypatch.setattr(referee, "_LONG_WAIT", long_wait)
+    monkeypatch.setattr(reference, "_LONG_WAIT", long_wait)
     dataset, results = random_case(0, images=40)
-    with caplog.at_level(logging.INFO, "trteval"), closing(Referee(dataset)) as scorer:
+    with caplog.at_level(logging.INFO, "trteval"), closing(PycocotoolsScorer(dataset)) as scorer:
         scorer.finish(results)
     assert ("--coco-eval fast" in caplog.text) == said
 
 
 def test_a_platform_without_the_fast_scorer(monkeypatch):
-    monkeypatch.setattr(scores, "find_spec", lambda _: None)
+    monkeypatch.setattr("trteval.settings.evaluation.find_spec", lambda _: None)
     assert "needs ultrafast-pycocotools" in refusal("score", "a", "--data=b", "--coco-eval=fast")
 
 

@@ -4,17 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 from tests.support.datasets import write
-from tests.support.runs import random_case
-from trteval import grouping
+from tests.support.runs import random_case, read_results, scored
 from trteval.data.load import load_dataset
-from trteval.data.prediction_files.load import Conventions, load_predictions
-from trteval.data.predictions import CocoResults
-from trteval.metrics.coco.referee import Referee
+from trteval.data.predictions.results import CocoResults
+from trteval.metrics.coco.reference import PycocotoolsScorer
 from trteval.metrics.deployed import tally
 from trteval.metrics.matching import SIZES, match
 from trteval.metrics.weighted import class_mean, weighted_ap
+from trteval.system import grouping
 
 
 def duplicated(dataset, results, weights):
@@ -31,8 +32,8 @@ def assert_equal_to_pycocotools(dataset, results, weights, tolerance):
     ours = {size: weighted_ap(matches, weights, size) for size in SIZES}
     for row, drawn in enumerate(weights):
         copies, found = duplicated(dataset, results, drawn)
-        with closing(Referee(copies)) as referee:
-            theirs = referee.finish(found)
+        with closing(PycocotoolsScorer(copies)) as reference:
+            theirs = reference.finish(found)
         expected = [theirs.ap, theirs.ap_small, theirs.ap_medium, theirs.ap_large]
         expected += [one.ap for one in theirs.per_class]
         actual = [class_mean(ap[row]) for ap in ours.values()]
@@ -53,6 +54,22 @@ def test_ties_and_the_cap_are_as_in_pycocotools(seed, monkeypatch):
     assert_equal_to_pycocotools(*case, np.ones((1, 5), "u1"), 1e-12)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_each_detection_takes_the_label_that_pycocotools_gives_it(seed):
+    dataset, results = random_case(seed, ties=True)
+    scored("run", dataset, results)
+    truth = COCO("run-in/truth.json")
+    theirs = COCOeval(truth, truth.loadRes("run-in/found.json"), "bbox")
+    theirs.evaluate()
+    expected = np.full((len(results), len(SIZES), 10), -1)
+    for entry in filter(None, theirs.evalImgs):
+        size = theirs.params.areaRng.index(entry["aRng"])
+        expected[np.array(entry["dtIds"], int) - 1, size] = entry["dtMatches"].T - 1
+    matches, actual = match(dataset, results), np.full_like(expected, -1)
+    actual[matches.row[matches.events]] = matches.label
+    assert (expected >= 0).any() and np.array_equal(actual, expected)
+
+
 def test_no_detection_scores_zero():
     dataset, results = random_case(0)
     ap = weighted_ap(match(dataset, results[np.arange(0)]), np.ones((2, 12), "u1"))
@@ -62,9 +79,7 @@ def test_no_detection_scores_zero():
 def test_real_detections_with_their_tied_scores(real):
     dataset = load_dataset(real / "coco112" / "annotations" / "instances_val2017.json")
     packed = (real / "reference" / "coco112_fp32" / "predictions.json.gz").read_bytes()
-    results = load_predictions(
-        write("found.json", gzip.decompress(packed)), lambda: dataset, Conventions()
-    )[1].results
+    results = read_results(write("found.json", gzip.decompress(packed)), dataset.source)
     weights = np.random.default_rng(0).multinomial(112, [1 / 112] * 112, 2).astype("u1")
     assert_equal_to_pycocotools(dataset, results, weights, 1e-4)
 

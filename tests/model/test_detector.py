@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,10 +8,11 @@ import pytest
 from tests.support.datasets import write
 from tests.support.models import constant_model, demo_variant, head_with
 from trteval import InputError
-from trteval.data.letterbox import Size
+from trteval.data.images.letterbox import Size
 from trteval.model.describe import describe_onnx
-from trteval.model.finished import Output
-from trteval.model.head import Head, find_head
+from trteval.model.head import Head, Output
+from trteval.model.head_layout import Signature
+from trteval.model.heads import find_head
 from trteval.model.names import parse_names
 from trteval.model.onnx_file import load_onnx
 from trteval.synthetic import MODEL_PATH
@@ -20,7 +22,7 @@ FILE = Path("m.onnx")
 
 def head_of(shapes, size, names=None):
     outputs = [Output(name, "float32", shape) for name, shape in shapes.items()]
-    return find_head(FILE, outputs, outputs[0].shape[0], Size(*size), names, None)
+    return find_head(FILE, Signature(outputs, outputs[0].shape[0], Size(*size), names, None))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +53,7 @@ def test_names_are_data_only(text):
     ],
 )
 def test_the_head_is_chosen_by_shape(outputs, size, head):
-    assert head_of(outputs, size) == head
+    assert replace(head_of(outputs, size), layout=None, outputs={}) == head
 
 
 @pytest.mark.parametrize(
@@ -80,7 +82,6 @@ def test_symbolic_axes_are_resolved():
     [
         ({"batch": 2}, "fixed at 4"),
         ({"imgsz": 640}, "fixed at 256x256"),
-        ({"batch": 0}, "at least 1"),
     ],
 )
 def test_options_may_not_contradict_the_model(options, message):

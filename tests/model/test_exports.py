@@ -15,15 +15,16 @@ from tests.support.exports import DEEPSTREAM, WITH_NMS, as_deepstream, with_endi
 from tests.support.models import constant_model, demo_variant, head_with
 from tests.support.outputs import raw_outputs
 from tests.support.pycoco import twelve
-from trteval.data.letterbox import Size
+from trteval.data.images.letterbox import Size
+from trteval.model import heads
 from trteval.model.detector import Detector
-from trteval.model.finished import GraphNms, Output
 from trteval.model.graph_nms import find_graph_nms
-from trteval.model.head import find_head
-from trteval.nms.contract import NmsSettings
+from trteval.model.head import GraphNms, Output
+from trteval.model.head_layout import Signature, layout_of
+from trteval.model.heads import find_head
 from trteval.nms.cpu import suppress
-from trteval.nms.finished import read_finished
 from trteval.run.folder import load_data
+from trteval.settings.nms import NmsSettings
 from trteval.synthetic import MODEL_PATH
 
 
@@ -67,6 +68,38 @@ def test_each_layout_is_decoded(where, size, anchors, classes, transposed):
     assert run.record.backend.nms_device.startswith(where["device"])
 
 
+SPLIT_LAYOUT = """
+import numpy as np
+from trteval.model.head import Head
+from trteval.model.head_layout import HeadLayout
+
+class Split(HeadLayout):
+    columns = "boxes, and scores"
+
+    @classmethod
+    def recognise(cls, model):
+        outputs = {one.name: one for one in model.outputs}
+        if list(outputs) == ["xywh", "products"]:
+            yield Head("xywh", *outputs["products"].shape[1:], objectness=False, outputs=outputs)
+
+    def decode(self, arrays, images):
+        return np.concatenate(arrays, 2)[:images]
+
+LAYOUT = Split
+"""
+
+
+def test_a_new_layout_with_several_outputs_is_one_file(where, shapes, monkeypatch):
+    outputs = "float[1, 4032, 4] xywh, float[1, 4032, 6] products"
+    model = with_ending("m.onnx", outputs, "xywh = Slice(raw, i0, i4, i2)")
+    expected = evaluate(MODEL_PATH, shapes, device="cpu")
+    write("more/split.py", SPLIT_LAYOUT)
+    monkeypatch.setattr(heads, "__path__", [str(Path("more").absolute())])
+    run = evaluate(model, shapes, **where)
+    assert (run.record.model.head.layout, run.record.backend.nms_device) == ("split", "cpu")
+    assert run.metrics == expected.metrics
+
+
 def test_yolov8_is_decoded_as_a_direct_computation_does(real):
     outputs, head = raw_outputs(real, "yolov8n_dynint8", 4)
     for raw in outputs:
@@ -94,7 +127,7 @@ def test_nms_in_the_graph_gives_the_figures_of_ours(where, form, shapes):
     expected = evaluate(MODEL_PATH, shapes, device="cpu")
     assert twelve(run.metrics.coco) == pytest.approx(twelve(expected.metrics.coco), abs=1e-6)
     assert run.record.counts.detections == expected.record.counts.detections
-    assert run.record.model.head.finished.nms == GraphNms("NonMaxSuppression", 0.001, 0.65, 300)
+    assert run.record.model.head.graph_nms == GraphNms("NonMaxSuppression", 0.001, 0.65, 300)
     assert not run.record.warnings and not run.record.backend.cuda_graph
 
 
@@ -122,10 +155,10 @@ def test_the_plugins_four_outputs_are_read_up_to_their_count():
     }
     outputs = [Output(name, array.dtype.name, array.shape) for name, array in arrays.items()]
     size = Size(64, 64)
-    head = find_head(Path("m.engine"), outputs, 2, size, None, GraphNms())
+    head = find_head(Path("m.engine"), Signature(outputs, 2, size, None, GraphNms()))
     detector = Detector("m", "", None, "x", "float32", "float32", 2, size, head, None)
     given = [arrays[output.name] for output in detector.outputs]
-    [[(first, _), (second, _)]] = read_finished(given, 2, detector, [NmsSettings().in_graph()])
+    (first, _), (second, _) = layout_of(detector).decode(given, 2)
     assert (first.xyxy.tolist(), first.score.tolist()) == ([[1, 2, 3, 4]], [0.5])
     assert (second.class_id.tolist(), second.score.tolist()) == ([2, 0], [0.75, 0.25])
 

@@ -10,7 +10,7 @@ from tests.support.outputs import raw_outputs
 from tests.support.runs import random_case
 from trteval.boxes import Detections
 from trteval.nms import cpu
-from trteval.nms.contract import NmsSettings
+from trteval.settings.nms import NmsSettings
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -56,4 +56,4 @@ def test_thinning_many_images_out_together(band, agnostic, max_det, monkeypatch)
             seen.add(tuple(box))
         expected += kept[:max_det]
     settings = NmsSettings(0, 0.5, max_det, class_agnostic=agnostic, multi_label=False)
-    assert cpu.thin_out(found, results.image, settings).tolist() == expected
+    assert cpu.suppress_results(found, results.image, settings).tolist() == expected

@@ -20,7 +20,7 @@ from trteval.cuda.compiler import cubin_for
 from trteval.cuda.gpus import find_gpu
 from trteval.model.head import Head
 from trteval.nms import cuda
-from trteval.nms.contract import NmsSettings
+from trteval.settings.nms import NmsSettings
 
 LINES = cuda.SOURCE.read_text().split("\n")
 BARRIERS = {line.split("// ")[1]: n for n, line in enumerate(LINES) if "__syncthreads()" in line}
@@ -127,6 +127,7 @@ def test_real_outputs_under_address_sanitizer(emulated, real):
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("old", "new", "case"),
     [
@@ -148,10 +149,12 @@ SENSITIVE = (
 )
 
 
+@pytest.mark.full
 def test_the_cases_for_barriers_pass_with_all_of_them(emulated):
     assert in_child(cuda.SOURCE, "plain", *SENSITIVE).returncode == 0
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("barrier", BARRIERS)
 def test_every_barrier_is_needed(emulated, barrier):
     lines = [line for n, line in enumerate(LINES) if n != BARRIERS[barrier]]

@@ -13,7 +13,7 @@ from tests.support.nms_cases import case, random_cases
 from tests.support.nms_reference import reference_nms
 from tests.support.outputs import raw_outputs
 from trteval.nms import cpu
-from trteval.nms.contract import METHODS, NmsSettings
+from trteval.settings.nms import METHODS, NmsSettings
 from trteval.synthetic import MODEL_PATH
 
 # The first two have IoU 0.6. The third is of another class, and the last stands alone.

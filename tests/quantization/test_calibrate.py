@@ -11,8 +11,9 @@ from tests.support.commands import cli, cli_json, refusal
 from tests.support.datasets import coco_file, picture, write
 from tests.support.tiny import listed, tiny_model
 from trteval.data.paths import find_images
-from trteval.quantization.histogram import METHODS, Histogram
+from trteval.quantization.histogram import Histogram
 from trteval.quantization.ranges import read_ranges
+from trteval.settings.conversion import CLIPPING_METHODS
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "ranges-v1" / "tiny.json"
 
@@ -46,7 +47,7 @@ def test_entropy_ignores_an_outlier_and_keeps_the_bulk(laplace):
     assert 6 < laplace[1].limit("entropy") < 30
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", CLIPPING_METHODS)
 def test_a_tensor_of_zeros_or_of_one_value(method):
     for value in (0, 3):
         histogram = Histogram()

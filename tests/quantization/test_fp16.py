@@ -9,8 +9,8 @@ import trteval
 from tests.support.commands import cli, cli_json, refusal
 from tests.support.datasets import coco_file
 from tests.support.tiny import CONVS, run, tiny_model
-from trteval.files import sha256_of_file
 from trteval.model.graph import conv_precisions, tensor_types
+from trteval.system.files import sha256_of_file
 
 
 def converted(model, out="half.onnx"):

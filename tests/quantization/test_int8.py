@@ -15,10 +15,10 @@ from trteval.model.onnx_file import load_onnx
 from trteval.model.topology import DQ, Topology
 from trteval.progress import silent
 from trteval.quantization.convert import Int8Maker
+from trteval.quantization.float_model import FloatModel
 from trteval.quantization.harm import Reference
 from trteval.quantization.int8 import write_qdq
 from trteval.quantization.selection import choose_int8
-from trteval.quantization.subject import Subject
 from trteval.synthetic import MODEL_PATH
 
 
@@ -76,10 +76,10 @@ def test_the_simulation_computes_what_the_graph_says():
 
 
 def test_fitting_does_less_harm_than_rounding(calib, shapes):
-    subject = Subject(load_onnx(MODEL_PATH), None)
-    maker = Int8Maker(subject, trteval.calibrate(MODEL_PATH, calib).ranges, "fp32")
-    unseen = [x["images"][0] for x in subject.inputs(find_images(shapes.parent)[8:])]
-    reference = Reference(subject.detector.head, (run(MODEL_PATH, image) for image in unseen))
+    source = FloatModel(load_onnx(MODEL_PATH), None)
+    maker = Int8Maker(source, trteval.calibrate(MODEL_PATH, calib).ranges, "fp32")
+    unseen = [x["images"][0] for x in source.inputs(find_images(shapes.parent)[8:])]
+    reference = Reference(source.detector.head, (run(MODEL_PATH, image) for image in unseen))
     int8 = maker.choose(1)
     graphs = (maker.make(int8, silent).proto, write_qdq(maker.layout, int8, maker.ranges.limits))
     fitted, rounded = (reference.harm(run(graph, image) for image in unseen) for graph in graphs)
@@ -99,7 +99,7 @@ def test_the_layer_that_does_harm_stays_in_float(calib):
 
 
 def test_of_equal_layers_the_one_beside_a_float_region_is_taken():
-    layout = Subject(load_onnx(Path(tiny_model())), None).layout
+    layout = FloatModel(load_onnx(Path(tiny_model())), None).layout
     at = {conv.output.removesuffix("_raw"): conv.at for conv in layout.convs}
     harm = {conv.output: 0.0 for conv in layout.convs} | {"stem_raw": 1.0}
     start = set(at.values()) - {at["deep"], at["merge"]}

@@ -14,8 +14,8 @@ from tests.support.commands import cli, cli_json, refusal
 from tests.support.datasets import coco_content, coco_file, write
 from tests.support.made_up import SAMPLES, made_up, thirty_six, twenty_boards
 from tests.support.models import constant_model, head_with
+from trteval.acceptance.record import load_acceptance
 from trteval.run.bench import Board
-from trteval.verdict.acceptance import load_acceptance
 
 ORIN = Board("Orin", "one")
 

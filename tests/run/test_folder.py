@@ -10,7 +10,7 @@ import pytest
 import trteval
 from tests.support.datasets import write
 from tests.support.pycoco import plain_pycocotools, twelve
-from trteval.data.predictions import CocoResults
+from trteval.data.predictions.results import CocoResults
 from trteval.run import folder
 from trteval.synthetic import MODEL_PATH
 

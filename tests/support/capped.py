@@ -8,7 +8,7 @@ import psutil
 
 from tests.support.project import FILES
 from trteval import InputError
-from trteval.data.images import open_image
+from trteval.data.images.decode import open_image
 
 if __name__ == "__main__":
     path, room = sys.argv[1], psutil.Process().memory_info().vms + (400 << 20)

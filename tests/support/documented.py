@@ -6,7 +6,7 @@ from pathlib import Path
 import trteval
 from tests.support import layouts
 from tests.support.datasets import write
-from trteval.data.coco import write_coco
+from trteval.data.coco.annotations import write_coco
 from trteval.data.load import load_dataset
 from trteval.synthetic import MODEL_PATH
 from trteval.synthetic.dataset import write_dataset

@@ -8,11 +8,11 @@ import numpy as np
 
 import trteval
 from tests.support.runs import random_case, scored
-from trteval.data.letterbox import Size
-from trteval.files import sha256_of
-from trteval.json_files import to_json
+from trteval.data.images.letterbox import Size
 from trteval.run.bench import Board, Latency, Sensors, add_bench, load_benches
 from trteval.run.record import Conversion
+from trteval.system.files import sha256_of
+from trteval.system.json_files import to_json
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 

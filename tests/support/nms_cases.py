@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.support.nms_reference import reference_nms
 from trteval.model.head import Head
-from trteval.nms.contract import NmsSettings
+from trteval.settings.nms import NmsSettings
 
 NAN, INF = float("nan"), float("inf")
 

@@ -69,14 +69,14 @@ def _greedy(pool, settings):
         if not (measure(pool.xyxy[walked], pool.xyxy[rivals]) > threshold).any():
             kept = np.append(kept, walked)
         walked += 1
-    found, seconded = pool[kept], np.ones(len(kept), bool)
+    found, with_support = pool[kept], np.ones(len(kept), bool)
     for n, row in enumerate(kept if settings.method in ("merge", "and") else ()):
         near = _rivals(pool, row, settings) & (iou(pool.xyxy[row], pool.xyxy) > threshold)
         if settings.method == "and":
-            seconded[n] = np.delete(near, row).any()
+            with_support[n] = np.delete(near, row).any()
         elif near.any():
             found.xyxy[n] = np.average(pool.xyxy[near], 0, pool.score[near].astype(float))
-    return found[seconded], walked
+    return found[with_support], walked
 
 
 def _soft(pool, settings):

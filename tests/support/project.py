@@ -6,9 +6,9 @@ from pathlib import Path
 
 from tests.support.datasets import coco_content, picture, write
 from tests.support.layouts import voc_object, voc_xml
+from tests.support.runs import read_results
 from trteval.data.load import load_dataset
 from trteval.data.names import read_names
-from trteval.data.prediction_files.load import Conventions, load_predictions
 from trteval.verdict.limits import read_limits
 
 NAMES = ("café", "dog")
@@ -21,10 +21,7 @@ def _dataset(path):
 
 
 def _predictions(path):
-    _, found = load_predictions(
-        Path(path), lambda: load_dataset(Path("coco/truth.json")), Conventions()
-    )
-    results = found.results
+    results = read_results(path, "coco/truth.json")
     return [one.tolist() for one in (results.image, results.class_id, results.xywh, results.score)]
 
 

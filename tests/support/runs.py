@@ -6,10 +6,12 @@ import numpy as np
 
 import trteval
 from tests.support.datasets import write
-from trteval.data.coco import write_coco
+from trteval.data.coco.annotations import write_coco
 from trteval.data.dataset import Category, Dataset, Labels, Sample
-from trteval.data.letterbox import Size
-from trteval.data.predictions import CocoResults, write_results
+from trteval.data.images.letterbox import Size
+from trteval.data.predictions.load import load_predictions
+from trteval.data.predictions.results import CocoResults, write_results
+from trteval.settings.data import DataSettings, PredictionSettings
 
 
 def random_case(seed, images=12, classes=3, ties=False, detections=40):
@@ -32,6 +34,11 @@ def random_case(seed, images=12, classes=3, ties=False, detections=40):
     results = CocoResults(*table[:, :2].T.astype("i4"), table[:, 2:6], table[:, 6])
     categories = [Category(n + 1, f"class{n}") for n in range(classes)]
     return Dataset(Path("truth.json"), "coco", categories, samples), results
+
+
+def read_results(path, data):
+    settings = DataSettings(need_images=False), PredictionSettings()
+    return load_predictions(Path(path), Path(data), *settings)[1].results
 
 
 def scored(out, dataset, results, **options):

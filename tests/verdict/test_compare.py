@@ -12,10 +12,11 @@ from tests.support.commands import cli, cli_json, refusal
 from tests.support.datasets import write
 from tests.support.runs import random_case, scored
 from trteval.model.onnx_file import load_onnx
+from trteval.quantization.float_model import FloatModel
 from trteval.quantization.int8 import write_qdq
-from trteval.quantization.subject import Subject
+from trteval.settings.verdict import Resampling
 from trteval.synthetic import MODEL_PATH
-from trteval.verdict.bootstrap import Resampling
+from trteval.verdict.bootstrap import draw_weights, image_groups
 
 
 def limits(**values):
@@ -83,9 +84,8 @@ def test_the_seed_decides_the_interval(pair):
 
 def test_groups_are_drawn_whole(pair):
     files = ["a/cam1_1.jpg", "a/cam1_2.jpg", "b\\cam2_1.jpg", "b/cam3_1.jpg"]
-    by_folder, by_name = Resampling(group_by="folder"), Resampling(group_by=r"(cam\d)_\d")
-    assert by_name.groups(files).tolist() == [0, 0, 1, 2]
-    weights = by_folder.weights(by_folder.groups(files))
+    assert image_groups(files, r"(cam\d)_\d").tolist() == [0, 0, 1, 2]
+    weights = draw_weights(Resampling(), image_groups(files, "folder"))
     assert {tuple(row) for row in weights.tolist()} == {(1, 1, 1, 1), (2, 2, 0, 0), (0, 0, 2, 2)}
     assert "only 20 groups" in cli("compare", *pair, "--group-by=folder").stderr
     assert "nothing to resample" in refusal("compare", *pair, "--group-by=video")
@@ -233,7 +233,7 @@ def test_agreement_counts_each_kind_of_change(case):
 def test_yolov5n_at_a_limit_of_one_point(real):
     model = real / "models" / "yolov5n_fp32.onnx"
     data = real / "coco112" / "annotations" / "instances_val2017.json"
-    layout = Subject(load_onnx(model), None).layout
+    layout = FloatModel(load_onnx(model), None).layout
     ranges = trteval.calibrate(model, real / "calib", method="minmax", samples=4).ranges
     onnx.save(write_qdq(layout, [conv.at for conv in layout.convs], ranges.limits), "minmax.onnx")
     exact, half, plain = (

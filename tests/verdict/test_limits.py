@@ -5,6 +5,7 @@ import pytest
 
 import trteval
 from tests.support.datasets import write
+from trteval.settings.verdict import VerdictSettings
 from trteval.verdict.limits import choose_limits, read_limits
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "limits-v1" / "limits.yaml"
@@ -14,7 +15,10 @@ def test_the_sample_of_version_1_sets_every_limit():
     limits = read_limits(SAMPLE)
     assert None not in asdict(limits).values() and limits.no_throttling is True
     assert (limits.max_class_drop, limits.power_mode) == ({"person": 2, "car": 3}, "15W")
-    assert (limits.max_drop, choose_limits(SAMPLE, 0).max_drop) == (1, 0)
+    assert (
+        limits.max_drop,
+        choose_limits(VerdictSettings(limits=SAMPLE, max_drop=0)).max_drop,
+    ) == (1, 0)
 
 
 @pytest.mark.parametrize(

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
-
-from numpy.typing import NDArray
 
 from trteval.boxes import Pixels
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
 from trteval.model.detector import Detector, Precision
+from trteval.model.head_layout import layout_of
 from trteval.model.provenance import Provenance
-from trteval.nms.contract import Kept, NmsSettings
-from trteval.nms.cpu import suppress_batch
-from trteval.nms.finished import read_finished
+from trteval.nms.contract import Kept
+from trteval.system.text import simulated_mark
 
 IN_FLIGHT = 2  # batches that may be submitted and not yet collected
 
@@ -47,7 +43,7 @@ class BackendInfo:
 
     def __str__(self) -> str:
         where = f"{self.device} ({self.gpu.name})" if self.gpu else self.device
-        return f"{self.name} {self.version} on {where}{', simulated' * self.simulated}"
+        return f"{self.name} {self.version} on {where}{simulated_mark(self.simulated)}"
 
     def with_driver(self, driver: Driver, cuda_graph: bool = False) -> BackendInfo:
         return replace(self, gpu=driver.gpu, driver=driver.name, cuda_graph=cuda_graph)
@@ -61,16 +57,15 @@ class BatchResult:
     stage_ms: dict[str, float]
 
 
-def select_on_host(
-    outputs: Sequence[NDArray[Any]],
-    images: int,
-    detector: Detector,
-    settings: Sequence[NmsSettings],
-) -> list[list[Kept]]:
-    """From a batch's `detector.outputs` to the detections of its first images."""
-    if detector.head.finished:
-        return read_finished(outputs, images, detector, settings)
-    return suppress_batch(outputs[0][:images], detector.head, settings)
+def nms_location(detector: Detector, model_gpu: Gpu | None, nms_gpu: Gpu | None) -> str:
+    """`nms_gpu` is where the CUDA NMS could run. It reads only a table that needs no decoding."""
+    if detector.head.graph_nms:
+        return device_name(model_gpu)
+    return device_name(nms_gpu if layout_of(detector).output_is_table else None)
+
+
+def device_name(gpu: Gpu | None) -> str:
+    return f"cuda:{gpu.index}" if gpu else "cpu"
 
 
 class Backend(ABC):
@@ -78,7 +73,7 @@ class Backend(ABC):
 
     detector: Detector
     info: BackendInfo
-    first_batch_ms: float  # the cold run, on a blank batch, that opening it makes
+    first_batch_ms: float  # of the first, cold run, which is made on a blank batch when it opens
     provenance: Provenance | None = None
 
     @abstractmethod

@@ -16,15 +16,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trteval.backends.base import IN_FLIGHT, Backend, BackendInfo, BatchResult, select_on_host
+from trteval.backends.base import IN_FLIGHT, Backend, BackendInfo, BatchResult
 from trteval.boxes import Pixels
 from trteval.cuda.driver import Driver, Stream
 from trteval.cuda.preprocess import Preprocessor
 from trteval.model.detector import Detector
-from trteval.model.refusals import refuse_by_values
-from trteval.nms.contract import Kept, NmsSettings
+from trteval.model.head_layout import layout_of
+from trteval.nms.contract import Kept
+from trteval.nms.cpu import suppress_batch
 from trteval.nms.cuda import CudaNms
 from trteval.progress import Stopwatch
+from trteval.settings.nms import NmsSettings
 
 _STAGES = ("preprocess", "inference", "nms", "download")
 
@@ -47,12 +49,12 @@ class Network(ABC):
         for host, address in zip(buffers, self.outputs, strict=True):
             self._driver.download(host, address, self.stream)
 
-    def last_output(self) -> NDArray[Any]:
+    def last_outputs(self) -> list[NDArray[Any]]:
         """Wait for the last inference. Each call overwrites what the one before it gave."""
         self.download(self._inspected)
         self._driver.record(done := self._driver.event(), self.stream)
         self._driver.synchronize(done)
-        return self._inspected[0]
+        return self._inspected
 
     @functools.cached_property
     def _inspected(self) -> list[NDArray[Any]]:
@@ -91,7 +93,7 @@ class GpuBackend(Backend):
     ) -> None:
         self.detector = detector = network.detector
         self._driver, self._network, self._settings = driver, network, settings
-        self._uploads = driver.stream()
+        self._layout, self._uploads = layout_of(detector), driver.stream()
         self._preprocessor = Preprocessor(
             driver, detector.batch, detector.size, detector.input_type
         )
@@ -99,20 +101,20 @@ class GpuBackend(Backend):
             CudaNms(
                 driver, network.outputs[0], detector.batch, detector.head, detector.output_type, one
             )
-            for one in (settings if info.nms_device != "cpu" and not detector.head.finished else ())
+            for one in (
+                settings if info.nms_device != "cpu" and self._layout.output_is_table else ()
+            )
         ]
         self._idle = deque(_Slot(driver, detector, self._host_buffers()) for _ in range(IN_FLIGHT))
         self._busy: deque[tuple[_Slot, int, Stopwatch]] = deque()
         self._infer, self._suppress = network.enqueue, self._enqueue_nms
 
-        # The first run allocates and loads lazily, which neither a timing nor a capture may hold.
+        # The first run allocates and loads lazily, so it stays out of timings and graph captures.
         watch = Stopwatch()
         self.submit(np.zeros_like(self._idle[0].staged), 0)
         self.collect()
         self.first_batch_ms = watch.elapsed_ms
-        if not detector.head.finished:
-            raw = network.last_output()[0]
-            refuse_by_values(detector.path, detector.head, detector.size, raw, network.has_graph)
+        self._layout.check_blank(network.last_outputs(), network.has_graph)
         capture = functools.partial(driver.capture, network.stream)
         graph = capture(network.enqueue) if graphs and network.can_capture() else None
         self._infer = graph or network.enqueue
@@ -173,5 +175,6 @@ class GpuBackend(Backend):
 
     def _read(self, slot: _Slot, count: int) -> list[list[Kept]]:
         if not self._nms:
-            return select_on_host(slot.results, count, self.detector, self._settings)
+            decoded = self._layout.decode(slot.results, count)
+            return suppress_batch(decoded, self.detector.head, self._settings)
         return [nms.read(host, count) for nms, host in zip(self._nms, slot.results, strict=True)]

@@ -8,29 +8,34 @@ from typing import Any
 import numpy as np
 import psutil
 
-from trteval.backends.base import IN_FLIGHT, Backend, BackendInfo, BatchResult, select_on_host
+from trteval.backends.base import (
+    IN_FLIGHT,
+    Backend,
+    BackendInfo,
+    BatchResult,
+    device_name,
+    nms_location,
+)
 from trteval.boxes import Pixels
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
-from trteval.data.batches import to_network_input
+from trteval.data.images.batches import to_network_input
 from trteval.errors import InputError
 from trteval.model.detector import Detector
+from trteval.model.head_layout import layout_of
 from trteval.model.onnx_file import OnnxFile
-from trteval.model.refusals import refuse_by_values
 from trteval.model.session import Session, import_onnxruntime
-from trteval.nms.contract import NmsSettings
+from trteval.nms.cpu import suppress_batch
 from trteval.nms.cuda import HostFedNms
 from trteval.progress import Stopwatch
-from trteval.workers import usable_cores
+from trteval.settings.nms import NmsSettings
+from trteval.system.children import usable_cores
 
 
 def ort_info(detector: Detector, gpu: Gpu | None, nms_gpu: Gpu | None) -> BackendInfo:
-    nms_gpu = gpu if detector.head.finished else nms_gpu
-    device, nms_device = (f"cuda:{one.index}" if one else "cpu" for one in (gpu, nms_gpu))
+    devices = device_name(gpu), nms_location(detector, gpu, nms_gpu)
     version = import_onnxruntime().__version__
-    return BackendInfo(
-        "onnxruntime", version, device, nms_device, detector.precision != "fp32", gpu
-    )
+    return BackendInfo("onnxruntime", version, *devices, detector.precision != "fp32", gpu)
 
 
 class OrtBackend(Backend):
@@ -50,7 +55,7 @@ class OrtBackend(Backend):
         """With `nms_driver`, which it then closes, the output is uploaded to the CUDA NMS."""
         self.detector, self.provenance, self._driver = detector, model.provenance, nms_driver
         self.info = ort_info(detector, gpu, nms_driver.gpu if nms_driver else None)
-        self._settings, self._cuda_nms = settings, None
+        self._settings, self._layout, self._cuda_nms = settings, layout_of(detector), None
         if nms_driver:
             self.info = self.info.with_driver(nms_driver)
             self._cuda_nms = HostFedNms(
@@ -69,8 +74,7 @@ class OrtBackend(Backend):
         blank = np.zeros((detector.batch, *detector.size[::-1], 3), np.uint8)
         outputs, watch = self._infer(blank)
         self.first_batch_ms = watch.elapsed_ms
-        if not detector.head.finished:
-            refuse_by_values(detector.path, detector.head, detector.size, outputs[0][0], True)
+        self._layout.check_blank(outputs, has_graph=True)
 
     def submit(self, pixels: Pixels, count: int) -> None:
         self._pending.append((self._thread.submit(self._infer, pixels), count))
@@ -82,7 +86,8 @@ class OrtBackend(Backend):
             if self._cuda_nms:
                 kept = self._cuda_nms(outputs[0][:count])
             else:
-                kept = select_on_host(outputs, count, self.detector, self._settings)
+                decoded = self._layout.decode(outputs, count)
+                kept = suppress_batch(decoded, self.detector.head, self._settings)
         return BatchResult(kept, watch.stage_ms)
 
     def close(self) -> None:
@@ -99,9 +104,10 @@ class OrtBackend(Backend):
         with watch.stage("inference"):
             names = [output.name for output in detector.outputs]
             outputs = self._session.run(names, {detector.input: images})
-        if not detector.head.finished and (raw := outputs[0]).shape != detector.output_shape:
-            raise InputError(
-                f"{detector.path}: its output has the shape {list(raw.shape)}, and not "
-                f"{list(detector.output_shape)} as promised. Export it again; do not edit its axes."
-            )
+        for array, declared in zip(outputs, detector.outputs, strict=True):
+            if detector.head.anchors and array.shape != declared.shape:
+                raise InputError(
+                    f"{detector.path}: it declares the output {declared}, but gives the shape "
+                    f"{list(array.shape)}. Export it again, and do not edit its axes."
+                )
         return outputs, watch

@@ -2,10 +2,10 @@
 
 from trteval.backends.gpu import Network
 from trteval.cuda.driver import Driver
-from trteval.files import sha256_of
 from trteval.model.detector import Detector
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.session import Session
+from trteval.system.files import sha256_of
 
 
 class OrtCudaNetwork(Network):
@@ -15,9 +15,10 @@ class OrtCudaNetwork(Network):
             model.proto, model.path, gpu=driver.gpu.index, stream=self.stream, threads=threads
         )
         driver.on_close(self._session.close)
+        [table] = detector.outputs
         self._session.bind(
             (detector.input, detector.input_type, detector.input_shape, self.input),
-            (detector.head.output, detector.output_type, detector.output_shape, self.outputs[0]),
+            (table.name, table.dtype, table.shape, self.outputs[0]),
         )
 
     def reads_its_buffer(self) -> bool:
@@ -33,7 +34,7 @@ class OrtCudaNetwork(Network):
             image[:] = brightness
             driver.upload(self.input, image, self.stream)
             self.enqueue()
-            outputs.add(sha256_of(self.last_output().tobytes()))
+            outputs.add(sha256_of(self.last_outputs()[0].tobytes()))
         return len(outputs) > 1
 
     def enqueue(self) -> None:

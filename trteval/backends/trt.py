@@ -13,8 +13,9 @@ from trteval.engine.versions import dtype_bytes, dtype_name
 from trteval.errors import InputError
 from trteval.model.describe import choose_shape
 from trteval.model.detector import Detector
-from trteval.model.finished import GraphNms, Output
-from trteval.model.head import find_head
+from trteval.model.head import GraphNms, Output
+from trteval.model.head_layout import Signature
+from trteval.model.heads import find_head
 
 _FLOATS = ("float32", "float16")
 _MOST_BYTES = 64 << 20
@@ -47,12 +48,10 @@ class TrtNetwork(Network):
         described = [self._output(name) for name in outputs]
         manifest = file.manifest
         nms = manifest.graph_nms if manifest else GraphNms()
-        head = find_head(file.path, described, batch, size, file.names, nms)
+        signature = Signature(described, batch, size, file.names, nms, self._at_most)
+        head = find_head(file.path, signature)
         self._open_ended = [one.name for one in described if -1 in one.shape]
-        if head.finished:
-            bounded = {role: self._at_most(one) for role, one in head.finished.outputs.items()}
-            head = replace(head, finished=replace(head.finished, outputs=bounded))
-        elif self._open_ended or self._output(head.output).shape[0] != batch:
+        if head.anchors and (self._open_ended or set(head.outputs.values()) - set(described)):
             raise InputError(
                 f"{file.path}: its outputs, {', '.join(map(str, described))}, do not follow from "
                 f"an input of {list(shape)}. Export the detector again, and do not edit its axes."

@@ -9,7 +9,8 @@ import click
 import trteval
 from trteval.cli import accuracy, conversion, device, judging
 from trteval.cli.running import COULD_NOT_RUN, INTERRUPTED
-from trteval.reports.text import printable
+from trteval.errors import describe_failure
+from trteval.system.text import printable
 
 
 class _Verbs(click.Group):
@@ -24,17 +25,10 @@ class _Verbs(click.Group):
         except BrokenPipeError:
             # The reader has gone. click would exit with 1, which means a failed limit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        except trteval.TrtevalError as error:
-            _complain(str(error))
-        except MemoryError:
-            _complain("out of memory. Try a smaller --batch or --imgsz, or fewer --workers.")
         except Exception as error:
             if ctx.params["debug"]:
                 traceback.print_exc()
-            _complain(
-                f"unexpected {type(error).__name__}: {error}\nThis is a fault in trteval. "
-                "Run `trteval --debug ...` for the traceback to report."
-            )
+            _complain(describe_failure(error))
         ctx.exit(COULD_NOT_RUN)
 
 
@@ -45,7 +39,9 @@ def _complain(message: str) -> None:
 
 @click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(trteval.__version__, prog_name="trteval")
-@click.option("--debug", is_flag=True, help="Show the traceback of an unexpected error.")
+@click.option(
+    "--debug", is_flag=True, help="Show the traceback of an error, also in a child process."
+)
 def main(debug: bool) -> None:
     """Measure the accuracy of a YOLOv5 export exactly. Start with `trteval demo`.
 

@@ -7,10 +7,12 @@ import click
 import trteval
 from trteval.cli import options
 from trteval.cli.running import exit_with, run_verb
+from trteval.settings.evaluation import EvalSettings, ScoreSettings
+from trteval.workflows.keywords import EvalOptions, ScoreOptions
 
 
 @click.command()
-@options.output
+@options.run_folder
 def demo(**settings: Any) -> None:
     """Try a whole acceptance test, offline, on a built-in detector.
 
@@ -28,9 +30,9 @@ def demo(**settings: Any) -> None:
 
 @click.command("eval")
 @click.argument("model")
-@options.group(options.data, options.class_map, options.precision, options.runtime, options.shape)
-@options.group(options.workers, options.engine, options.nms, options.method, options.deployed)
-@options.group(options.scoring, options.output)
+@options.data
+@options.of(EvalOptions, EvalSettings)
+@options.run_folder
 def evaluate(**settings: Any) -> None:
     """Run a model over a dataset, and compute its mAP.
 
@@ -51,10 +53,8 @@ def evaluate(**settings: Any) -> None:
 @click.command()
 @click.argument("predictions")
 @options.data
-@click.option("--imgsz", type=int, help="Letterbox the labels at this size, as YOLOv5 and eval do.")
-@options.group(
-    options.numbering, options.class_map, options.deployed, options.scoring, options.output
-)
+@options.of(ScoreOptions, ScoreSettings)
+@options.run_folder
 def score(**settings: Any) -> None:
     """Compute the same metrics from saved predictions.
 

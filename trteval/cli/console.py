@@ -10,7 +10,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from trteval.progress import Progress
-from trteval.reports.text import printable
+from trteval.system.text import printable
 
 _PIPED_WIDTH = 120
 
@@ -21,11 +21,12 @@ class _Notes(logging.Handler):
         self._console, self._said = console, set[str]()
 
     def emit(self, record: logging.LogRecord) -> None:
-        text, warns = record.getMessage(), record.levelno >= logging.WARNING
-        if warns or text not in self._said:  # every step of `accept` makes the same notes
-            self._said.add(text)
-            lead = ("Warning: ", "bold yellow") if warns else ""
-            self._console.print(Text.assemble(lead, printable(text)), soft_wrap=True)
+        if (text := self.format(record)) in self._said:  # the steps of `accept` repeat each other
+            return
+        self._said.add(text)
+        lead = ("Warning: ", "bold yellow") if record.levelno >= logging.WARNING else ""
+        for line in text.split("\n") if record.levelno == logging.DEBUG else [text]:
+            self._console.print(Text.assemble(lead, printable(line)), soft_wrap=True)
 
 
 class _Bar:
@@ -48,7 +49,7 @@ class _Bar:
 
 
 @contextmanager
-def reporting() -> Iterator[Progress]:
+def reporting(debug: bool) -> Iterator[Progress]:
     """Show the library's log and progress while a job runs."""
     console = Console(stderr=True, highlight=False)
     display = bars.Progress(
@@ -64,7 +65,7 @@ def reporting() -> Iterator[Progress]:
     )
     log, notes = logging.getLogger("trteval"), _Notes(console)
     level = log.level
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.DEBUG if debug else logging.INFO)
     log.addHandler(notes)
     try:
         with display:

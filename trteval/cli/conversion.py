@@ -7,14 +7,17 @@ import click
 import trteval
 from trteval.cli import options
 from trteval.cli.running import FAILED, run_verb
+from trteval.settings.conversion import PRECISIONS, Int8Settings, Sampling
+from trteval.settings.data import DataSettings
+from trteval.settings.runtime import RunSettings
+from trteval.workflows.keywords import CalibrateOptions, QuantizeOptions
 
 
 @click.command()
 @click.argument("model")
 @click.option("--calib", required=True, metavar="PATH", help="Images: a folder, list or dataset.")
-@options.group(options.sampling, options.preprocessing)
-@click.option("--out", metavar="FILE", help="The ranges.  [default: a name in ./calib]")
-@options.group(options.overwrite, options.as_json)
+@options.of(CalibrateOptions, Sampling, RunSettings)
+@options.output("FILE", "The ranges.  [default: a name in ./calib]")
 def calibrate(**settings: Any) -> None:
     """Measure activation ranges for INT8, on unlabelled images.
 
@@ -30,24 +33,9 @@ def calibrate(**settings: Any) -> None:
 
 @click.command()
 @click.argument("model")
-@click.option("--precision", required=True, type=click.Choice(["fp16", "int8"]))
-@options.group(options.calib, options.sampling)
-@click.option(
-    "--base",
-    type=click.Choice(["fp32", "fp16"]),
-    help="The type of what is not INT8. fp16 needs TensorRT 10.  [default: fp32]",
-)
-@click.option(
-    "--min-int8",
-    type=float,
-    metavar="SHARE",
-    help="The least share of multiply-adds in INT8.  [default: 0.85, or 0.5 in a search]",
-)
-@click.option("--max-drop", type=float, metavar="POINTS", help="Search until AP drops no more.")
-@click.option("--tune-data", metavar="PATH", help="The labelled set that the search measures on.")
-@options.group(options.reading, options.class_map)
-@click.option("--out", required=True, metavar="FILE", help="The new ONNX file.")
-@options.group(options.overwrite, options.as_json)
+@click.option("--precision", required=True, type=click.Choice(PRECISIONS[1:]))
+@options.of(QuantizeOptions, RunSettings, Sampling, Int8Settings, DataSettings)
+@options.output("FILE", "The new ONNX file.", required=True)
 def quantize(**settings: Any) -> None:
     """Convert an ONNX file to FP16, or to INT8 with Q/DQ.
 
@@ -69,7 +57,7 @@ def quantize(**settings: Any) -> None:
 @click.argument("model")
 @options.as_json
 def check(**settings: Any) -> None:
-    """Hold a quantised ONNX file to TensorRT's rules.
+    """Check a quantised ONNX file against TensorRT's rules.
 
     It needs no data and no GPU, and exits with 1 if it finds a fault.
     """

@@ -7,19 +7,20 @@ import click
 import trteval
 from trteval.cli import options
 from trteval.cli.running import FAILED, run_verb
+from trteval.settings.runtime import RunSettings
+from trteval.workflows.keywords import BuildOptions
 
 
 @click.command()
 @click.argument("model")
-@options.group(options.precision, options.shape, options.preprocessing, options.gpu, options.engine)
-@click.option("--out", metavar="FILE", help="The engine.  [default: a name in ./engines]")
-@click.option("--overwrite", is_flag=True, help="Build afresh, over whatever is there.")
-@options.as_json
+@options.of(BuildOptions, RunSettings)
+@options.gpu
+@options.output("FILE", "The engine.  [default: a name in ./engines]")
 def build(**settings: Any) -> None:
     """Build a TensorRT engine from an ONNX file.
 
-    An engine that was built from the same model, options, TensorRT version and GPU is reused.
-    With a symbolic batch, the engine takes any batch up to --batch.
+    An engine that was built from the same model, options, TensorRT version and GPU is reused,
+    unless --overwrite is given. With a symbolic batch, the engine takes any batch up to --batch.
 
     \b
     Example:
@@ -30,9 +31,10 @@ def build(**settings: Any) -> None:
 
 @click.command()
 @click.option("--self-test", is_flag=True, help="Also run the kernels and a small engine.")
-@options.group(options.gpu, options.as_json)
+@options.gpu
+@options.as_json
 def doctor(**settings: Any) -> None:
-    """Check the driver, CUDA, TensorRT and ONNX Runtime, and say how to mend them.
+    """Check the driver, CUDA, TensorRT and ONNX Runtime, and say how to fix them.
 
     The self-test exits with 1 if the GPU gives a wrong result, and 2 if it cannot run.
     """

@@ -7,6 +7,11 @@ import click
 import trteval
 from trteval.cli import options
 from trteval.cli.running import exit_with, run_verb
+from trteval.settings.data import DataSettings
+from trteval.settings.evaluation import Scoring, Timing
+from trteval.settings.runtime import RunSettings
+from trteval.settings.verdict import AcceptSettings, VerdictSettings
+from trteval.workflows.keywords import AcceptOptions, BenchOptions, ReportOptions, VerdictOptions
 
 
 def _sizes(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[int]:
@@ -16,7 +21,7 @@ def _sizes(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> li
 @click.command()
 @click.argument("reference")
 @click.argument("candidate")
-@options.limits
+@options.of(VerdictOptions, VerdictSettings)
 @click.option("--junit", metavar="FILE", help="Write the verdict as JUnit XML too.")
 @options.as_json
 def compare(**settings: Any) -> None:
@@ -36,7 +41,8 @@ def compare(**settings: Any) -> None:
 
 @click.command()
 @click.argument("model")
-@options.group(options.data, options.precision, options.runtime)
+@options.data
+@options.of(BenchOptions, DataSettings, RunSettings, Timing)
 @click.option(
     "--batch",
     multiple=True,
@@ -44,8 +50,6 @@ def compare(**settings: Any) -> None:
     metavar="N[,N...]",
     help="The first is timed in full, and the others for comparison.  [default: 1]",
 )
-@options.group(options.imgsz, options.engine, options.method, options.deployed)
-@options.timing
 @click.option("--run", metavar="DIR", help="Store the result in this run of the same model.")
 @options.as_json
 def bench(**settings: Any) -> None:
@@ -65,27 +69,10 @@ def bench(**settings: Any) -> None:
 
 @click.command()
 @click.argument("model")
-@options.group(options.data, options.class_map)
-@click.option(
-    "--precision",
-    multiple=True,
-    metavar="fp16,int8",
-    help="The candidates to make.  [default: fp16, and int8 with --calib; none with --candidate]",
-)
-@options.group(options.calib, options.calibrator)
-@click.option("--tune-data", metavar="PATH", help="Search for the INT8 on this labelled set.")
-@click.option(
-    "--candidate", "candidates", multiple=True, metavar="FILE", help="An ONNX file or an engine."
-)
+@options.data
 @click.option("--reference", metavar="RUN", help="An FP32 run to use, in place of making one here.")
-@options.limits
-@click.option(
-    "--require",
-    type=click.Choice(["all", "any"]),
-    help="Which candidates must pass.  [default: all]",
-)
-@options.group(options.runtime, options.shape, options.workers, options.engine, options.nms)
-@options.group(options.method, options.deployed, options.coco_eval, options.timing, options.output)
+@options.of(AcceptOptions, AcceptSettings)
+@options.run_folder
 def accept(**settings: Any) -> None:
     """Make, test and time FP16 and INT8, and say which to ship.
 
@@ -104,12 +91,10 @@ def accept(**settings: Any) -> None:
 @click.command()
 @click.argument("folders", nargs=-1, required=True)
 @click.option("--reference", metavar="RUN", help="Compare every run with this one.")
-@options.limits
-@click.option("--budget-ms", type=float, help="Name the most accurate whose p99 latency fits.")
+@options.of(ReportOptions, VerdictSettings, Scoring)
+@click.option("--budget-ms", type=float, help="Name the most accurate run whose p99 latency fits.")
 @click.option("--images", metavar="DIR", help="Where the pictures are now, for the gallery.")
-@options.explain_gap
-@click.option("--out", required=True, metavar="FILE", help="An .html, .md or .csv file.")
-@options.group(options.overwrite, options.as_json)
+@options.output("FILE", "An .html, .md or .csv file.", required=True)
 def report(**settings: Any) -> None:
     """Write one page, or a table, from run and accept folders.
 

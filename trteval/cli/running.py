@@ -25,9 +25,11 @@ def run_verb(workflow: Callable[..., R], settings: dict[str, Any]) -> R:
     # Imported here, so that --help loads nothing but click.
     from trteval.cli import console, views
 
-    given = {name: value for name, value in settings.items() if value is not None and value != ()}
-    as_json = given.pop("as_json")
-    with console.reporting() as progress:
+    context = click.get_current_context()
+    source, default = context.get_parameter_source, click.core.ParameterSource.DEFAULT
+    given = {name: value for name, value in settings.items() if source(name) != default}
+    as_json = given.pop("as_json", False)
+    with console.reporting(debug=context.find_root().params["debug"]) as progress:
         result = workflow(**given, progress=progress)
     if as_json:
         console.show_json(result.to_dict())

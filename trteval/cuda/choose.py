@@ -6,10 +6,10 @@ from trteval.cuda.bindings_driver import BindingsDriver
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
 from trteval.cuda.pycuda_driver import PycudaDriver
-from trteval.errors import DeviceError, require_choice
+from trteval.errors import DeviceError
 
 # cuda-bindings comes first, since only it has CUDA graphs.
-DRIVERS: dict[str, type[Driver]] = {"cuda-bindings": BindingsDriver, "pycuda": PycudaDriver}
+DRIVERS: dict[str, type[Driver]] = {one.name: one for one in (BindingsDriver, PycudaDriver)}
 
 
 def driver_version(name: str, gpu: Gpu | None) -> str:
@@ -35,7 +35,6 @@ def driver_version(name: str, gpu: Gpu | None) -> str:
 
 
 def choose_driver(gpu: Gpu, wanted: str = "auto") -> type[Driver]:
-    require_choice("--driver", wanted, ("auto", *DRIVERS))
     faults = []
     for name in DRIVERS if wanted == "auto" else [wanted]:
         try:
@@ -43,5 +42,5 @@ def choose_driver(gpu: Gpu, wanted: str = "auto") -> type[Driver]:
             return DRIVERS[name]
         except DeviceError as error:
             faults.append(str(error))
-    lead = "neither cuda-bindings nor pycuda can be used. One is enough: " * (len(faults) > 1)
+    lead = "neither cuda-bindings nor pycuda can be used. One is enough: " if faults[1:] else ""
     raise DeviceError(lead + " ".join(faults))

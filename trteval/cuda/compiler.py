@@ -17,7 +17,7 @@ from pathlib import Path
 
 from trteval.cuda.gpus import Gpu
 from trteval.errors import DeviceError, InputError
-from trteval.files import sha256_of, write_atomically
+from trteval.system.files import sha256_of, write_atomically
 
 FLAGS = ("--fmad=false", "-std=c++17")  # never fast-math: the kernels make yes-or-no decisions
 _DIGEST_BYTES = 32

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from trteval.cuda.compiler import cubin_for
 from trteval.cuda.driver import Driver, Pointer, Stream
-from trteval.data.letterbox import Size
+from trteval.data.images.letterbox import Size
 
 SOURCE = Path(__file__).with_name("preprocess.cu")
 _THREADS = 256

@@ -37,11 +37,6 @@ class ClassMap:
         return Detections(detections.xyxy, detections.score, class_id)[class_id >= 0]
 
 
-def left_out(explicit: Mapping[str, str] | None) -> tuple[str, ...]:
-    """The dataset's classes that are paired with nothing."""
-    return tuple(name for name, target in (explicit or {}).items() if not target)
-
-
 def map_classes(
     dataset: Dataset, classes: int, names: Sequence[str] | None, explicit: Mapping[str, str]
 ) -> ClassMap:

@@ -12,10 +12,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from trteval import ceilings
 from trteval.boxes import Bools, Floats, Ints, xywh_to_xyxy
-from trteval.data.letterbox import Size
+from trteval.data.images.letterbox import Size
 from trteval.errors import InputError, examples
+from trteval.system import input_limits
 
 ImageId: TypeAlias = int | str
 
@@ -101,7 +101,7 @@ class Dataset:
     left_out: dict[str, list[Sample]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        ceilings.CLASSES.check(len(self.categories), self.source)
+        input_limits.CLASSES.check(len(self.categories), self.source)
         self.samples.sort(key=lambda sample: (isinstance(sample.id, str), sample.id))
         self.repairs = +self.repairs  # drops the zeros
 

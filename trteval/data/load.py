@@ -6,33 +6,33 @@ import re
 from dataclasses import replace
 from pathlib import Path, PurePath
 
-from trteval.data import yaml_file
-from trteval.data.coco import read_coco
-from trteval.data.coco_folder import find_coco_files, read_coco_folder
+from trteval.data.coco.annotations import read_coco
+from trteval.data.coco.folder import find_coco_files, read_coco_folder
 from trteval.data.dataset import Dataset
-from trteval.data.options import DEFAULTS, DataOptions
 from trteval.data.paths import absolute, posix, subfolder
 from trteval.data.selection import select
 from trteval.data.unlabelled import read_folder
-from trteval.data.voc import read_voc
-from trteval.data.voc_layout import is_voc
-from trteval.data.yolo import read_yolo, read_yolo_folder
+from trteval.data.voc.layout import is_voc
+from trteval.data.voc.reader import read_voc
+from trteval.data.yolo.reader import read_yolo, read_yolo_folder
 from trteval.errors import InputError, examples
-from trteval.files import read_text
+from trteval.settings.data import DEFAULTS, DataSettings
+from trteval.system import yaml_file
+from trteval.system.files import read_text
 
 log = logging.getLogger(__name__)
 
 
-def load_dataset(path: Path, options: DataOptions = DEFAULTS) -> Dataset:
+def load_dataset(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
     """Read a COCO, YOLO or VOC dataset from a file of it or from its folder."""
-    dataset = _from_folder(path, options) if os.path.isdir(path) else _from_file(path, options)
-    if options.voc_origin is not None and dataset.format != "voc":
+    dataset = _from_folder(path, settings) if os.path.isdir(path) else _from_file(path, settings)
+    if settings.voc_origin is not None and dataset.format != "voc":
         raise InputError(f"{path}: this is no VOC dataset, so leave --voc-origin out.")
-    select(dataset, options)
+    select(dataset, settings)
     if not dataset.samples:
         raise InputError(f"{path}: it has no image that can be read.")
     if dataset.format != "images":
-        dataset.drop_labels(options.without_classes)
+        dataset.drop_labels(settings.dropped_classes)
         _require_labels(dataset)
     size, *others = {sample.size for sample in dataset.samples}
     if len(dataset.samples) > 1 and not others and size.width == size.height:
@@ -43,23 +43,23 @@ def load_dataset(path: Path, options: DataOptions = DEFAULTS) -> Dataset:
     return dataset
 
 
-def _from_file(path: Path, options: DataOptions) -> Dataset:
+def _from_file(path: Path, settings: DataSettings) -> Dataset:
     suffix, parents = path.suffix.lower(), absolute(path).parents
     if suffix in yaml_file.SUFFIXES:
-        return read_yolo(path, options)
-    if options.splits and os.path.isfile(path):
+        return read_yolo(path, settings)
+    if settings.splits and os.path.isfile(path):
         raise InputError(f"{path}: this file is one split. With --split, give --data the folder.")
     if suffix == ".json":
-        return read_coco(path, options)
+        return read_coco(path, settings)
     if not os.path.exists(path):
         raise InputError(f"{path}: this does not exist. Give --data a dataset's file or folder.")
     if suffix == ".xml":
-        return read_voc(parents[parents[0].name.lower() == "annotations"], options)
+        return read_voc(parents[parents[0].name.lower() == "annotations"], settings)
     if suffix == ".txt" and (sets := [one for one in parents if one.name.lower() == "imagesets"]):
-        return read_voc(sets[0].parent, replace(options, splits=(path.stem,)))
+        return read_voc(sets[0].parent, replace(settings, splits=(path.stem,)))
     listed = _darknet_list(path) if suffix == ".data" else path
     if listed.suffix.lower() == ".txt" and (
-        dataset := read_yolo_folder(path.parent, replace(options, splits=(listed.stem,)))
+        dataset := read_yolo_folder(path.parent, replace(settings, splits=(listed.stem,)))
     ):
         return dataset
     raise InputError(
@@ -75,27 +75,27 @@ def _darknet_list(path: Path) -> PurePath:
     raise InputError(f"{path}: it has no line 'valid = ...'. Give --data a list of images.")
 
 
-def _from_folder(folder: Path, options: DataOptions) -> Dataset:
+def _from_folder(folder: Path, settings: DataSettings) -> Dataset:
     coco_files = find_coco_files(folder)
     if description := _data_yaml_in(folder):
         if coco_files:
             log.info(
                 "Reading %s. For the folder's COCO labels, give --data their file.", description
             )
-        return read_yolo(description, options)
+        return read_yolo(description, settings)
     if coco_files:
-        return read_coco_folder(folder, coco_files, options)
+        return read_coco_folder(folder, coco_files, settings)
     if is_voc(folder):
-        return read_voc(_devkit_in(folder), options)
-    if dataset := read_yolo_folder(folder, options):
+        return read_voc(_devkit_in(folder), settings)
+    if dataset := read_yolo_folder(folder, settings):
         return dataset
     if (cvat := folder / "annotations.xml").is_file():
         raise InputError(f"{cvat}: CVAT's own format is not read. Export as COCO, YOLO or VOC.")
-    if not options.need_labels and (plain := read_folder(folder, options)).samples:
+    if not settings.need_labels and (plain := read_folder(folder, settings)).samples:
         return plain
     raise InputError(
         f"{folder}: this folder holds no data.yaml, COCO JSON, VOC XML or YOLO labels"
-        f"{', and no images' * (not options.need_labels)}. Give --data the dataset's own folder."
+        f"{', and no images' * (not settings.need_labels)}. Give --data the dataset's own folder."
     )
 
 

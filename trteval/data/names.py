@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from trteval import ceilings
-from trteval.data.yaml_file import SUFFIXES, read_yaml
 from trteval.errors import InputError
-from trteval.files import read_text
+from trteval.system import input_limits
+from trteval.system.files import read_text
+from trteval.system.yaml_file import SUFFIXES, read_yaml
 
 NAMES_FILES = ("classes.txt", "labels.txt", "*.names", "_darknet.labels")
 
@@ -14,9 +14,9 @@ NAMES_FILES = ("classes.txt", "labels.txt", "*.names", "_darknet.labels")
 def read_names(path: Path) -> list[str]:
     if path.suffix.lower() in SUFFIXES:
         return names_in(path, read_yaml(path, "names file"))
-    lines = read_text(path, "names file", ceilings.YAML_BYTES).rstrip().split("\n")
+    lines = read_text(path, "names file", input_limits.YAML_BYTES).rstrip().split("\n")
     names = [line.strip() for line in lines]
-    ceilings.CLASSES.check(len(names), path)
+    input_limits.CLASSES.check(len(names), path)
     if "" in names:
         raise InputError(
             f"{path}, line {names.index('') + 1}: it is empty, so the numbers of the classes are "
@@ -33,7 +33,7 @@ def names_in(path: Path, config: Any) -> list[str]:
         raise InputError(
             f"{path}: 'names' must be a list of class names, or a map from 0, 1, 2... to them."
         )
-    ceilings.CLASSES.check(len(names), path)
+    input_limits.CLASSES.check(len(names), path)
     if config.get("nc") not in (None, "", str(len(names))):
         raise InputError(f"{path}: 'nc' is {config['nc']}, but there are {len(names)} names.")
     return names

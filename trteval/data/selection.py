@@ -4,43 +4,43 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from trteval.data.batches import turn_for
 from trteval.data.dataset import Dataset, Sample
-from trteval.data.images import open_image, read_size
-from trteval.data.letterbox import Size
-from trteval.data.options import DataOptions
+from trteval.data.images.batches import turn_for
+from trteval.data.images.decode import open_image, read_size
+from trteval.data.images.letterbox import Size
 from trteval.data.paths import posix
 from trteval.errors import InputError
-from trteval.files import sha256_of
-from trteval.workers import usable_cores
+from trteval.settings.data import DataSettings
+from trteval.system.children import usable_cores
+from trteval.system.files import sha256_of
 
 MISSING, UNREADABLE, NOT_DRAWN = "missing", "unreadable", "not in the subset"
 UNKNOWN_SIZE = Size(0, 0)
 
 
-def measure(path: Path, options: DataOptions) -> Size:
+def measure(path: Path, settings: DataSettings) -> Size:
     """An image's size. It is unknown for one that `select` is going to leave out."""
     try:
-        return read_size(path, options.exif)
+        return read_size(path, settings.preprocessing.exif)
     except InputError:
-        if options.skip_bad_images or (options.subset and not os.path.isfile(path)):
+        if settings.skip_bad_images or (settings.subset and not os.path.isfile(path)):
             return UNKNOWN_SIZE
         raise
 
 
-def select(dataset: Dataset, options: DataOptions) -> None:
-    if options.may_be_partial:
+def select(dataset: Dataset, settings: DataSettings) -> None:
+    if settings.may_be_partial:
         absent = [s for s in dataset.samples if s.path and not os.path.isfile(s.path)]
         dataset.leave_out(absent, MISSING)
-    if options.subset:
+    if settings.subset:
         # By name, so that every format and every larger subset draws the same images.
         def lot(sample: Sample) -> str:
             return sha256_of(
-                f"{options.subset_seed}/{posix(sample.file).stem or sample.id}".encode()
+                f"{settings.subset_seed}/{posix(sample.file).stem or sample.id}".encode()
             )
 
-        dataset.leave_out(sorted(dataset.samples, key=lot)[options.subset :], NOT_DRAWN)
-    if options.skip_bad_images:
+        dataset.leave_out(sorted(dataset.samples, key=lot)[settings.subset :], NOT_DRAWN)
+    if settings.skip_bad_images:
         with ThreadPoolExecutor(usable_cores()) as pool:
             pairs = zip(dataset.samples, pool.map(_decodes, dataset.samples), strict=True)
             dataset.leave_out([sample for sample, sound in pairs if not sound], UNREADABLE)

@@ -1,30 +1,27 @@
-"""The child process that turns an ONNX file into an engine. `supervisor.py` starts it.
+"""Turn an ONNX file into an engine, in the child process that `supervisor.py` starts.
 
-It reads a `Job` from the folder that it is given, and leaves an `Outcome` there. What it prints is
-the build log, apart from the lines that report progress.
+What it prints is the build log.
 """
 
-import os
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
-
-import msgspec
+from typing import Any
 
 from trteval.engine.calibration import CALIBRATORS, ImplicitCalibration
 from trteval.engine.calibrator import Feed
 from trteval.engine.layers import Layer, inspect_layers
 from trteval.engine.manifest import Tensor
 from trteval.engine.versions import TensorRT, dtype_name, import_tensorrt
-from trteval.errors import DeviceError, InputError, TrtevalError
+from trteval.errors import DeviceError, InputError
+from trteval.progress import Progress
+from trteval.settings.runtime import BuildSettings
+from trteval.system.files import writing
 
-JOB, MODEL, OUTCOME = "job.json", "model.onnx", "outcome.json"
-ENGINE, TIMING_CACHE, CALIBRATION_CACHE = "model.engine", "timing.cache", "calibration.cache"
-PROGRESS, CALIBRATING = "@progress", "@calibrating"
+MODEL, ENGINE = "model.onnx", "model.engine"
+BUILDING = "Building the engine"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,12 +32,12 @@ class Job:
     shape: tuple[int, int, int, int]
     flags: list[str]
     keep_fp32: list[str]
-    workspace_mib: int | None
-    opt_level: int | None
+    build: BuildSettings
     dla_core: int | None
-    plugins: list[str]
+    plugins: Sequence[Path]
     capability: int | None  # None when there is no GPU
     calibration: ImplicitCalibration | None = field(repr=False)
+    timing_cache: bytes = field(repr=False)
 
     @property
     def needs_flags(self) -> bool:
@@ -48,31 +45,36 @@ class Job:
 
 
 @dataclass
-class Outcome:
-    error: str | None = None
-    device_error: bool = False
+class Built:
     tensors: list[Tensor] = field(default_factory=list)  # the input, then the outputs
     layers: list[Layer] = field(default_factory=list)
+    timing_cache: bytes = b""
+    calibration_cache: bytes = b""
     timing_cache_refused: bool = False
     load_failure: str | None = None
 
 
+def build_engine(job: Job, folder: Path, progress: Progress) -> Built:
+    """From the file MODEL in `folder` to the file ENGINE there."""
+    return _Build(job, folder, progress).run()
+
+
 class _Build:
-    def __init__(self, job: Job, folder: Path) -> None:
-        self.job, self.folder, self.outcome = job, folder, Outcome()
+    def __init__(self, job: Job, folder: Path, progress: Progress) -> None:
+        self.job, self.folder, self.progress, self.built = job, folder, progress, Built()
         self.errors: list[str] = []
 
-    def run(self) -> None:
+    def run(self) -> Built:
         job, trt = self.job, import_tensorrt([self.job.module])
         print(trt, job, sep="\n")
         self.logger = trt.logger(self._log)
         trt.load_plugins(self.logger, job.plugins)
         try:
             builder = trt.api.Builder(self.logger)
-        except TypeError:  # the bindings' word for a null pointer
+        except TypeError:  # how the bindings report a null pointer
             raise DeviceError(f"{trt} could not start:\n{self._reasons()}") from None
         network = trt.create_network(builder, job.needs_flags)
-        parser = trt.api.OnnxParser(network, self.logger)  # it owns the weights, so it stays
+        parser = trt.api.OnnxParser(network, self.logger)  # kept, since it owns the weights
         if not parser.parse((self.folder / MODEL).read_bytes()):
             self.errors = [
                 str(parser.get_error(n)) for n in range(parser.num_errors)
@@ -81,30 +83,33 @@ class _Build:
 
         config = self._configure(trt, builder, network)
         cache = self._attach_timing_cache(config) if trt.has_timing_cache else None
-        monitor = trt.watch_progress(config, lambda done, total: print(PROGRESS, done, total))
+        monitor = trt.watch_progress(config, partial(self.progress, BUILDING))
         with self._calibrating(trt, config):
             plan = builder.build_serialized_network(network, config)
         del monitor
         if plan is None:
             raise InputError(f"{trt} could not build an engine:\n{self._reasons()}")
-        (self.folder / ENGINE).write_bytes(memoryview(plan))
-        if cache is not None:
-            (self.folder / TIMING_CACHE).write_bytes(memoryview(cache.serialize()))
+        with writing(self.folder):
+            (self.folder / ENGINE).write_bytes(memoryview(plan))
+        self.built.timing_cache = (
+            job.timing_cache if cache is None else bytes(memoryview(cache.serialize()))
+        )
 
         tensors = [network.get_input(0), *map(network.get_output, range(network.num_outputs))]
-        self.outcome.tensors = [Tensor(t.name, dtype_name(t.dtype), list(t.shape)) for t in tensors]
+        self.built.tensors = [Tensor(t.name, dtype_name(t.dtype), list(t.shape)) for t in tensors]
         if job.capability:
             self._inspect(trt, plan)
+        return self.built
 
     def _configure(self, trt: TensorRT, builder: Any, network: Any) -> Any:
         job, api, config = self.job, trt.api, builder.create_builder_config()
         config.clear_flag(api.BuilderFlag.TF32)  # on by default; it rounds FP32 to 10 bits
         config.profiling_verbosity = api.ProfilingVerbosity.DETAILED  # records the layers' types
         trt.target(config, job.capability)
-        if job.workspace_mib is not None:
-            config.set_memory_pool_limit(api.MemoryPoolType.WORKSPACE, job.workspace_mib << 20)
-        if job.opt_level is not None:
-            trt.set_optimization_level(config, job.opt_level)
+        if job.build.workspace is not None:
+            config.set_memory_pool_limit(api.MemoryPoolType.WORKSPACE, job.build.workspace << 20)
+        if job.build.opt_level is not None:
+            trt.set_optimization_level(config, job.build.opt_level)
         if job.dla_core is not None:
             trt.use_dla(builder, config, job.dla_core)
         if trt.is_weakly_typed(job.needs_flags):
@@ -130,30 +135,19 @@ class _Build:
         if not (calibration := self.job.calibration):
             yield
             return
-        cache, report = self.folder / CALIBRATION_CACHE, partial(print, CALIBRATING)
-        with closing(Feed(calibration, self.job.shape, cache, report, self._abort)) as feed:
+        with closing(Feed(calibration, self.job.shape, self.progress)) as feed:
             calibrator = trt.calibrator(CALIBRATORS[calibration.kind][0], feed)
             config.int8_calibrator = calibrator
             yield
-
-    def _abort(self, error: Exception) -> NoReturn:
-        self.finish(error)
-        os._exit(0)  # no exception can pass through TensorRT
-
-    def finish(self, error: Exception | None = None) -> None:
-        if error:
-            print(error)
-            self.outcome = Outcome(str(error), isinstance(error, DeviceError))
-        (self.folder / OUTCOME).write_bytes(msgspec.json.encode(self.outcome))
+        self.built.calibration_cache = feed.written_cache
 
     def _attach_timing_cache(self, config: Any) -> Any:
-        path = self.folder / TIMING_CACHE
-        for stored in (path.read_bytes() if path.exists() else b"", b""):
+        for stored in (self.job.timing_cache, b""):
             cache = config.create_timing_cache(stored)
             if cache is not None and config.set_timing_cache(cache, False):
                 self.errors.clear()
                 return cache
-            self.outcome.timing_cache_refused = True
+            self.built.timing_cache_refused = True
         return None
 
     def _inspect(self, trt: TensorRT, plan: Any) -> None:
@@ -162,9 +156,9 @@ class _Build:
             runtime.DLA_core = self.job.dla_core
         engine = runtime.deserialize_cuda_engine(plan)
         if engine is not None:
-            self.outcome.layers = inspect_layers(trt, engine)
+            self.built.layers = inspect_layers(trt, engine)
         elif trt.is_rtx:  # it builds for its own list of GPUs, which may not have this one
-            self.outcome.load_failure = self._reasons()
+            self.built.load_failure = self._reasons()
         else:
             raise DeviceError(f"{trt} cannot load the engine that it built:\n{self._reasons()}")
         del engine  # before its runtime
@@ -182,17 +176,3 @@ class _Build:
             reasons = [line for line in reasons if "cudaError 35" not in line]
         shown = reasons if len(reasons) <= 6 else [*reasons[:3], "...", *reasons[-2:]]
         return "\n".join(shown) or "It gave no reason."
-
-
-def main(folder: Path) -> None:
-    build = _Build(msgspec.json.decode((folder / JOB).read_bytes(), type=Job), folder)
-    try:
-        build.run()
-    except TrtevalError as error:
-        build.finish(error)
-    else:
-        build.finish()
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))

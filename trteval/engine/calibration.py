@@ -2,20 +2,19 @@
 
 import logging
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from trteval.data.letterbox import AS_YOLOV5, Preprocessing
 from trteval.data.unlabelled import ImageFile
 from trteval.errors import InputError, examples
-from trteval.files import read_start, read_text, sha256_of, write_atomically
-from trteval.json_files import to_json
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.provenance import Provenance, fingerprints
 from trteval.model.topology import Topology
+from trteval.settings.data import AS_YOLOV5, Preprocessing
+from trteval.system.files import read_start, read_text, sha256_of, write_atomically
+from trteval.system.json_files import to_json, to_plain
 
 log = logging.getLogger(__name__)
-CALIB = Path("calib")
 # TensorRT's class, and its name in a cache's first line.
 CALIBRATORS = {
     "entropy": ("IInt8EntropyCalibrator2", "EntropyCalibration2"),
@@ -37,7 +36,8 @@ class ImplicitCalibration:
     @property
     def sha256(self) -> str:
         """Of the content, wherever the images are."""
-        return sha256_of(to_json(replace(self, images=[])))
+        content = to_plain(self) | {"images": [], "provenance": self.provenance.to_stored()}
+        return sha256_of(to_json(content))
 
 
 def is_cache(path: Path) -> bool:
@@ -75,10 +75,6 @@ def from_cache(path: Path, model: OnnxFile, kind: str | None) -> ImplicitCalibra
         provenance = Provenance.from_text(read_text(beside, "file"), beside)
         if provenance.source_sha256 != model.sha256:
             raise InputError(f"{path}: this cache is another model's, as {beside} shows. {again}")
-    else:
-        log.warning(
-            "%s fits the model's tensors, but nothing shows that it fits its weights.", path
-        )
     cache = "".join(f"{line.rstrip()}\n" for line in (header, *lines))
     return ImplicitCalibration(kinds[0], provenance, cache=cache)
 

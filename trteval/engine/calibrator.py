@@ -1,34 +1,29 @@
 """Feed TensorRT's own calibrator, inside the builder's process."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import NoReturn
 
 from trteval.cuda.choose import choose_driver
 from trteval.cuda.driver import Pointer
 from trteval.cuda.gpus import find_gpu
-from trteval.data.batches import load_batches, to_network_input
-from trteval.data.letterbox import Size
+from trteval.data.images.batches import load_batches, to_network_input
+from trteval.data.images.letterbox import Size
 from trteval.engine.calibration import ImplicitCalibration
 from trteval.errors import InputError
+from trteval.progress import Progress
+from trteval.system.children import abort
 
 
 class Feed:
-    """TensorRT takes an exception in a callback for the end of the data, and builds on with what
-    it has. So one here goes to `abort`, which ends the process."""
+    """TensorRT treats an exception in a callback as the end of the data, and builds with what it
+    has. So an exception here ends the process instead."""
 
     def __init__(
-        self,
-        calibration: ImplicitCalibration,
-        shape: tuple[int, int, int, int],
-        cache: Path,
-        report: Callable[[int, int], None],
-        abort: Callable[[Exception], NoReturn],
+        self, calibration: ImplicitCalibration, shape: tuple[int, int, int, int], progress: Progress
     ) -> None:
-        self._calibration, self._shape, self._cache = calibration, shape, cache
-        self._report, self._abort = report, abort
-        self._resources = ExitStack()
+        self._calibration, self._shape, self._progress = calibration, shape, progress
+        self.written_cache, self._resources = b"", ExitStack()
         self._batches = self._upload()
         if calibration.images:  # before TensorRT starts, since it makes a context current
             gpu = find_gpu(0)
@@ -38,17 +33,14 @@ class Feed:
         try:
             pointer = next(self._batches, None)
         except Exception as error:
-            self._abort(error)
+            abort(error)
         return None if pointer is None else [pointer]
 
     def read_cache(self) -> bytes | None:
         return self._calibration.cache.encode() or None
 
     def write_cache(self, content: memoryview) -> None:
-        try:
-            self._cache.write_bytes(content)
-        except OSError as error:
-            self._abort(error)
+        self.written_cache = bytes(content)
 
     def close(self) -> None:
         self._resources.close()
@@ -72,5 +64,5 @@ class Feed:
                 driver.upload(buffer, staging, stream)
                 driver.record(arrived, stream)
                 driver.synchronize(arrived)
-                self._report(done * batch, len(paths))
+                self._progress("Calibrating", done * batch, len(paths))
                 yield buffer

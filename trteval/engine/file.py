@@ -8,16 +8,16 @@ from typing import Any
 
 from trteval.engine.manifest import Manifest, manifest_path, read_manifest
 from trteval.errors import InputError
-from trteval.files import read_bytes, reading, sha256_of
 from trteval.model.names import parse_names
 from trteval.model.onnx_file import identify_other_file
+from trteval.system.files import read_bytes, reading, sha256_of
 
 log = logging.getLogger(__name__)
 # The header is undocumented. It gives hints, and never decides that an engine cannot load.
 _MAGICS = (b"ftrt", b"ptrt", b"vtrt")
 _RTX_MAGIC = b"vtrt"
 _VERSION_BYTES = slice(24, 28)
-_SUFFIXES = (".engine", ".trt", ".plan")
+ENGINE_SUFFIXES = (".engine", ".trt", ".plan")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ def is_engine(path: Path) -> bool:
         return True
     if start[4:5] == b"{" and _split_prefix(read_bytes(path, "model"))[0] is not None:
         return True
-    return path.suffix.lower() in _SUFFIXES and identify_other_file(start) is None
+    return path.suffix.lower() in ENGINE_SUFFIXES and identify_other_file(start) is None
 
 
 def read_engine(path: Path) -> EngineFile:

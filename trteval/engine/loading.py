@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from trteval.cuda.gpus import Gpu
@@ -49,7 +50,7 @@ class LoadedEngine:
         trt: TensorRT,
         file: EngineFile,
         gpu: Gpu,
-        plugins: Sequence[str] = (),
+        plugins: Sequence[Path] = (),
         dla_core: int | None = None,
     ) -> None:
         self.trt, self.file, self.messages = trt, file, Messages()
@@ -58,7 +59,7 @@ class LoadedEngine:
         trt.load_plugins(self._logger, plugins)
         try:
             self._runtime = trt.api.Runtime(self._logger)
-        except TypeError:  # the bindings' word for a null pointer
+        except TypeError:  # how the bindings report a null pointer
             raise self.failure("start") from None
         if dla_core is None and file.manifest:
             dla_core = file.manifest.recipe.dla_core

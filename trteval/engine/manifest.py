@@ -6,13 +6,13 @@ from pathlib import Path
 import msgspec
 
 from trteval.cuda.gpus import Gpu
-from trteval.data.letterbox import Size
+from trteval.data.images.letterbox import Size
 from trteval.engine.layers import Layer
-from trteval.files import sha256_of
-from trteval.json_files import read_versioned
 from trteval.model.detector import Precision
-from trteval.model.finished import GraphNms
+from trteval.model.head import GraphNms
 from trteval.model.provenance import Provenance
+from trteval.system.files import sha256_of
+from trteval.system.json_files import read_versioned
 
 FORMAT, VERSION = "trteval.engine", 1
 

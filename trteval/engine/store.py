@@ -3,13 +3,13 @@
 import logging
 import platform
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from trteval.cuda.gpus import Gpu
 from trteval.engine.builder import Job
-from trteval.engine.calibration import CALIB, ImplicitCalibration, store_cache
+from trteval.engine.calibration import ImplicitCalibration, store_cache
 from trteval.engine.layers import Layer, lowest_precision
 from trteval.engine.manifest import (
     GpuKind,
@@ -22,50 +22,43 @@ from trteval.engine.manifest import (
 from trteval.engine.supervisor import run_builder
 from trteval.engine.versions import TensorRT
 from trteval.errors import InputError
-from trteval.files import (
-    check_target,
+from trteval.model.describe import fix_input
+from trteval.model.graph import conv_precisions, float32_arithmetic, tail_arithmetic, uses_float16
+from trteval.model.graph_nms import find_graph_nms
+from trteval.model.onnx_file import OnnxFile
+from trteval.progress import Progress, Stopwatch, now
+from trteval.settings.runtime import RunSettings
+from trteval.system.files import (
     read_bytes,
     read_text,
     sha256_of,
     sha256_of_file,
     write_atomically,
 )
-from trteval.json_files import to_json, to_plain
-from trteval.model.describe import fix_input
-from trteval.model.graph import conv_precisions, float32_arithmetic, tail_arithmetic, uses_float16
-from trteval.model.graph_nms import find_graph_nms
-from trteval.model.onnx_file import OnnxFile
-from trteval.progress import Progress, Stopwatch, now
-from trteval.signals import uninterrupted
+from trteval.system.json_files import to_json, to_plain
+from trteval.system.signals import uninterrupted
 
 log = logging.getLogger(__name__)
-ENGINES = Path("engines")
 
 
-@dataclass(frozen=True, kw_only=True)
-class BuildOptions:
-    """None leaves a choice to TensorRT or to the model.
+@dataclass(frozen=True)
+class Buildable:
+    """A graph and how TensorRT lowers its precision, where the graph alone does not say.
 
     `fp16_flag` lets a weakly typed builder run an FP32 graph's body in FP16.
     """
 
-    batch: int | None = None
-    imgsz: int | None = None
-    workspace_mib: int | None = None
-    opt_level: int | None = None
-    dla_core: int | None = None
-    plugins: list[str] = field(default_factory=list)
-    timing_cache: Path | None = None
+    model: OnnxFile
     fp16_flag: bool = False
     calibration: ImplicitCalibration | None = None
 
-    def __post_init__(self) -> None:
-        if self.workspace_mib is not None and not 0 < self.workspace_mib < 2**30:
-            raise InputError(f"--workspace is in MiB, and cannot be {self.workspace_mib}.")
-        if self.opt_level not in (None, *range(6)):
-            raise InputError(f"--opt-level must be from 0 to 5, not {self.opt_level}.")
-        if self.dla_core is not None and self.dla_core < 0:
-            raise InputError(f"--dla-core must be 0 or more, not {self.dla_core}.")
+
+@dataclass(frozen=True)
+class EngineTarget:
+    """`overwrite` builds afresh. Without it, an `out` that holds something else is an error."""
+
+    out: Path | None = None
+    overwrite: bool = False
 
 
 @dataclass(frozen=True)
@@ -82,41 +75,47 @@ class Engine:
 
 
 def obtain_engine(
-    model: OnnxFile,
-    options: BuildOptions,
+    source: Buildable,
+    settings: RunSettings,
     trt: TensorRT,
     gpu: Gpu | None,
+    target: EngineTarget,
     progress: Progress,
-    *,
-    out: Path | None = None,
-    overwrite: bool = False,
-    folder: Path = ENGINES,
 ) -> Engine:
-    """`overwrite` builds afresh. Without it, an `out` that holds something else is an error."""
-    recipe = _recipe(model, options, trt, gpu)
-    path = out or folder / f"{_short_name(model)}-{recipe.precision}-{recipe.key}.engine"
-    if not overwrite and (manifest := _reusable(path, recipe)):
+    model, folder, recipe = (
+        source.model,
+        settings.engines_folder,
+        _recipe(source, settings, trt, gpu),
+    )
+    path = target.out or folder / f"{_short_name(model)}-{recipe.precision}-{recipe.key}.engine"
+    if not target.overwrite and (manifest := _reusable(path, recipe)):
         log.info("Reusing %s", path)
         return Engine(path, manifest, reused=True)
-    if out:
-        _check_free(out, model, overwrite)
+    taken = [file for file in (path, manifest_path(path)) if file.exists()]
+    if target.out and taken and not target.overwrite:
+        raise InputError(
+            f"{taken[0]}: it exists, and was not built from this model with these options here. "
+            "Choose another --out, or add --overwrite."
+        )
 
-    cache_path = options.timing_cache or folder / f"timing-{_device_key(recipe)}.cache"
-    stored_cache = read_bytes(cache_path, "timing cache") if cache_path.exists() else b""
-    watch = Stopwatch()
-    job, ranges_path = _job(model, options, recipe), _calibration_cache(model, recipe)
+    own_cache, watch = settings.build.timing_cache, Stopwatch()
+    cache_path = own_cache or folder / f"timing-{_device_key(recipe)}.cache"
+    job = _job(source, settings, recipe, cache_path)
+    ranges_path = settings.calib_folder / _calibration_cache_name(model, recipe)
     if job.calibration and job.calibration.images and ranges_path.exists():
         log.info("Reusing %s", ranges_path)
         ranges = read_text(ranges_path, "calibration cache")
         job = replace(job, calibration=replace(job.calibration, cache=ranges))
-    built = run_builder(model, job, gpu, stored_cache, log_path(path), progress)
+    plan, built = run_builder(model, job, gpu, log_path(path), progress)
     if job.calibration and job.calibration.images and built.calibration_cache:
         store_cache(ranges_path, built.calibration_cache, job.calibration.provenance)
-    if reason := built.outcome.load_failure:
-        log.warning("%s built an engine that it cannot load on %s: %s", trt, gpu, reason)
+    if built.load_failure:
+        log.warning(
+            "%s built an engine that it cannot load on %s: %s", trt, gpu, built.load_failure
+        )
     graph_layers = [Layer(name, "Conv", kind) for name, kind in conv_precisions(model.proto)]
     wanted = "int8" if job.calibration else lowest_precision(graph_layers)
-    got = lowest_precision(built.outcome.layers)
+    got = lowest_precision(built.layers)
     if wanted and got and wanted != got:
         raise InputError(
             f"{model.path}: it should run in {wanted.upper()}, but TensorRT chose {got.upper()} "
@@ -125,66 +124,68 @@ def obtain_engine(
         )
     manifest = Manifest(
         created=now(),
-        sha256=sha256_of(built.plan),
+        sha256=sha256_of(plan),
         model=str(model.path.absolute()),
         recipe=recipe,
         build_s=watch.elapsed_ms / 1000,
-        input=built.outcome.tensors[0],
-        outputs=built.outcome.tensors[1:],
+        input=built.tensors[0],
+        outputs=built.tensors[1:],
         names=model.names,
         layers_verified=got is not None,
-        layers=built.outcome.layers if got else graph_layers,
+        layers=built.layers if got else graph_layers,
         provenance=job.calibration.provenance if job.calibration else model.provenance,
         graph_nms=find_graph_nms(model.proto.graph),
     )
-    with uninterrupted():  # and the manifest last: only it makes an engine reusable
-        write_atomically(path, built.plan)
+    with uninterrupted():  # the manifest goes last, since it makes the engine reusable
+        write_atomically(path, plan)
         write_atomically(manifest_path(path), to_json(manifest))
-    if options.timing_cache and (built.outcome.timing_cache_refused or not trt.has_timing_cache):
+    if own_cache and (built.timing_cache_refused or not trt.has_timing_cache):
         log.warning("%s cannot use the timing cache %s, which is left as it was.", trt, cache_path)
-    elif built.timing_cache != stored_cache:
+    elif built.timing_cache != job.timing_cache:
         write_atomically(cache_path, built.timing_cache)
     return Engine(path, manifest, reused=False)
 
 
-def _recipe(model: OnnxFile, options: BuildOptions, trt: TensorRT, gpu: Gpu | None) -> Recipe:
-    batch, size = fix_input(model, options.batch, options.imgsz)
-    calibration = options.calibration
-    if options.dla_core is not None and model.precision == "fp32" and not calibration:
+def _recipe(source: Buildable, settings: RunSettings, trt: TensorRT, gpu: Gpu | None) -> Recipe:
+    model, calibration = source.model, source.calibration
+    batch, size = fix_input(model, settings.batch, settings.imgsz)
+    if settings.dla_core is not None and model.precision == "fp32" and not calibration:
         raise InputError(f"{model.path}: DLA runs only FP16 and INT8, and this graph is FP32.")
     return Recipe(
         model_sha256=model.sha256,
         precision="int8" if calibration else model.precision,
         batch=batch,
         size=size,
-        workspace_mib=options.workspace_mib,
-        opt_level=options.opt_level,
-        dla_core=options.dla_core,
-        plugins_sha256=[sha256_of_file(Path(plugin)) for plugin in options.plugins],
+        workspace_mib=settings.build.workspace,
+        opt_level=settings.build.opt_level,
+        dla_core=settings.dla_core,
+        plugins_sha256=list(map(sha256_of_file, settings.plugins)),
         runtime=trt.module,
         runtime_version=trt.version,
         platform=f"{platform.system()} {platform.machine()}",
         gpu=GpuKind.of(gpu) if gpu else None,
-        fp16_flag=options.fp16_flag,
+        fp16_flag=source.fp16_flag,
         calibrator=calibration.kind if calibration else None,
         calibration_sha256=calibration.sha256 if calibration else None,
     )
 
 
-def _job(model: OnnxFile, options: BuildOptions, recipe: Recipe) -> Job:
-    half = uses_float16(model.proto)
-    keep_fp32 = float32_arithmetic(model.proto) if half else []
+def _job(source: Buildable, settings: RunSettings, recipe: Recipe, timing_cache: Path) -> Job:
+    graph = source.model.proto
+    flags = {"FP16": (half := uses_float16(graph)) or source.fp16_flag}
+    flags["INT8"] = recipe.precision == "int8"
+    keep_fp32 = float32_arithmetic(graph) if half else []
     return Job(
         module=recipe.runtime,
         shape=(recipe.batch, 3, recipe.size.height, recipe.size.width),
-        flags=["FP16"] * (half or options.fp16_flag) + ["INT8"] * (recipe.precision == "int8"),
-        keep_fp32=tail_arithmetic(model.proto) if options.fp16_flag else keep_fp32,
-        workspace_mib=options.workspace_mib,
-        opt_level=options.opt_level,
-        dla_core=options.dla_core,
-        plugins=options.plugins,
+        flags=list(filter(flags.get, flags)),
+        keep_fp32=tail_arithmetic(graph) if source.fp16_flag else keep_fp32,
+        build=settings.build,
+        dla_core=settings.dla_core,
+        plugins=settings.plugins,
         capability=recipe.gpu.capability if recipe.gpu else None,
-        calibration=options.calibration,
+        calibration=source.calibration,
+        timing_cache=read_bytes(timing_cache, "timing cache") if timing_cache.exists() else b"",
     )
 
 
@@ -193,9 +194,9 @@ def _short_name(model: OnnxFile) -> str:
     return re.sub(r"-(fp32|fp16|int8)-[0-9a-f]{12}$", "", model.path.stem)[:80]
 
 
-def _calibration_cache(model: OnnxFile, recipe: Recipe) -> Path:
+def _calibration_cache_name(model: OnnxFile, recipe: Recipe) -> str:
     key = sha256_of(to_json([recipe.calibration_sha256, recipe.size, recipe.runtime_version]))
-    return CALIB / f"{_short_name(model)}-{recipe.calibrator}-{key[:12]}.cache"
+    return f"{_short_name(model)}-{recipe.calibrator}-{key[:12]}.cache"
 
 
 def _device_key(recipe: Recipe) -> str:
@@ -209,12 +210,3 @@ def _reusable(path: Path, recipe: Recipe) -> Manifest | None:
     except InputError:
         return None
     return manifest if whole else None
-
-
-def _check_free(out: Path, model: OnnxFile, overwrite: bool) -> None:
-    check_target(out, overwrite=True, inputs=[model.path, *model.weight_files])
-    if not overwrite and (taken := [path for path in (out, manifest_path(out)) if path.exists()]):
-        raise InputError(
-            f"{taken[0]}: it exists, and was not built from this model with these options here. "
-            "Choose another --out, or add --overwrite."
-        )

@@ -9,6 +9,7 @@ import ctypes
 import re
 from collections.abc import Callable, Collection, Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from trteval.engine.calibrator import Feed
@@ -69,10 +70,10 @@ class TensorRT:
 
         return Logger()
 
-    def load_plugins(self, logger: Any, libraries: Sequence[str]) -> None:
+    def load_plugins(self, logger: Any, libraries: Sequence[Path]) -> None:
         for library in libraries:
             try:
-                ctypes.CDLL(library, ctypes.RTLD_GLOBAL)  # it registers its plugins as it loads
+                ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)  # loading registers its plugins
             except OSError as error:
                 raise InputError(f"{library}: this plugin library does not load: {error}") from None
         self.api.init_libnvinfer_plugins(logger, "")

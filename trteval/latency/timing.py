@@ -4,7 +4,6 @@ import itertools
 import math
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,44 +11,15 @@ import numpy as np
 
 from trteval.backends.base import IN_FLIGHT, Backend
 from trteval.boxes import Pixels
-from trteval.data.images import open_image
-from trteval.data.letterbox import Letterbox, Size
-from trteval.errors import InputError
+from trteval.data.images.decode import open_image
+from trteval.data.images.letterbox import Letterbox, Size
 from trteval.progress import Progress, Stopwatch
 from trteval.run.bench import Latency
+from trteval.settings.evaluation import FRAMES, WARMUP, Timing
 
 STAGES = ("letterbox", "upload", "preprocess", "inference", "nms", "download", "rescale")
 _MOST_IMAGES, _MOST_BYTES = 64, 256 << 20
-_FRAMES, _SECONDS = 200, 2.0
-_WARMUP = (10, 0.5)  # frames and seconds
 _PROGRESS_S = 0.2
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A count that is left out is the default one, stretched to a least time on a fast device."""
-
-    frames: int | None = None
-    warmup: int | None = None
-    fps: float | None = None
-    duration_s: float | None = None
-
-    def __post_init__(self) -> None:
-        given = {"--frames": self.frames, "--fps": self.fps, "--duration": self.duration_s}
-        for option, value in given.items():
-            if value is not None and not 0 < value < math.inf:
-                raise InputError(f"{option} must be above 0, not {value}.")
-        if self.warmup is not None and self.warmup < 0:
-            raise InputError(f"--warmup must be 0 or more, not {self.warmup}.")
-        if self.frames and self.duration_s:
-            raise InputError("--frames and --duration both say when to stop. Give one of them.")
-
-    @property
-    def length(self) -> tuple[int, float]:
-        """The least frames and the least seconds."""
-        if self.frames or self.duration_s:
-            return self.frames or 1, self.duration_s or 0
-        return _FRAMES, _SECONDS
 
 
 class Frame(NamedTuple):
@@ -93,12 +63,12 @@ class Timer:
     def rewind(self) -> None:
         self._images = itertools.cycle(self._all)
 
-    def warm_up(self, plan: Plan, progress: Progress) -> None:
-        frames, seconds = _WARMUP if plan.warmup is None else (plan.warmup, 0)
+    def warm_up(self, plan: Timing, progress: Progress) -> None:
+        frames, seconds = WARMUP if plan.warmup is None else (plan.warmup, 0)
         for _ in _steps(frames, seconds, "Warming up", progress):
             self._finish(*self._start())
 
-    def latency(self, plan: Plan, progress: Progress) -> list[Frame]:
+    def latency(self, plan: Timing, progress: Progress) -> list[Frame]:
         """One batch at a time. When paced, the clock starts as the newest frame arrived."""
         frames: list[Frame] = []
         origin, last = time.perf_counter(), -1
@@ -116,9 +86,9 @@ class Timer:
             frames.append(Frame(arrived, latency_ms, {**stage_ms, **waiting}, dropped))
         return frames
 
-    def throughput(self, plan: Plan, progress: Progress) -> float:
+    def throughput(self, plan: Timing, progress: Progress) -> float:
         """Images a second, unpaced, with the next batch prepared while this one runs."""
-        length = (-(-plan.frames // 4), 0.0) if plan.frames else (_FRAMES // 4, _SECONDS)
+        length = (-(-plan.frames // 4), 0.0) if plan.frames else (FRAMES[0] // 4, FRAMES[1])
         started = time.perf_counter()
         running, batches = self._start(), 1
         for _ in _steps(*length, "Measuring throughput", progress):

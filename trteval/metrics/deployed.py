@@ -7,7 +7,7 @@ import numpy as np
 
 from trteval.boxes import Ints
 from trteval.data.dataset import Dataset
-from trteval.data.predictions import CocoResults
+from trteval.data.predictions.results import CocoResults
 from trteval.metrics.matching import IGNORED, TRUE, match
 
 

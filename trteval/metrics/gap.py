@@ -11,8 +11,8 @@ import numpy as np
 
 from trteval.boxes import Detections, Floats, Ints
 from trteval.data.dataset import Dataset, Labels
-from trteval.data.letterbox import Letterbox
-from trteval.data.predictions import CocoResults
+from trteval.data.images.letterbox import Letterbox
+from trteval.data.predictions.results import CocoResults
 from trteval.metrics import matching, yolov5
 from trteval.metrics.curves import RECALLS, as_line, as_steps, running, trapezoids
 from trteval.metrics.matching import IGNORED, TRUE, UNMATCHED
@@ -47,7 +47,7 @@ class Gap:
 
 
 @dataclass(frozen=True, eq=False)
-class _Judged:
+class _Outcomes:
     """Detections by class and then best first, with their outcome at each threshold."""
 
     class_id: Ints
@@ -73,7 +73,7 @@ def explain_gap(
 
     def as_yolov5(
         found: Sequence[Detections], through: Sequence[Letterbox | None], crowds: bool = False
-    ) -> _Judged:
+    ) -> _Outcomes:
         parts = []
         for one, sample, letterbox in zip(found, samples, through, strict=True):
             true = yolov5.match(one, yolov5.Truth.of(sample.labels, letterbox))
@@ -81,13 +81,13 @@ def explain_gap(
             parts.append(np.where(true, TRUE, false).astype(np.int8))
         joined = Detections.concatenate(found)
         order = np.lexsort((-joined.score, joined.class_id))
-        return _Judged(joined.class_id[order], np.concatenate(parts)[order])
+        return _Outcomes(joined.class_id[order], np.concatenate(parts)[order])
 
-    def as_coco(cap: int | None) -> _Judged:
+    def as_coco(cap: int | None) -> _Outcomes:
         matches = matching.match(dataset, results, cap)
         outcome = np.full((len(matches.image), len(matching.THRESHOLDS)), UNMATCHED, np.int8)
         outcome[matches.events] = matches.outcome[:, 0]
-        return _Judged(matches.class_id, outcome)
+        return _Outcomes(matches.class_id, outcome)
 
     def line(recall: Floats, precision: Floats, to_the_corner: bool = True) -> float:
         return trapezoids(as_line(RECALLS, recall, precision, to_the_corner))

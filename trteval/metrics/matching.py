@@ -5,14 +5,15 @@ class all choose in the same step, then the second best, at every threshold and 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from trteval.boxes import Bools, Floats, Ints
 from trteval.data.dataset import Dataset, Labels
-from trteval.data.predictions import CocoResults
-from trteval.grouping import pairs_in_groups, ranks_in_groups, run_starts
+from trteval.data.predictions.results import CocoResults
+from trteval.system.grouping import pairs_in_groups, ranks_in_groups, run_starts
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 SIZES = {"all": (0, 1e10), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
@@ -21,21 +22,30 @@ UNMATCHED, TRUE, IGNORED = range(3)
 
 @dataclass(frozen=True, eq=False)
 class Matches:
-    """Detections by class and then best first. `fits` (N, sizes) says which sizes each has.
+    """Detections by class and then best first. `row` is each one's position in the results.
 
-    `outcome` is (events, sizes, thresholds), for the rows listed in `events`. Any other detection
-    is false wherever it fits. `label_fits` (labels, sizes) says where a label must be found.
+    `label` is (events, sizes, thresholds): which of the dataset's joined labels each detection in
+    `events` took, or -1. Any other detection took none. `fits` (N, sizes) says which size ranges a
+    detection is in, and `label_fits` (labels, sizes) in which a label must be found.
     """
 
     classes: int
+    row: Ints
     image: Ints
     class_id: Ints
     fits: Bools
     events: Ints
-    outcome: Ints
+    label: Ints
     label_image: Ints
     label_class: Ints
     label_fits: Bools
+
+    @cached_property
+    def outcome(self) -> Ints:
+        """UNMATCHED, TRUE or IGNORED, in the shape of `label`."""
+        by_label = np.where(self.label_fits, TRUE, IGNORED)
+        table = np.vstack([by_label, [UNMATCHED] * len(SIZES)]).astype(np.int8)
+        return table[self.label, np.arange(len(SIZES))[:, None]]
 
 
 class _Pairs(NamedTuple):
@@ -58,14 +68,14 @@ def match(dataset: Dataset, results: CocoResults, cap: int | None = 100) -> Matc
     events, event_of_pair = np.unique(pairs.row, return_inverse=True)
     label_fits = _fits(labels.area) & ~labels.crowd[:, None]
     turn = ranks_in_groups(groups[events])[event_of_pair]
-    outcome = _choose(pairs._replace(row=event_of_pair), turn, label_fits, labels.crowd)
     return Matches(
         classes=classes,
+        row=order,
         image=results.image[order],
         class_id=results.class_id[order],
         fits=_fits(xywh[:, 2] * xywh[:, 3]),
         events=events,
-        outcome=outcome,
+        label=_choose(pairs._replace(row=event_of_pair), turn, label_fits, labels.crowd),
         label_image=label_image,
         label_class=labels.class_id,
         label_fits=label_fits,
@@ -92,9 +102,9 @@ def _overlaps(xywh: Floats, groups: Ints, labels: Labels, label_groups: Ints) ->
 
 
 def _choose(pairs: _Pairs, turn: Ints, label_fits: Bools, crowd: Bools) -> Ints:
-    """Each takes a free label: one that counts before one that does not, then by IoU, then last."""
+    """Each detection takes a free label. It prefers one that counts, a high IoU, then the last."""
     lanes = (len(SIZES), len(THRESHOLDS))
-    outcome = np.full((pairs.row.max(initial=-1) + 1, *lanes), UNMATCHED, np.int8)
+    took = np.full((pairs.row.max(initial=-1) + 1, *lanes), -1, np.int32)
     taken = np.zeros((len(crowd), *lanes), bool)
     order = np.lexsort((-pairs.label, -pairs.iou, pairs.row, turn))
     for now in np.split(order, run_starts(turn[order])[1:]) if len(order) else ():
@@ -103,8 +113,8 @@ def _choose(pairs: _Pairs, turn: Ints, label_fits: Bools, crowd: Bools) -> Ints:
         preference = (np.arange(count)[:, None] + count * ~label_fits[label]).astype(np.int32)
         starts = run_starts(row)
         best = np.minimum.reduceat(np.where(free, preference[..., None], 2 * count), starts)
-        outcome[row[starts]] = np.array([TRUE, IGNORED, UNMATCHED], np.int8)[best // count]
         where = np.nonzero(best < 2 * count)
         chosen = label[best[where] % count]
+        took[row[starts][where[0]], where[1], where[2]] = chosen
         taken[chosen, where[1], where[2]] = ~crowd[chosen]
-    return outcome
+    return took

@@ -2,69 +2,37 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 
 import numpy as np
 
 from trteval.boxes import Detections, Ints
 from trteval.data.dataset import Dataset
-from trteval.data.letterbox import Letterbox
-from trteval.data.predictions import CocoResults
-from trteval.errors import InputError, require_choice
+from trteval.data.images.letterbox import Letterbox
+from trteval.data.predictions.results import CocoResults
 from trteval.metrics import yolov5
-from trteval.metrics.coco import fast
+from trteval.metrics.coco.fast import FastScorer
 from trteval.metrics.coco.figures import CocoMetrics
-from trteval.metrics.coco.referee import Referee
+from trteval.metrics.coco.reference import PycocotoolsScorer
 from trteval.metrics.coco.scorer import Scorer
 from trteval.metrics.confusion import confusion_matrix
 from trteval.metrics.deployed import DeployedMetrics
 from trteval.metrics.gap import Gap, explain_gap
-from trteval.metrics.voc import MATCH_IOU, VocMetrics, voc_metrics
+from trteval.metrics.voc import VocMetrics, voc_metrics
 from trteval.metrics.yolov3 import Yolov3Metrics, yolov3_metrics
 from trteval.metrics.yolov5 import Truth, Yolov5Metrics
 from trteval.progress import Progress, Stopwatch
-
-PROTOCOLS = ("yolov5", "coco", "voc", "voc07", "yolov3")
-_SCORERS: dict[str, type[Scorer]] = {"pycocotools": Referee, "fast": fast.FastScorer}
+from trteval.settings.evaluation import VOC_IOU, Scoring
 
 
-@dataclass(frozen=True)
-class Scoring:
-    """What is to be computed."""
-
-    protocols: Sequence[str] = PROTOCOLS[:2]
-    match_iou: float | None = None
-    explain_gap: bool = False
-    coco_eval: str = "pycocotools"
-
-    def __post_init__(self) -> None:
-        if not self.protocols or not set(self.protocols) <= set(PROTOCOLS):
-            known = ", ".join(PROTOCOLS)
-            raise InputError(f"--protocol must be among {known}, not {list(self.protocols)}.")
-        if self.match_iou is not None and not 0 < self.match_iou <= 1:
-            raise InputError(f"--match-iou must be above 0 and up to 1, not {self.match_iou}.")
-        if self.match_iou is not None and not self.has_voc:
-            raise InputError("--match-iou is for VOC's protocols. Add --protocol voc or voc07.")
-        require_choice("--coco-eval", self.coco_eval, _SCORERS)
-        if self.coco_eval == "fast" and not find_spec(fast.MODULE):
-            raise InputError(
-                "--coco-eval fast needs ultrafast-pycocotools. Install it, or leave the option out."
-            )
-
-    @contextmanager
-    def coco_scorer(self, dataset: Dataset) -> Iterator[Scorer | None]:
-        """None where there will be no COCO figures."""
-        if "coco" in self.protocols and dataset.labelled:
-            with closing(_SCORERS[self.coco_eval](dataset)) as scorer:
-                yield scorer
-        else:
-            yield None
-
-    @property
-    def has_voc(self) -> bool:
-        return "voc" in self.protocols or "voc07" in self.protocols
+@contextmanager
+def coco_scorer(scoring: Scoring, dataset: Dataset) -> Iterator[Scorer | None]:
+    """None where there will be no COCO figures."""
+    kind = FastScorer if scoring.coco_eval == "fast" else PycocotoolsScorer
+    wanted = "coco" in scoring.protocols and dataset.labelled
+    with closing(kind(dataset)) if wanted else nullcontext() as scorer:
+        yield scorer
 
 
 @dataclass(frozen=True)
@@ -125,7 +93,7 @@ def compute_scores(
         metrics = replace(metrics, yolov5=yolov5.summarise(curves, dataset.names))
     if wanted and scoring.has_voc:
         with watch.stage("voc"):
-            both = voc_metrics(dataset, results, scoring.match_iou or MATCH_IOU)
+            both = voc_metrics(dataset, results, scoring.match_iou or VOC_IOU)
         voc, voc07 = (both.get(name) if name in wanted else None for name in ("voc", "voc07"))
         metrics = replace(metrics, voc=voc, voc07=voc07)
     if "yolov3" in wanted:

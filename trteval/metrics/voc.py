@@ -6,10 +6,9 @@ import numpy as np
 
 from trteval.boxes import Bools, Detections, best_partners
 from trteval.data.dataset import Dataset, Labels
-from trteval.data.predictions import CocoResults
+from trteval.data.predictions.results import CocoResults
 from trteval.metrics.curves import falling
 
-MATCH_IOU = 0.5
 _INCLUSIVE = np.array([0, 0, 1, 1])  # VOC counts the pixels at both ends of a side
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from trteval.boxes import Bools, Detections, best_partners
 from trteval.data.dataset import Dataset
-from trteval.data.predictions import CocoResults
+from trteval.data.predictions.results import CocoResults
 from trteval.metrics.curves import RECALLS, at_score, falling, running, trapezoids
 from trteval.metrics.yolov5 import IOU_THRESHOLDS, Truth
 

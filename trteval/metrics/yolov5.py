@@ -8,7 +8,7 @@ import numpy as np
 
 from trteval.boxes import Bools, Detections, Floats, Ints, best_partners
 from trteval.data.dataset import Labels
-from trteval.data.letterbox import Letterbox
+from trteval.data.images.letterbox import Letterbox
 from trteval.metrics.curves import RECALLS, as_line, at_score, corners, running, trapezoids
 
 IOU_THRESHOLDS = np.arange(50, 100, 5) / 100

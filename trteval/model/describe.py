@@ -1,4 +1,4 @@
-"""Settle an ONNX file's open choices, and describe it as a `Detector`."""
+"""Choose an ONNX file's batch and input size, and describe it as a `Detector`."""
 
 import re
 from collections.abc import Sequence
@@ -7,17 +7,18 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from trteval.data.letterbox import Size
+from trteval.data.images.letterbox import Size
 from trteval.errors import InputError
 from trteval.model.detector import Detector
-from trteval.model.finished import Output
 from trteval.model.graph_nms import find_graph_nms
-from trteval.model.head import find_head
+from trteval.model.head import Output
+from trteval.model.head_layout import Signature
+from trteval.model.heads import find_head
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.refusals import refuse_by_graph
 from trteval.model.session import Session
+from trteval.settings.runtime import DEFAULT_SIDE
 
-DEFAULT_SIDE = 640
 _FLOAT_TYPES: dict[int, str] = {
     onnx.TensorProto.FLOAT: "float32",
     onnx.TensorProto.FLOAT16: "float16",
@@ -25,7 +26,7 @@ _FLOAT_TYPES: dict[int, str] = {
 
 
 def fix_input(model: OnnxFile, batch: int | None, imgsz: int | None) -> tuple[int, Size]:
-    """Settle the input's symbolic axes. An option that contradicts a fixed axis is an error."""
+    """Fix the input's symbolic axes. An option that contradicts a fixed axis is an error."""
     declared = declared_shape(model.input)
     _float_type(model, model.input, "input")
     batch, size = choose_shape(model.path, declared, batch, imgsz)
@@ -54,7 +55,7 @@ def describe_onnx(model: OnnxFile, batch: int | None = None, imgsz: int | None =
         arrays = Session(model.proto, model.path).run(None, {model.input.name: blank})
         shapes = [list(np.shape(array)) for array in arrays]
     outputs = list(map(_output, values, shapes))
-    head = find_head(model.path, outputs, batch, size, model.names, nms)
+    head = find_head(model.path, Signature(outputs, batch, size, model.names, nms))
     output = next(value for value in model.proto.graph.output if value.name == head.output)
     return Detector(
         path=str(model.path.absolute()),
@@ -99,9 +100,6 @@ def choose_shape(
             f"{path}: its input has the shape {[side or '?' for side in declared]}. "
             "Export it with an input of [batch, 3, height, width]."
         )
-    for option, value in (("--batch", batch), ("--imgsz", imgsz)):
-        if value is not None and value < 1:
-            raise InputError(f"{option} must be at least 1, not {value}.")
     fixed_batch, _, height, width = declared
     if batch and fixed_batch and batch != fixed_batch:
         raise InputError(

@@ -1,14 +1,13 @@
-"""A model with its open choices made: one batch size, one input size, one known head."""
+"""A model as it will run: with one batch size, one input size and a known head."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from trteval.data.letterbox import Size
-from trteval.model.finished import Output
-from trteval.model.head import Head
+from trteval.data.images.letterbox import Size
+from trteval.model.head import Head, Output
+from trteval.settings.conversion import PRECISIONS
 
 Precision: TypeAlias = Literal["fp32", "fp16", "int8"]
-PRECISIONS = ("fp32", "fp16", "int8")
 
 
 def precision_rank(precision: str | None) -> int:
@@ -36,12 +35,6 @@ class Detector:
         return (self.batch, 3, self.size.height, self.size.width)
 
     @property
-    def output_shape(self) -> tuple[int, int, int]:
-        return (self.batch, *self.head.shape)
-
-    @property
     def outputs(self) -> list[Output]:
         """Those that are read."""
-        if self.head.finished:
-            return list(self.head.finished.outputs.values())
-        return [Output(self.head.output, self.output_type, self.output_shape)]
+        return list(self.head.outputs.values())

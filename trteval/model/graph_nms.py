@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from trteval.model.finished import GraphNms
+from trteval.model.head import GraphNms
 from trteval.model.topology import Topology
 
 _PLUGIN_KEYS = (

@@ -10,11 +10,11 @@ from google.protobuf.message import DecodeError
 from onnx import external_data_helper
 
 from trteval.errors import InputError
-from trteval.files import read_bytes, sha256_of_file
 from trteval.model.detector import Precision
 from trteval.model.graph import conv_precisions
 from trteval.model.names import parse_names
 from trteval.model.provenance import METADATA_KEY, Provenance
+from trteval.system.files import read_bytes, sha256_of_file
 
 _EXPORT = "Export it to ONNX first (in YOLOv5: python export.py --include onnx)"
 _OTHER_FILES = {

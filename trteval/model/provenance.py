@@ -3,13 +3,40 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from trteval.json_files import decode_versioned
+from trteval.data.unlabelled import FEW_CALIBRATION_IMAGES, few_images_warning
+from trteval.system.json_files import decode_versioned, to_plain
 
 FORMAT, VERSION = "trteval.conversion", 1
 METADATA_KEY = "trteval"
+
+
+@dataclass(frozen=True)
+class FloatLayer:
+    """Its shares are of all the convolutions' multiply-adds, and of all their harm."""
+
+    name: str
+    work_share: float
+    harm_share: float | None
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Int8Summary:
+    """What trteval's own INT8 left in float. `share` is of the convolutions' multiply-adds."""
+
+    share: float
+    borders: int
+    float_layers: list[FloatLayer]
+    harm_measured: bool
+    search_failed: bool = False
+
+    def __str__(self) -> str:
+        names = ", ".join(layer.name for layer in self.float_layers) or "only the decode tail"
+        return f"{self.share:.1%} of the multiply-adds are in INT8. In float: {names}."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,10 +48,31 @@ class Provenance:
     source_sha256: str
     calibration_images: list[str] = field(default_factory=list)
     tuning_images: list[str] = field(default_factory=list)
-    unfitted: bool = False  # an INT8 graph whose calibration images had gone
+    unfitted: bool = False  # an INT8 graph whose calibration images could not be found
+    int8: Int8Summary | None = None
+
+    def to_stored(self) -> dict[str, Any]:
+        """An absent summary is left out, so that other graphs keep the hashes that they had."""
+        return {key: value for key, value in to_plain(self).items() if value is not None}
 
     def to_text(self) -> str:
-        return msgspec.json.encode(self).decode()
+        return msgspec.json.encode(self.to_stored()).decode()
+
+    def warnings(self, precision: str | None) -> list[str]:
+        """What may have cost the model accuracy when it was converted."""
+        images, int8 = len(self.calibration_images), self.int8
+        applies = {
+            few_images_warning(images): 0 < images < FEW_CALIBRATION_IMAGES,
+            "Nothing shows that this INT8's ranges were measured with these weights, or on which "
+            "images.": precision == "int8" and not images,
+            "The weights were rounded and not fitted, which is less exact, because the calibration "
+            "images had moved or changed. Give --calib the images if you can.": self.unfitted,
+            "The model finds nothing in the calibration images, so the ranges may be too narrow. "
+            "Calibrate on images that show its objects.": int8 and not int8.harm_measured,
+            "The search found no INT8 within the limit on the tuning set. This is its last and "
+            "most cautious step.": int8 and int8.search_failed,
+        }
+        return list(filter(applies.get, applies))
 
     @staticmethod
     def from_text(text: str, path: Path) -> "Provenance":

@@ -5,17 +5,19 @@ enough are kept. Within a band only boxes that start near each other are compare
 walk is replayed on the few pairs that overlap.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from trteval.boxes import Bools, Detections, Floats, Ints, centres_to_xyxy
-from trteval.grouping import run_starts
 from trteval.model.head import Head
+from trteval.model.head_layout import Selected
 from trteval.nms import variants
-from trteval.nms.contract import Kept, NmsCounts, NmsSettings
+from trteval.nms.contract import Kept, NmsCounts
+from trteval.settings.nms import NmsSettings
+from trteval.system.grouping import run_starts
 
 _BAND = 1024  # bounds the pairs in memory at once, even when every box overlaps every other
 _FAR = 2.0**20  # in pixels; classes are laid side by side on one axis, four times this apart
@@ -47,18 +49,29 @@ def suppress(raw: Floats, head: Head, settings: NmsSettings) -> Kept:
             kept, walked = _walk(order, candidates.take, settings, settings.max_det)
             found = candidates.take(kept)
         if settings.method in ("merge", "and"):
-            after = variants.merge if settings.method == "merge" else variants.seconded
+            after = variants.merge if settings.method == "merge" else variants.with_support
             found = after(found, candidates.take(order), settings)
     return Kept(found, NmsCounts(len(found), len(candidates.row), walked, candidates.nonfinite))
 
 
-def suppress_batch(raw: Floats, head: Head, settings: Sequence[NmsSettings]) -> list[list[Kept]]:
-    """Results by setting and image."""
-    return [[suppress(image, head, one) for image in raw] for one in settings]
+def suppress_batch(
+    decoded: Iterable[Floats | Selected], head: Head, settings: Sequence[NmsSettings]
+) -> list[list[Kept]]:
+    """Results by setting and image. After a graph's own NMS, only the confidence and cap apply."""
+
+    def keep(image: Floats | Selected, nms: NmsSettings) -> Kept:
+        if not isinstance(image, Selected):
+            return suppress(image, head, nms)
+        confident = image.detections[image.detections.score > np.float32(nms.conf)]
+        best = confident[: nms.max_det]
+        return Kept(best, NmsCounts(len(best), len(confident), len(best), image.nonfinite))
+
+    images = list(decoded)
+    return [[keep(image, nms) for image in images] for nms in settings]
 
 
-def thin_out(found: Detections, image: Ints, settings: NmsSettings) -> Ints:
-    """The rows that NMS would leave of many images' finished detections: by image, best first."""
+def suppress_results(found: Detections, image: Ints, settings: NmsSettings) -> Ints:
+    """The rows that NMS would leave of many images' final detections: by image, best first."""
     rows = np.lexsort((-found.score, image))
     if not settings.multi_label:  # an anchor gives the same box for each of its classes
         boxes = np.column_stack([image[rows], found.xyxy[rows]])
@@ -116,17 +129,17 @@ def _walk(
         # Enough to fill the rest, if these survive half as often as those before them.
         likely = 2 * (most - len(kept)) * walked // len(kept) if len(kept) else _BAND
         band = order[walked : walked + min(likely + _BAND // 8, _BAND)]
-        contenders = np.concatenate([kept, band])
-        boxes = take(contenders)
+        rows = np.concatenate([kept, band])
+        boxes = take(rows)
         group = boxes.class_id * (not settings.class_agnostic)
         better, worse, iou = _overlapping_pairs(boxes.xyxy, group, threshold)
-        if settings.method == "diou":  # which is never above the IoU, so it has no other pairs
+        if settings.method == "diou":  # DIoU never exceeds IoU, so no pair is missed
             close = iou - _distance(boxes.xyxy[better], boxes.xyxy[worse]) > threshold
             better, worse = better[close], worse[close]
-        survivors = np.flatnonzero(_survive(len(contenders), better, worse))[:most]
+        survivors = np.flatnonzero(_survive(len(rows), better, worse))[:most]
         full = len(survivors) == most
         walked += int(survivors[-1]) + 1 - len(kept) if full else len(band)
-        kept = contenders[survivors]
+        kept = rows[survivors]
         if full:
             break
     return kept, walked
@@ -184,7 +197,7 @@ def _survive(count: int, better: Ints, worse: Ints) -> Bools:
     """The outcome of the greedy walk, given every pair in which `better` would suppress `worse`."""
     alive = np.ones(count, bool)
     while len(better):
-        # A box that nothing alive threatens is kept for good, and so its victims are lost.
+        # A box that no surviving box suppresses is kept, so the boxes that it suppresses go.
         threatened = np.zeros(count, bool)
         threatened[worse] = True
         alive[worse[~threatened[better]]] = False

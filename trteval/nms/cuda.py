@@ -13,7 +13,8 @@ from trteval.cuda.compiler import cubin_for
 from trteval.cuda.driver import Driver, Pointer, Stream
 from trteval.errors import InputError
 from trteval.model.head import Head
-from trteval.nms.contract import Kept, NmsCounts, NmsSettings
+from trteval.nms.contract import Kept, NmsCounts
+from trteval.settings.nms import NmsSettings
 
 SOURCE = Path(__file__).with_name("nms.cu")
 _COLLECT_THREADS, _SWEEP_THREADS = 256, 512

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from trteval.boxes import Bools, Detections, Floats, Ints
-from trteval.nms.contract import NmsSettings
+from trteval.settings.nms import NmsSettings
 
 _SIGMA = np.float32(0.5)
 
@@ -19,7 +19,7 @@ def merge(kept: Detections, candidates: Detections, settings: NmsSettings) -> De
     return Detections(xyxy, kept.score, kept.class_id)
 
 
-def seconded(kept: Detections, candidates: Detections, settings: NmsSettings) -> Detections:
+def with_support(kept: Detections, candidates: Detections, settings: NmsSettings) -> Detections:
     """Those that another candidate overlaps. Each is a candidate itself."""
     overlaps = [near.sum() for _, near in _overlaps(kept, candidates, settings)]
     return kept[np.array(overlaps) > 1]

@@ -8,9 +8,9 @@ import numpy as np
 from trteval.boxes import Floats
 from trteval.model.head import Head
 from trteval.progress import Progress
+from trteval.quantization.float_model import FloatModel
 from trteval.quantization.int8 import write_qdq
 from trteval.quantization.stepper import Stepper
-from trteval.quantization.subject import Subject
 
 _IMAGES = 64
 _LIVE_SCORE = 0.02
@@ -47,13 +47,11 @@ class Reference:
 
 
 def measure_harm(
-    subject: Subject, ranges: Mapping[str, float], paths: Sequence[Path], progress: Progress
+    source: FloatModel, ranges: Mapping[str, float], paths: Sequence[Path], progress: Progress
 ) -> dict[str, float] | None:
     """The harm of each convolution, by output, in INT8 alone. None if the model sees nothing."""
-    layout, head = subject.probe, subject.detector.head
-    walk = Stepper(
-        layout.model, subject.inputs(subject.affordable(paths, _IMAGES, 1)), subject.path
-    )
+    layout, head = source.probe, source.detector.head
+    walk = Stepper(layout.model, source.inputs(source.affordable(paths, _IMAGES, 1)), source.path)
     reference = Reference(head, walk.finish(layout.model, head.output))
     if not reference.mass:
         return None

@@ -5,7 +5,6 @@ import numpy as np
 from trteval.boxes import Floats
 from trteval.quantization.int8 import LEVELS
 
-METHODS = ("mse", "minmax", "percentile", "entropy")
 PERCENTILE = 99.999
 
 # A bin for each value of a float32's exponent and first seven mantissa bits. The bins are under

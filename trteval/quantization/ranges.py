@@ -9,16 +9,16 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from trteval.data.letterbox import Size
+from trteval.data.images.letterbox import Size
 from trteval.data.unlabelled import ImageFile
 from trteval.errors import InputError
-from trteval.files import sha256_of
-from trteval.json_files import read_versioned
 from trteval.progress import Progress, now
+from trteval.quantization.float_model import FloatModel
 from trteval.quantization.harm import measure_harm
 from trteval.quantization.histogram import Histogram
 from trteval.quantization.stepper import open_part
-from trteval.quantization.subject import Subject
+from trteval.system.files import sha256_of
+from trteval.system.json_files import read_versioned
 
 log = logging.getLogger(__name__)
 FORMAT, VERSION = "trteval.ranges", 1
@@ -57,22 +57,22 @@ class Ranges:
 
 
 def measure_ranges(
-    subject: Subject, conditions: Conditions, images: Sequence[ImageFile], progress: Progress
+    source: FloatModel, conditions: Conditions, images: Sequence[ImageFile], progress: Progress
 ) -> Ranges:
-    layout, output = subject.probe, subject.detector.head.output
+    layout, output = source.probe, source.detector.head.output
     paths = [Path(image.path) for image in images]
     shared = [(group, Histogram()) for group in layout.scale_groups]
     histogram_of = {name: histogram for group, histogram in shared for name in group}
     watched = list(dict.fromkeys(conv.input for conv in layout.convs))
-    computed = [name for name in watched if name not in subject.blank]
-    run = open_part(layout.model, subject.blank, [*computed, output], subject.path)
+    computed = [name for name in watched if name not in source.blank]
+    run = open_part(layout.model, source.blank, [*computed, output], source.path)
     progress("Calibrating", 0, len(paths))
-    for done, (path, tensors) in enumerate(zip(paths, subject.inputs(paths), strict=True), 1):
+    for done, (path, tensors) in enumerate(zip(paths, source.inputs(paths), strict=True), 1):
         tensors |= run(tensors)
         spoiled = [name for name in watched if not histogram_of[name].add(tensors[name])]
         if spoiled or not np.isfinite(tensors[output]).all():
             raise InputError(
-                f"{subject.path}: on {path}, {[*spoiled, output][0]} is NaN or infinite in FP32, "
+                f"{source.path}: on {path}, {[*spoiled, output][0]} is NaN or infinite in FP32, "
                 "so it has no range. The weights are damaged: export the model again."
             )
         progress("Calibrating", done, len(paths))
@@ -81,12 +81,12 @@ def measure_ranges(
         limits.update(dict.fromkeys(group, histogram.limit(conditions.method)))
     return Ranges(
         created=now(),
-        model=str(subject.path.absolute()),
+        model=str(source.path.absolute()),
         conditions=conditions,
         images=list(images),
         peak=max(histogram.peak for _, histogram in shared),
         limits=limits,
-        harm=measure_harm(subject, limits, paths, progress),
+        harm=measure_harm(source, limits, paths, progress),
     )
 
 
@@ -94,21 +94,21 @@ def read_ranges(path: Path) -> Ranges:
     return read_versioned(path, Ranges, FORMAT, VERSION)
 
 
-def require_fit(path: Path, ranges: Ranges, subject: Subject) -> None:
+def require_fit(path: Path, ranges: Ranges, source: FloatModel) -> None:
     """Refuse ranges that are another model's or another preprocessing's, or are not whole."""
     made, again = ranges.conditions, "Calibrate again, or give --calib the images."
-    if made.model_sha256 != subject.file.sha256:
+    if made.model_sha256 != source.file.sha256:
         raise InputError(
             f"{path}: these ranges are another model's: {ranges.model}, SHA-256 "
-            f"{made.model_sha256[:12]}, and not {subject.file.sha256[:12]}. {again}"
+            f"{made.model_sha256[:12]}, and not {source.file.sha256[:12]}. {again}"
         )
     then, wanted = (
         f"at {size} with the {how.resize} resize{' and --no-exif' * (not how.exif)}"
-        for size, how in ((made.size, made), (subject.detector.size, subject.preprocessing))
+        for size, how in ((made.size, made), (source.detector.size, source.preprocessing))
     )
     if then != wanted:
         raise InputError(f"{path}: these ranges were measured {then}, and not {wanted}. {again}")
-    layout = subject.layout
+    layout = source.layout
     needed = [(name, ranges.limits) for group in layout.scale_groups for name in group]
     needed += [(conv.output, ranges.harm) for conv in layout.convs if ranges.harm is not None]
     for name, values in needed:

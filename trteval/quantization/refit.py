@@ -15,10 +15,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from trteval.boxes import Floats
 from trteval.progress import Progress
+from trteval.quantization.float_model import FloatModel
 from trteval.quantization.int8 import LEVELS, Parameters, set_parameters, weight_scale, write_qdq
 from trteval.quantization.layout import Conv
 from trteval.quantization.stepper import Stepper
-from trteval.quantization.subject import Subject
 
 _IMAGES = 48
 _POSITIONS = 3200  # sampled from each image, for each layer
@@ -39,21 +39,19 @@ class _Moments(NamedTuple):
 
 
 def refit(
-    subject: Subject,
+    source: FloatModel,
     int8: Collection[int],
     ranges: Mapping[str, float],
     paths: Sequence[Path],
     progress: Progress,
 ) -> Iterator[tuple[Conv, Parameters]]:
     """Grouped convolutions, whose few weights have little to trade, are passed over."""
-    layout = subject.probe
+    layout = source.probe
     quantised = write_qdq(layout, int8, ranges)
     nodes = quantised.graph.node
     position = {node.output[0]: at for at, node in enumerate(nodes)}
-    exact = Stepper(
-        layout.model, subject.inputs(subject.affordable(paths, _IMAGES, 2)), subject.path
-    )
-    rounded = Stepper(quantised, exact.images, subject.path)
+    exact = Stepper(layout.model, source.inputs(source.affordable(paths, _IMAGES, 2)), source.path)
+    rounded = Stepper(quantised, exact.images, source.path)
     for done, conv in enumerate(layout.convs):
         progress("Fitting the weights", done, len(layout.convs))
         node = nodes[position[conv.output]]

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from trteval.reports.phrases import reasons
-from trteval.reports.text import printable
-from trteval.verdict.acceptance import Acceptance
+from trteval.acceptance.record import Acceptance
+from trteval.system.text import printable, simulated_mark
 from trteval.verdict.comparison import Comparison
+from trteval.verdict.reasons import reasons
 
 OURS = b'<testsuites name="trteval '
 
@@ -23,7 +23,10 @@ def acceptance_junit(result: Acceptance) -> bytes:
             "limits": result.limits_note,
             "rule": result.rule,
         }
-        name = f"{one.name} on {one.backend}{', simulated' * one.simulated}"
+        if one.int8:
+            properties["int8_share"] = f"{one.int8.share:.4f}"
+            properties["float_layers"] = ", ".join(layer.name for layer in one.int8.float_layers)
+        name = f"{one.name} on {one.backend}{simulated_mark(one.simulated)}"
         suites.append(suite := _suite(name, properties, one.comparison, one.reasons))
         suite.attrib |= {"hostname": printable(result.board.host), "timestamp": result.created[:19]}
     return _document(f"accept {result.model}", suites)
@@ -32,7 +35,7 @@ def acceptance_junit(result: Acceptance) -> bytes:
 def comparison_junit(result: Comparison) -> bytes:
     side = result.candidate
     properties = {"reference": result.reference.name, "sha256": side.sha256, "rule": result.rule}
-    suite = _suite(side.name + ", simulated" * side.simulated, properties, result, reasons(result))
+    suite = _suite(side.name + simulated_mark(side.simulated), properties, result, reasons(result))
     return _document(f"compare {side.name}", [suite])
 
 

@@ -1,10 +1,8 @@
 """Sentences and rows that the terminal and the report have in common."""
 
 import itertools
-from collections.abc import Iterator
 
 from trteval.metrics.gap import RULES, Gap
-from trteval.reports.text import count
 from trteval.run.bench import Bench, Span
 from trteval.run.record import RunRecord
 from trteval.verdict.agreement import Agreement
@@ -12,17 +10,8 @@ from trteval.verdict.bootstrap import Change, Estimate
 from trteval.verdict.comparison import Comparison
 
 
-def extent(record: RunRecord) -> str:
-    """Which of the dataset's images a run has."""
-    data, images = record.data, count(record.images, "image")
-    if data.partial:
-        whole = record.images + sum(data.left_out.values())
-        images = f"PARTIAL: {record.images:,} of {whole:,} images"
-    return f"{' + '.join(data.splits)}, {images}" if data.splits else images
-
-
 def data_lines(record: RunRecord) -> list[str]:
-    """What was left out, mended or assumed."""
+    """What was left out, repaired or assumed."""
     left_out = {f"images left out, as {reason}": n for reason, n in record.data.left_out.items()}
     counted = {**left_out, **record.data.repairs}
     return [*(f"{what}: {number:,}" for what, number in counted.items()), *record.data.notes]
@@ -32,8 +21,8 @@ def selection(record: RunRecord) -> str:
     """The NMS of the scored detections."""
     nms, model = record.settings.nms, record.model
     assert nms and model and record.backend
-    if model.head.finished:
-        return f"{model.head.finished.nms}; then conf {nms.conf:g}, at most {nms.max_det}"
+    if model.head.graph_nms:
+        return f"{model.head.graph_nms}; then conf {nms.conf:g}, at most {nms.max_det}"
     switches = ", class-agnostic" if nms.class_agnostic else ""
     if not nms.multi_label:
         switches += ", one class an anchor"
@@ -58,34 +47,6 @@ def gap_rows(gap: Gap) -> list[tuple[str, str, str, str]]:
     ]
 
 
-def reasons(comparison: Comparison) -> list[str]:
-    """The checks that decided the verdict: faults of the graph, then failures, then doubts."""
-    open_checks = [check for check in comparison.checks if check.status != "pass"]
-    open_checks.sort(key=lambda check: (check.limit != "graph", check.status != "fail"))
-    return [*(c.reason for c in open_checks or comparison.checks), *outlook_lines(comparison)]
-
-
-def outlook_lines(comparison: Comparison) -> Iterator[str]:
-    """What an inconclusive AP drop means, and what would settle it."""
-    if not ((outlook := comparison.outlook) and (ap := comparison.delta.ap)):
-        return
-    yield (
-        f"The measured change, {ap.value * 100:+.2f} points, is "
-        f"{'within' if outlook.within_limit else 'beyond'} the limit, but "
-        f"{comparison.images:,} images are too few to be sure."
-    )
-    yield (
-        f"{outlook.share_within_limit:.0%} of the resamples are within the limit. The smallest "
-        f"limit that would pass is {outlook.passing_limit:g}."
-    )
-    if outlook.images_needed:
-        ending = "pass" if outlook.within_limit else "fail"
-        yield f"At this change, about {outlook.images_needed:,} images would make it a {ending}."
-    else:
-        yield "The change is so near the limit that more images are unlikely to settle it."
-    yield "If these very images are the acceptance set, --confidence 0 lets their figure decide."
-
-
 def accuracy_rows(comparison: Comparison) -> list[tuple[str, Change]]:
     delta = comparison.delta
     rows = {
@@ -100,7 +61,7 @@ def accuracy_rows(comparison: Comparison) -> list[tuple[str, Change]]:
 
 
 def agreement_rows(agreement: Agreement) -> list[tuple[str, Estimate, str]]:
-    faded = f"; {agreement.faded:,} are still found, below the confidence" * bool(agreement.faded)
+    faded = f"; {agreement.faded:,} are still found at a lower score" if agreement.faded else ""
     rows = [
         ("Lost", agreement.lost, f"% of the reference's objects{faded}"),
         ("New", agreement.new, "% of that number"),

@@ -6,11 +6,11 @@ from typing import Any
 
 from trteval.backends.base import BackendInfo
 from trteval.errors import InputError
-from trteval.files import write_atomically
-from trteval.json_files import read_versioned, to_json, to_plain
 from trteval.model.detector import Detector
-from trteval.nms.contract import NmsSettings
 from trteval.run.folder import BENCH, Run
+from trteval.settings.nms import NmsSettings
+from trteval.system.files import write_atomically
+from trteval.system.json_files import read_versioned, to_json, to_plain
 
 FORMAT, VERSION = "trteval.bench", 1
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from trteval.errors import InputError
-from trteval.files import hidden_name_in, writing
-from trteval.signals import uninterrupted
+from trteval.system.files import hidden_name_in, writing
+from trteval.system.signals import uninterrupted
 
 RUNS = Path("runs")
 

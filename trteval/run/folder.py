@@ -14,17 +14,17 @@ import msgspec
 import numpy as np
 
 from trteval.boxes import Detections, Ints, xywh_to_xyxy
-from trteval.data.coco import read_coco, write_coco
+from trteval.data.coco.annotations import read_coco, write_coco
 from trteval.data.dataset import Dataset
-from trteval.data.options import DataOptions
-from trteval.data.predictions import CocoResults, write_results
+from trteval.data.predictions.results import CocoResults, write_results
 from trteval.errors import InputError, examples
-from trteval.files import PathLike, sha256_of_file
-from trteval.json_files import read_json, read_versioned, to_json, to_plain
 from trteval.metrics.scores import Metrics
-from trteval.nms.contract import FULL_CURVE_CONF, IN_GRAPH, NmsSettings
-from trteval.nms.cpu import thin_out
+from trteval.nms.cpu import suppress_results
 from trteval.run.record import FORMAT, VERSION, ImageRecord, RunRecord, SourceFile
+from trteval.settings.data import DataSettings
+from trteval.settings.nms import FULL_CURVE_CONF, IN_GRAPH, NmsSettings
+from trteval.system.files import PathLike, sha256_of_file
+from trteval.system.json_files import read_json, read_versioned, to_json, to_plain
 
 RECORD = "run.json"
 PREDICTIONS, TRUTH, IMAGES = "predictions.json", "truth.json", "images.json"
@@ -78,7 +78,7 @@ def filter_deployed(results: CocoResults, deployed: NmsSettings) -> CocoResults:
     """The nearest that finished detections come to the deployed ones, without the model."""
     confident = results[np.flatnonzero(results.score > deployed.conf)]
     found = Detections(xywh_to_xyxy(confident.xywh), confident.score, confident.class_id)
-    return confident[thin_out(found, confident.image, deployed)]
+    return confident[suppress_results(found, confident.image, deployed)]
 
 
 def write_data(data: RunData, confusion: Ints, folder: Path) -> dict[str, str]:
@@ -148,7 +148,7 @@ def load_run(folder: Run | PathLike) -> Run:
 
 
 def load_data(run: Run) -> RunData:
-    dataset = read_coco(run.folder / TRUTH, DataOptions(need_images=False))
+    dataset = read_coco(run.folder / TRUTH, DataSettings(need_images=False))
     images = read_json(run.folder / IMAGES, list[ImageRecord], "list of images")
     with np.load(run.folder / DETECTIONS, allow_pickle=False) as arrays:
         results = CocoResults(

@@ -4,10 +4,13 @@ from dataclasses import dataclass, field
 
 from trteval.backends.base import BackendInfo
 from trteval.data.dataset import Dataset, ImageId
-from trteval.data.letterbox import Letterbox
+from trteval.data.images.letterbox import Letterbox
 from trteval.metrics.scores import Metrics
 from trteval.model.detector import Detector
-from trteval.nms.contract import DEPLOYED, NmsCounts, NmsSettings
+from trteval.model.provenance import Int8Summary
+from trteval.nms.contract import NmsCounts
+from trteval.settings.nms import DEPLOYED, NmsSettings
+from trteval.system.text import count
 
 FORMAT, VERSION = "trteval.run", 1
 
@@ -71,6 +74,7 @@ class Conversion:
     tuning_images: int
     tuning_overlap: int
     unfitted: bool = False
+    int8: Int8Summary | None = None
 
 
 @dataclass(frozen=True)
@@ -144,6 +148,19 @@ class RunRecord:
         if self.conversion:
             return self.conversion.source_sha256
         return (engine and engine.onnx_sha256) or (self.model.sha256 if self.model else None)
+
+    @property
+    def extent(self) -> str:
+        """Which of the dataset's images it has, in words."""
+        data, images = self.data, count(self.images, "image")
+        if data.partial:
+            whole = self.images + sum(data.left_out.values())
+            images = f"PARTIAL: {self.images:,} of {whole:,} images"
+        return f"{' + '.join(data.splits)}, {images}" if data.splits else images
+
+    @property
+    def int8(self) -> Int8Summary | None:
+        return self.conversion.int8 if self.conversion else None
 
     @property
     def labelled(self) -> bool:

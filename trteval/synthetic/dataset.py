@@ -5,12 +5,12 @@ from pathlib import Path
 import cv2
 
 from trteval.boxes import xyxy_to_xywh
-from trteval.data.coco import write_coco
+from trteval.data.coco.annotations import write_coco
 from trteval.data.dataset import Category, Dataset, Labels, Sample
-from trteval.data.letterbox import Size
-from trteval.files import writing
+from trteval.data.images.letterbox import Size
 from trteval.progress import Progress, silent
 from trteval.synthetic.pictures import DEMO_STREAM, NAMES, draw_picture
+from trteval.system.files import writing
 
 
 def write_dataset(folder: Path, pictures: int, progress: Progress = silent, first: int = 0) -> Path:

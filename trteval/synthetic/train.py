@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
 from trteval.boxes import Floats
-from trteval.data.letterbox import Letterbox, Size
+from trteval.data.images.letterbox import Letterbox, Size
 from trteval.synthetic import MODEL_PATH
 from trteval.synthetic.network import ANCHOR_SIDES, INPUT_SIDE, PER_CELL, STRIDES, Detector
 from trteval.synthetic.pictures import NAMES, TRAINING_STREAM, draw_picture

@@ -10,84 +10,53 @@ import numpy as np
 
 from trteval.boxes import Floats, Ints
 from trteval.errors import InputError
+from trteval.settings.verdict import Resampling
 
-_FEWEST_RESAMPLES, _MOST_RESAMPLES = 20, 100_000
+
+def too_few(resampling: Resampling, units: int) -> str:
+    """Why so few images or groups give no valid interval, or nothing if they do.
+
+    All n of them fall on one side of the true value once in 2^n times, which must be rarer than
+    the interval's tail.
+    """
+    fewest = math.ceil(1 - math.log2(1 - resampling.confidence))
+    if not resampling.confidence or units >= fewest:
+        return ""
+    return (
+        f"An interval needs {fewest} {resampling.units}, and there are only {units}. Add more, or "
+        "let the measured value decide with --confidence 0."
+    )
 
 
-@dataclass(frozen=True)
-class Resampling:
-    """`group_by` is "folder", or a pattern whose match in an image's name gives its group."""
-
-    confidence: float = 0.95
-    resamples: int = 1000
-    seed: int = 0
-    group_by: str | None = None
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.confidence < 1:
-            raise InputError(
-                f"--confidence is from 0 to below 1, such as 0.95, and not {self.confidence}."
-            )
-        if not _FEWEST_RESAMPLES <= self.resamples <= _MOST_RESAMPLES:
-            raise InputError(
-                f"--resamples is from {_FEWEST_RESAMPLES} to {_MOST_RESAMPLES:,}, "
-                f"and not {self.resamples}."
-            )
-        if self.seed < 0:
-            raise InputError(f"--seed must be 0 or more, not {self.seed}.")
-        try:
-            re.compile(self.group_by or "")
-        except re.error as error:
-            raise InputError(f"--group-by is neither 'folder' nor a pattern: {error}.") from None
-
-    def __str__(self) -> str:
-        if not self.confidence:
-            return "the measured difference alone (--confidence 0)"
-        return (
-            f"a {self.confidence * 100:g}% percentile interval, from {self.resamples:,} paired "
-            f"resamples of the {self.units} with seed {self.seed}"
+def image_groups(files: Sequence[str], group_by: str | None) -> Ints:
+    """The number of each image's group. `group_by` is "folder" or a pattern."""
+    if not group_by:
+        return np.arange(len(files))
+    names = [_group_of(file.replace("\\", "/"), group_by) for file in files]
+    if len(set(names)) < 2:
+        raise InputError(
+            f"--group-by puts every image in the group {names[0]!r}, which leaves nothing to "
+            "resample. Use a pattern that tells the videos or scenes apart."
         )
+    return np.unique(names, return_inverse=True)[1]
 
-    @property
-    def units(self) -> str:
-        return "groups of images" if self.group_by else "images"
 
-    def objection(self, units: int) -> str:
-        """Why so few cannot settle a limit, if so: all n lie on one side of the truth 1 in 2^n."""
-        fewest = math.ceil(1 - math.log2(1 - self.confidence))
-        if not self.confidence or units >= fewest:
-            return ""
-        return (
-            f"An interval needs {fewest} {self.units}, and this rests on {units}. Add more, or "
-            "let the measured value decide with --confidence 0."
-        )
+def draw_weights(resampling: Resampling, groups: Ints) -> Ints:
+    """How often each image is drawn, in each row. The first row is the set as it is."""
+    count, random = int(groups.max()) + 1, np.random.default_rng(resampling.seed)
+    rows = 1 + (resampling.resamples if resampling.confidence else 0)
+    weights = np.ones((rows, len(groups)), np.uint8)
+    for row in weights[1:]:
+        row[:] = np.bincount(random.integers(count, size=count), minlength=count)[groups]
+    return weights
 
-    def groups(self, files: Sequence[str]) -> Ints:
-        """The number of each image's group."""
-        if not self.group_by:
-            return np.arange(len(files))
-        names = [self._group_of(file.replace("\\", "/")) for file in files]
-        if len(set(names)) < 2:
-            raise InputError(
-                f"--group-by puts every image in the group {names[0]!r}, which leaves nothing to "
-                "resample. Use a pattern that tells the videos or scenes apart."
-            )
-        return np.unique(names, return_inverse=True)[1]
 
-    def weights(self, groups: Ints) -> Ints:
-        """How often each image is drawn, in each row. The first row is the set as it is."""
-        count, random = int(groups.max()) + 1, np.random.default_rng(self.seed)
-        weights = np.ones((1 + self.resamples * (self.confidence > 0), len(groups)), np.uint8)
-        for row in weights[1:]:
-            row[:] = np.bincount(random.integers(count, size=count), minlength=count)[groups]
-        return weights
-
-    def _group_of(self, file: str) -> str:
-        if self.group_by == "folder":
-            return str(PurePosixPath(file).parent)
-        if not (found := re.search(self.group_by or "", file)):
-            raise InputError(f"--group-by does not match the image {file!r}.")
-        return found[1 if found.lastindex else 0] or ""
+def _group_of(file: str, group_by: str) -> str:
+    if group_by == "folder":
+        return str(PurePosixPath(file).parent)
+    if not (found := re.search(group_by, file)):
+        raise InputError(f"--group-by does not match the image {file!r}.")
+    return found[1 if found.lastindex else 0] or ""
 
 
 @dataclass(frozen=True)

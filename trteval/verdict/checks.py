@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from trteval.errors import examples
-from trteval.nms.contract import NmsSettings
 from trteval.run.bench import Bench
 from trteval.run.folder import RunData, scoreless
 from trteval.run.record import RunRecord
+from trteval.settings.nms import NmsSettings
 from trteval.verdict.accuracy import Delta
 from trteval.verdict.agreement import Agreement
 from trteval.verdict.bootstrap import Change, Estimate

@@ -7,10 +7,10 @@ import numpy as np
 
 from trteval.data.dataset import Dataset
 from trteval.errors import InputError, examples
-from trteval.model.finished import GraphNms
-from trteval.nms.contract import FULL_CURVE_CONF
+from trteval.model.head import GraphNms
 from trteval.run.folder import Run, RunData
 from trteval.run.record import Settings
+from trteval.settings.nms import FULL_CURVE_CONF
 
 _SWAPPED = {("int8", "fp32"), ("int8", "fp16"), ("fp16", "fp32")}
 
@@ -27,8 +27,8 @@ def require_comparable(runs: tuple[Run, Run], data: tuple[RunData, RunData]) -> 
         found += changed
     found += setting_differences(first.settings, second.settings)
     found += _cut_short(runs, data)
-    own = [one.model.head.finished for one in (first, second) if one.model]
-    fixed = [str(finished.nms) for finished in own if finished and finished.nms != GraphNms()]
+    own = [one.model.head.graph_nms for one in (first, second) if one.model]
+    fixed = [str(nms) for nms in own if nms not in (None, GraphNms())]
     if fixed[1:] and fixed[0] != fixed[1]:
         found.append(f"NMS: {fixed[0]}, against {fixed[1]}")
     named = first.labelled or all(one.model and one.model.names for one in (first, second))

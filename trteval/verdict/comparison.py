@@ -10,15 +10,16 @@ import numpy as np
 from trteval.boxes import Floats, Ints
 from trteval.data.dataset import Dataset
 from trteval.errors import InputError
-from trteval.json_files import to_plain
-from trteval.nms.contract import NmsSettings
 from trteval.progress import Progress
 from trteval.run.bench import load_benches
 from trteval.run.folder import Run, filter_deployed, load_data
+from trteval.settings.nms import NmsSettings
+from trteval.settings.verdict import Resampling
+from trteval.system.json_files import to_plain
 from trteval.verdict import checks
 from trteval.verdict.accuracy import Delta, measure_delta
 from trteval.verdict.agreement import Agreement, agreement, sum_by_image
-from trteval.verdict.bootstrap import Change, Resampling
+from trteval.verdict.bootstrap import Change, draw_weights, image_groups, too_few
 from trteval.verdict.checks import Check, Verdict
 from trteval.verdict.comparable import require_comparable
 from trteval.verdict.limits import Limits
@@ -91,13 +92,13 @@ def compare_runs(
             replace(one, deployed=filter_deployed(one.results, deployed)) for one in (before, after)
         )
 
-    groups = resampling.groups([sample.file for sample in before.dataset.samples])
-    doubt = resampling.objection(units := int(groups.max()) + 1)
+    groups = image_groups([sample.file for sample in before.dataset.samples], resampling.group_by)
+    doubt = too_few(resampling, units := int(groups.max()) + 1)
     if resampling.confidence and units < _FEW_UNITS:
         warnings.append(
             f"An interval from only {units} {resampling.units} is too narrow to rely on."
         )
-    weights, confidence = resampling.weights(groups), resampling.confidence
+    weights, confidence = draw_weights(resampling, groups), resampling.confidence
     drawn: Floats = np.empty(0)
     delta = Delta()
     if record.labelled:
@@ -145,7 +146,7 @@ def why_no_verdict(candidate: Run) -> str | None:
         return None
     return (
         f"its model was tuned on {conversion.tuning_overlap:,} of these images, so a verdict on "
-        "them would be flattered. Evaluate both on other images."
+        "them would be too optimistic. Evaluate both on other images."
     )
 
 
@@ -167,7 +168,8 @@ def _class_doubts(dataset: Dataset, groups: Ints, resampling: Resampling) -> dic
     seen = np.zeros((len(dataset.names), groups.max() + 1), bool)
     for sample, group in zip(dataset.samples, groups, strict=True):
         seen[sample.labels.class_id[~sample.labels.crowd], group] = True
-    return dict(zip(dataset.names, map(resampling.objection, seen.sum(1).tolist()), strict=True))
+    counts = zip(dataset.names, seen.sum(1).tolist(), strict=True)
+    return {name: too_few(resampling, units) for name, units in counts}
 
 
 def _outlook(ap: Change, drawn: Floats, limit: float, images: int) -> Outlook:

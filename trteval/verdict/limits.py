@@ -9,9 +9,10 @@ from typing import Any
 
 import msgspec
 
-from trteval.data.yaml_file import read_yaml
 from trteval.errors import InputError
-from trteval.json_files import require_version
+from trteval.settings.verdict import VerdictSettings
+from trteval.system.json_files import require_version
+from trteval.system.yaml_file import read_yaml
 
 FORMAT, VERSION = "trteval.limits", 1
 _FLOORS = ("min_ap", "min_precision", "min_recall")
@@ -51,12 +52,10 @@ class Limits:
         return bool(self.keys)
 
 
-def choose_limits(path: Path | None, max_drop: float | None) -> Limits:
-    """`max_drop` takes the place of the file's."""
-    if max_drop is not None and not 0 <= max_drop <= 100:
-        raise InputError(f"--max-drop is in AP points, from 0 to 100, and cannot be {max_drop}.")
-    limits = read_limits(path) if path else Limits()
-    return limits if max_drop is None else replace(limits, max_drop=max_drop)
+def choose_limits(settings: VerdictSettings) -> Limits:
+    """--max-drop takes the place of the file's."""
+    limits = read_limits(settings.limits) if settings.limits else Limits()
+    return limits if settings.max_drop is None else replace(limits, max_drop=settings.max_drop)
 
 
 def read_limits(path: Path) -> Limits:

@@ -1,48 +1,24 @@
-"""`trteval bench`: latency by stage and throughput, at the deployed thresholds."""
+"""`trteval bench`."""
 
-import itertools
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from typing_extensions import Unpack
 
-from trteval.backends.base import Backend
-from trteval.boxes import Pixels
-from trteval.data.letterbox import AS_YOLOV5
-from trteval.errors import DeviceError, InputError
-from trteval.files import PathLike, check_target
-from trteval.latency.monitor import Monitor
-from trteval.latency.sensors import open_sensors
-from trteval.latency.timing import Frame, Plan, Timer, load_images, mean_stages, summarise
-from trteval.nms.contract import NmsSettings
-from trteval.progress import Progress, now, silent, within
-from trteval.run.bench import (
-    BatchTiming,
-    Bench,
-    Pacing,
-    Window,
-    add_bench,
-    load_benches,
-    require_related,
-    require_same_model,
-)
-from trteval.run.folder import BENCH, Run, load_run
-from trteval.workflows.arguments import (
-    BenchArguments,
-    as_applied,
-    dataset,
-    deployed_settings,
-    known,
-    nms_settings,
-    preprocessing,
-)
-from trteval.workflows.models import load_model, warn_of_faults
-from trteval.workflows.runtime import open_backend
-from trteval.workflows.runtime_options import RuntimeOptions, runtime_options
-
-_WINDOWS = 10
+from trteval.errors import InputError
+from trteval.latency.benchmark import BenchRequest, benchmark
+from trteval.progress import Progress, silent
+from trteval.run.bench import Bench
+from trteval.run.folder import Run, load_run
+from trteval.settings.data import Preprocessing
+from trteval.settings.evaluation import Timing
+from trteval.settings.nms import Thresholds
+from trteval.settings.option import given_flags, resolve
+from trteval.settings.runtime import RunSettings
+from trteval.system.files import PathLike
+from trteval.workflows.arguments import data_settings, require_known, run_settings
+from trteval.workflows.keywords import BenchOptions
 
 
 def bench(
@@ -50,13 +26,9 @@ def bench(
     data: PathLike,
     *,
     batch: int | Sequence[int] = (),
-    frames: int | None = None,
-    warmup: int | None = None,
-    fps: float | None = None,
-    duration: float | None = None,
     run: Run | PathLike | None = None,
     progress: Progress = silent,
-    **options: Unpack[BenchArguments],
+    **options: Unpack[BenchOptions],
 ) -> Bench:
     """Time an ONNX file or an engine on real images, which need no labels.
 
@@ -65,127 +37,35 @@ def bench(
 
     >>> bench("yolov5s.engine", "images/val").latency_ms.p99
     """
-    known(options, BenchArguments)
-    plan = Plan(frames, warmup, fps, duration)
-    batches: list[int | None] = list(dict.fromkeys([batch] if isinstance(batch, int) else batch))
-    stored = None if run is None else load_run(run)
-    deployed = _profile(options, stored)
-    if stored:
-        load_benches(stored)
-        check_target(stored.folder / BENCH, overwrite=True)
-        options.setdefault("imgsz", stored.record.settings.imgsz)
-        options.setdefault("resize", stored.record.settings.resize or AS_YOLOV5.resize)
-        options.setdefault("exif", stored.record.settings.exif)
-    first, *others = (
-        runtime_options(options, size, for_latency=True) for size in batches or [None]
-    )
-
-    progress("Loading", 0, 0)
-    model_file = load_model(Path(model))
-    if stored:
-        require_related(stored, model_file.path, model_file.sha256)
-    warn_of_faults(model_file)
-    how = preprocessing(options)
-    images = load_images(dataset(data, options, need_labels=False).paths, how.exif)
-
-    def start(runtime: RuntimeOptions) -> Backend:
-        return open_backend(model_file, runtime, [deployed], progress)
-
-    result = _measure(start, first, images, plan, deployed, stored, progress)
-    result = replace(result, deployed=as_applied(deployed, result.model, options))
-    for runtime in others:
-        inner, brief = within(progress, f"Batch {runtime.build.batch}"), Plan(frames, warmup)
-        with closing(start(runtime)) as backend:
-            timer = Timer(backend, images, how.resize)
-            timer.warm_up(brief, inner)
-            latency = summarise(timer.latency(brief, inner))
-            row = BatchTiming(backend.detector.batch, latency, timer.throughput(brief, inner))
-        result = replace(result, by_batch=[*result.by_batch, row])
-    if stored:
-        add_bench(stored, result)
-    return result
+    require_known(options, BenchOptions)
+    timing, stored = resolve(Timing, options), None if run is None else load_run(run)
+    sizes = dict.fromkeys([batch] if isinstance(batch, int) else batch)
+    each = [run_settings({**options, "batch": size}) for size in sizes] or [run_settings(options)]
+    settings = _as_in_run(each[0], stored, options) if stored else each[0]
+    reading = data_settings(options, need_labels=False, preprocessing=settings.preprocessing)
+    request = BenchRequest(Path(data), reading, settings, timing, list(sizes)[1:])
+    return benchmark(Path(model), request, stored, progress)
 
 
-def _profile(options: BenchArguments, stored: Run | None) -> NmsSettings:
-    if stored is None:
-        return deployed_settings(options, nms_settings(options))
-    profile = stored.record.settings.deployed
-    asked = {**options, "nms": nms_settings(options).method} if "nms" in options else options
-    for key, value in {
-        "deploy_conf": profile.conf,
-        "deploy_iou": profile.iou,
-        "nms": profile.method,
-        "class_agnostic": profile.class_agnostic,
-        "resize": stored.record.settings.resize,
+def _as_in_run(asked: RunSettings, run: Run, options: BenchOptions) -> RunSettings:
+    """A timing that is stored in a run takes that run's size, preprocessing and NMS."""
+    made, nms = run.record.settings, asked.thresholds.deployed
+    for flag, (then, now) in {
+        "--deploy-conf": (made.deployed.conf, nms.conf),
+        "--deploy-iou": (made.deployed.iou, nms.iou),
+        "--nms": (made.deployed.method, nms.method),
+        "--class-agnostic": (made.deployed.class_agnostic, nms.class_agnostic),
+        "--resize": (made.resize, asked.preprocessing.resize),
     }.items():
-        if value is not None and asked.get(key, value) != value:
-            option = f"--{key.replace('_', '-')}"
+        if then not in (None, now) and flag in given_flags(RunSettings, options):
             raise InputError(
-                f"{stored.folder}: it was made with {option} {value}, and a timing beside it must "
-                f"use the same. Leave {option} out."
+                f"{run.folder}: it was made with {flag} {then}, and a timing beside it must use "
+                f"the same. Leave {flag} out."
             )
-    return profile
-
-
-def _measure(
-    start: Callable[[RuntimeOptions], Backend],
-    runtime: RuntimeOptions,
-    images: list[Pixels],
-    plan: Plan,
-    deployed: NmsSettings,
-    stored: Run | None,
-    progress: Progress,
-) -> Bench:
-    try:
-        gpu = None if runtime.device == "cpu" else runtime.find_gpu()
-    except DeviceError:  # opening the backend says why, if it matters
-        gpu = None
-    with ExitStack() as stack:
-        sensors = stack.enter_context(closing(open_sensors(gpu)))
-        monitor = Monitor(sensors)
-        backend = stack.enter_context(closing(start(runtime)))
-        if stored:
-            require_same_model(stored, backend.detector, backend.info)
-        on_gpu = backend.info.device != "cpu"
-        if gpu and not on_gpu:
-            monitor = Monitor(sensors := open_sensors(None))
-        timer = Timer(backend, images, runtime.precision.preprocessing.resize)
-        timer.warm_up(plan, progress)
-        with monitor.watching():
-            timed = timer.latency(plan, progress)
-        throughput = timer.throughput(plan, progress)
-
-    latency, windows = summarise(timed), _windows(timed, monitor) if plan.duration_s else []
-    return Bench(
-        created=now(),
-        model=backend.detector,
-        backend=backend.info,
-        board=sensors.board,
-        deployed=deployed,
-        images=len(images),
-        frames=len(timed),
-        latency_ms=latency,
-        stages_ms=mean_stages(timed),
-        first_frame_ms=backend.first_batch_ms,
-        throughput=throughput,
-        by_batch=[BatchTiming(backend.detector.batch, latency, throughput)],
-        pacing=Pacing(plan.fps, sum(frame.dropped for frame in timed)) if plan.fps else None,
-        windows=windows,
-        drift=windows[-1].latency_ms.p50 / windows[0].latency_ms.p50 - 1 if windows[1:] else None,
-        sensors=monitor.between(),
-        process_memory_mib=(monitor.process_bytes - sum(i.nbytes for i in images)) / 2**20,
-        gpu_memory_mib=monitor.device_mib if on_gpu else None,
+    own = {"deploy_conf": made.deployed.conf, "deploy_iou": made.deployed.iou}
+    return replace(
+        asked,
+        imgsz=asked.imgsz or made.imgsz,
+        preprocessing=resolve(Preprocessing, {"resize": made.resize, "exif": made.exif, **options}),
+        thresholds=resolve(Thresholds, own, scored=made.deployed, given=asked.thresholds.given),
     )
-
-
-def _windows(frames: list[Frame], monitor: Monitor) -> list[Window]:
-    origin = frames[0].at
-    width = (frames[-1].at + frames[-1].latency_ms / 1000 - origin) / _WINDOWS
-    return [
-        Window(
-            number * width,
-            summarise(list(group)),
-            monitor.between(origin + number * width, origin + (number + 1) * width),
-        )
-        for number, group in itertools.groupby(frames, lambda f: int((f.at - origin) / width))
-    ]

@@ -1,46 +1,14 @@
-"""`trteval check`: what a graph computes in, and whether its Q/DQ suits TensorRT."""
+"""`trteval check`."""
 
-from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import onnx
-
-from trteval.files import PathLike
-from trteval.json_files import to_plain
-from trteval.model.detector import Precision
-from trteval.model.graph import conv_precisions
-from trteval.model.qdq import Finding, check_qdq
+from trteval.model.graph_check import GraphCheck, check_graph
 from trteval.progress import Progress, silent
-from trteval.workflows.models import load_graph
-
-
-@dataclass(frozen=True)
-class GraphCheck:
-    """`convolutions` counts them by precision. It has `passed` when no finding is a fault."""
-
-    file: str
-    precision: Precision
-    convolutions: dict[Precision, int]
-    findings: list[Finding]
-    passed: bool
-
-    def to_dict(self) -> dict[str, Any]:
-        """The object that `--json` prints."""
-        return to_plain(self)
+from trteval.runtime.models import load_graph
+from trteval.system.files import PathLike
 
 
 def check(model: PathLike, *, progress: Progress = silent) -> GraphCheck:
-    """Hold an ONNX file to ONNX's own checker and to TensorRT's rules for Q/DQ. Nothing runs."""
+    """Check an ONNX file with ONNX's own checker and TensorRT's rules for Q/DQ. Nothing runs."""
     progress("Checking", 0, 0)
-    file = load_graph(Path(model), "check")
-    findings = check_qdq(file.proto)
-    try:
-        onnx.checker.check_model(file.proto)
-    except onnx.checker.ValidationError as error:
-        reason = " ".join(str(error).split())[:300]
-        findings.append(Finding("onnx", "fault", f"onnx.checker says: {reason}", []))
-    counts = Counter(precision for _, precision in conv_precisions(file.proto))
-    passed = all(finding.severity != "fault" for finding in findings)
-    return GraphCheck(str(file.path), file.precision, dict(counts.most_common()), findings, passed)
+    return check_graph(load_graph(Path(model), "check"))

@@ -1,4 +1,4 @@
-"""`trteval compare`: is the candidate's loss real, and is it within the limits?"""
+"""`trteval compare`."""
 
 import logging
 from pathlib import Path
@@ -6,12 +6,16 @@ from pathlib import Path
 from typing_extensions import Unpack
 
 from trteval.errors import InputError
-from trteval.files import PathLike, read_start, write_atomically, writing
 from trteval.progress import Progress, silent
 from trteval.reports.junit import OURS, comparison_junit
 from trteval.run.folder import Run, load_run
+from trteval.settings.option import resolve
+from trteval.settings.verdict import VerdictSettings
+from trteval.system.files import PathLike, read_start, write_atomically, writing
 from trteval.verdict.comparison import Comparison, compare_runs
-from trteval.workflows.arguments import VerdictArguments, known, verdict_rules
+from trteval.verdict.limits import choose_limits
+from trteval.workflows.arguments import require_known
+from trteval.workflows.keywords import VerdictOptions
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +26,7 @@ def compare(
     *,
     junit: PathLike | None = None,
     progress: Progress = silent,
-    **options: Unpack[VerdictArguments],
+    **options: Unpack[VerdictOptions],
 ) -> Comparison:
     """Compare two runs, or their folders. It needs no model, images or GPU.
 
@@ -32,8 +36,9 @@ def compare(
     >>> result = compare("runs/eval-1", "runs/eval-2", max_drop=1)
     >>> result.verdict, result.delta.ap.value
     """
-    known(options, VerdictArguments)
-    limits, resampling = verdict_rules(options)
+    require_known(options, VerdictOptions)
+    settings = resolve(VerdictSettings, options)
+    limits, resampling = choose_limits(settings), settings.resampling
     if junit is not None:
         if not limits:
             raise InputError("--junit writes a verdict, which needs --max-drop or --limits.")

@@ -1,13 +1,13 @@
-"""`trteval demo`: the whole acceptance test, on the embedded detector and generated pictures."""
+"""`trteval demo`."""
 
 import tempfile
 from pathlib import Path
 
-from trteval.files import PathLike
+from trteval.acceptance.record import Acceptance
 from trteval.progress import Progress, silent
 from trteval.synthetic import MODEL_PATH
 from trteval.synthetic.dataset import write_dataset
-from trteval.verdict.acceptance import Acceptance
+from trteval.system.files import PathLike
 from trteval.workflows.accept import accept
 
 PICTURES, CALIBRATION_PICTURES = 500, 64

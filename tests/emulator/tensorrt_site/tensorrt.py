@@ -13,8 +13,8 @@ import json
 import os
 import signal
 import struct
-import sys
 import time
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +30,7 @@ from trteval.model.session import Session
 __version__ = os.environ["DOUBLE_TENSORRT"] + ".0"
 _VERSION = (*map(int, os.environ["DOUBLE_TENSORRT"].split(".")), 0)
 _SINCE_8_6, _SINCE_10, _SINCE_11 = _VERSION >= (8, 6), _VERSION >= (10,), _VERSION >= (11,)
-_IN_BUILDER = sys.argv[0].endswith("builder.py")
+_IN_BUILDER = any(frame.name == "build_engine" for frame in traceback.extract_stack())
 _Buffer = bytes | memoryview
 _Dims = tuple | list
 _MOST_ROWS = 8000  # of an output whose length depends on the image

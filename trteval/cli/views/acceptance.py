@@ -5,13 +5,13 @@ from pathlib import Path
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from trteval.acceptance.recommend import times
+from trteval.acceptance.record import JUNIT, REPORT, Acceptance, Candidate
 from trteval.cli.views.comparison import status
-from trteval.reports.terminal import facts, spaced, titled_table
-from trteval.reports.text import count, printable
-from trteval.verdict.acceptance import JUNIT, REPORT, Acceptance, Candidate
+from trteval.cli.views.parts import facts, spaced, titled_table
+from trteval.summary.results import Report
+from trteval.system.text import count, printable
 from trteval.verdict.checks import interval
-from trteval.verdict.recommend import times
-from trteval.workflows.report import Report
 
 
 def acceptance_view(result: Acceptance) -> RenderableType:
@@ -23,6 +23,7 @@ def acceptance_view(result: Acceptance) -> RenderableType:
         cells = (rows[one.name].get(header, "") for header in headers)
         table.add_row(Text(printable(one.name)), status(one.verdict), *cells)
         reasons += [("" if n else printable(one.name), text) for n, text in enumerate(one.reasons)]
+        reasons += [("", str(one.int8))] if one.int8 else []
     warnings = dict.fromkeys(text for one in result.candidates for text in one.warnings)
     reasons += [("Warning", text) for text in warnings]
     folder = Path(result.folder)

@@ -5,10 +5,10 @@ from pathlib import Path
 from rich.console import RenderableType
 from rich.text import Text
 
+from trteval.cli.views.parts import facts, spaced, titled_table
 from trteval.reports.phrases import board_rows, span
-from trteval.reports.terminal import facts, spaced, titled_table
-from trteval.reports.text import count, profile
 from trteval.run.bench import Bench, Latency
+from trteval.system.text import count
 
 _BAR_WIDTH = 30
 _PERCENTILES = ["p50", "p90", "p99", "Max"]
@@ -16,13 +16,13 @@ _PERCENTILES = ["p50", "p90", "p99", "Max"]
 
 def bench_view(bench: Bench) -> RenderableType:
     model, mean = bench.model, bench.latency_ms.mean
-    simulated = ", simulated: no guide to an engine's" * bench.backend.simulated
+    simulated = ", simulated, so an engine's will differ" if bench.backend.simulated else ""
     precision = model.precision.upper() if model.precision else "precision unknown"
     paced = f", paced at {bench.pacing.fps:g} a second" if bench.pacing else ""
     setup = [
         ("Model", f"{Path(model.path).name}, {precision}, {model.size}, batch {model.batch}"),
         ("Backend", f"{bench.backend}, NMS on {bench.backend.nms_device}"),
-        ("Deployed", profile(bench.deployed)),
+        ("Deployed", bench.deployed.describe()),
         ("Frames", f"{bench.frames:,}, from {count(bench.images, 'image')}{paced}"),
     ]
     stages, table = titled_table(f"Mean time by stage{simulated}", "Stage", ["ms", "Share"])

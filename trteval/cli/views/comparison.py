@@ -6,19 +6,20 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from trteval.reports.phrases import accuracy_rows, agreement_rows, outlook_lines
-from trteval.reports.terminal import facts, spaced, titled_table
-from trteval.reports.text import count, printable, profile
+from trteval.cli.views.parts import facts, spaced, titled_table
+from trteval.reports.phrases import accuracy_rows, agreement_rows
+from trteval.system.text import count, printable, simulated_mark
 from trteval.verdict.bootstrap import Change, Estimate
 from trteval.verdict.checks import Check
 from trteval.verdict.comparison import Comparison, Side
+from trteval.verdict.reasons import outlook_lines
 
 STYLES = {"pass": "bold green", "fail": "bold red", "error": "bold red"}
 _CLASSES = 15
 
 
 def comparison_view(result: Comparison) -> RenderableType:
-    simulated = ", simulated" * (result.reference.simulated or result.candidate.simulated)
+    simulated = simulated_mark(result.reference.simulated or result.candidate.simulated)
     headers = ["Reference", "Candidate", "Change", "Interval"]
     parts: list[RenderableType] = []
     if classes := result.delta.per_class:
@@ -38,13 +39,15 @@ def comparison_view(result: Comparison) -> RenderableType:
     titled, table = titled_table(title, "", ["Value", "Interval"])
     table.add_column("")
     for name, found, unit in agreement_rows(result.agreement):
-        table.add_row(name, *_estimate(found, "+" * (name == "Score drift")), Text(unit, "dim"))
+        table.add_row(
+            name, *_estimate(found, "+" if name == "Score drift" else ""), Text(unit, "dim")
+        )
     labels = "" if classes else ", unlabelled: agreement is no measure of accuracy"
     setup = [
         ("Reference", _side(result.reference)),
         ("Candidate", _side(result.candidate)),
         ("Data", count(result.images, "image") + labels),
-        ("Deployed", profile(result.deployed)),
+        ("Deployed", result.deployed.describe()),
         ("Rule", result.rule),
     ]
     return spaced(*parts, titled, facts(setup), _verdict(result, simulated))

@@ -4,12 +4,12 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from trteval.reports.terminal import facts, precisions, spaced, titled_table
-from trteval.reports.text import count, printable
-from trteval.workflows.calibrate import Calibration
-from trteval.workflows.check import GraphCheck
-from trteval.workflows.quantize import Quantized
-from trteval.workflows.search import Search
+from trteval.cli.views.parts import facts, precisions, spaced, titled_table
+from trteval.model.graph_check import GraphCheck
+from trteval.quantization.calibration import Calibration
+from trteval.quantization.quantized import Quantized
+from trteval.quantization.search import Search
+from trteval.system.text import count, printable
 
 _BAR_WIDTH = 30
 

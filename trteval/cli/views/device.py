@@ -4,12 +4,12 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from trteval.cli.views.parts import facts, precisions
 from trteval.engine.layers import count_precisions
 from trteval.engine.manifest import log_path, manifest_path
 from trteval.engine.store import Engine
-from trteval.reports.terminal import facts, precisions
-from trteval.reports.text import printable
-from trteval.workflows.doctor import Diagnosis
+from trteval.health.checks import Diagnosis
+from trteval.system.text import printable
 
 _COLOURS = {"ok": "green", "note": "dim", "problem": "yellow", "failed": "bold red"}
 

@@ -6,13 +6,13 @@ from rich.console import Group
 from rich.table import Column, Table
 from rich.text import Text
 
+from trteval.cli.views.parts import titled_table
 from trteval.metrics import yolov3
 from trteval.metrics.coco.figures import CocoMetrics
 from trteval.metrics.gap import Gap
 from trteval.reports.phrases import gap_rows
-from trteval.reports.terminal import titled_table
-from trteval.reports.text import points, printable
 from trteval.run.record import RunRecord
+from trteval.system.text import points, printable
 
 _WIDE_GAP = 0.01
 _YOLOV5 = {"P": "precision", "R": "recall", "F1": "f1", "mAP50": "map50", "mAP50-95": "map"}

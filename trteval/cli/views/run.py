@@ -6,14 +6,16 @@ from pathlib import Path
 from rich.console import RenderableType
 
 from trteval.cli.views.figures import by_class, by_protocol
-from trteval.data.prediction_files.numbering import CLASS_IDS, IMAGE_IDS
-from trteval.reports.phrases import data_lines, extent, selection
-from trteval.reports.terminal import facts, precisions, spaced
-from trteval.reports.text import count, points, profile
+from trteval.cli.views.parts import facts, precisions, spaced
+from trteval.reports.phrases import data_lines, selection
 from trteval.run.folder import Run
 from trteval.run.record import RunRecord, Timings
+from trteval.settings.data import CLASS_IDS, IMAGE_IDS
+from trteval.system.text import count, points, simulated_mark
 
-_UNLABELLED = "unlabelled: no accuracy is known, but `trteval compare` can hold it to another run"
+_UNLABELLED = (
+    "unlabelled: no accuracy is known, but `trteval compare` can check it against another run"
+)
 _PAIRINGS = {
     "name": "by name",
     "order": "by ascending id, since the model has no names",
@@ -23,7 +25,7 @@ _PAIRINGS = {
 
 def run_view(run: Run) -> RenderableType:
     record = run.record
-    simulated = ", simulated" if record.backend and record.backend.simulated else ""
+    simulated = simulated_mark(bool(record.backend and record.backend.simulated))
     return spaced(
         *([by_class(record, simulated)] if record.labelled else []),
         facts([*_source(record), *_data(record), *_found(record)]),
@@ -37,10 +39,15 @@ def _source(record: RunRecord) -> Iterator[tuple[str, str]]:
         precision = model.precision.upper() if model.precision else "precision unknown"
         shape = f"{model.size}, batch {model.batch}, {record.settings.resize} resize"
         yield "Model", f"{Path(model.path).name}, {precision}, {shape}, SHA-256 {model.sha256[:12]}"
+    if record.int8:
+        yield "INT8", str(record.int8)
     for fault in record.graph_faults:
         yield "Fault", fault
     if backend := record.backend:
-        yield "Backend", str(backend) + ", so an engine's figures can differ" * backend.simulated
+        yield (
+            "Backend",
+            f"{backend}, so an engine may differ" if backend.simulated else str(backend),
+        )
         if engine := backend.engine:
             layers = f"{precisions(engine.layers)} convolutions" if engine.layers else ""
             origin = "" if engine.onnx_sha256 else "origin and calibration unknown"
@@ -48,7 +55,7 @@ def _source(record: RunRecord) -> Iterator[tuple[str, str]]:
             yield "Engine", ", ".join(filter(None, parts))
     if record.predictions:
         rule = record.settings.image_rule or "dataset"
-        ids = f"; its image ids are {IMAGE_IDS[rule]}" * (rule != "dataset")
+        ids = "" if rule == "dataset" else f"; its image ids are {IMAGE_IDS[rule]}"
         yield "Scored", Path(record.predictions.path).name + ids
 
 
@@ -56,7 +63,7 @@ def _data(record: RunRecord) -> Iterator[tuple[str, str]]:
     counts = record.counts
     crowds = f", {count(counts.crowds, 'crowd region')}" if counts.crowds else ""
     labels = count(counts.labels, "label") + crowds if record.labelled else _UNLABELLED
-    yield "Data", f"{Path(record.data.path).name}, {extent(record)}, {labels}"
+    yield "Data", f"{Path(record.data.path).name}, {record.extent}, {labels}"
     yield from (("", line) for line in data_lines(record))
     if not record.labelled:
         return
@@ -86,7 +93,7 @@ def _deployed(record: RunRecord, simulated: str) -> tuple[str, str]:
     text = count(record.counts.deployed_detections, "detection")
     if metrics := record.metrics.deployed:
         text = f"precision {points(metrics.precision)}, recall {points(metrics.recall)}"
-    return "Deployed", f"{text}{simulated}, at {profile(record.settings.deployed)}"
+    return "Deployed", f"{text}{simulated}, at {record.settings.deployed.describe()}"
 
 
 def _times(timings: Timings) -> Iterator[tuple[str, str]]:

@@ -1,8 +1,8 @@
 """The two calls of pycocotools, on plain arrays, so that a worker process can make them.
 
-Its time goes on each pair of an image and a class, used or not, and on each detection beside a
-label. So it is shown a single class, and as its images only the pairs that have labels. One more
-image holds all detections that are near no label.
+pycocotools spends time on every pair of an image and a class, even an empty one. So it is given a
+single class, and each pair that has labels as an image of its own. One more image holds all the
+detections that overlap no label.
 """
 
 import contextlib
@@ -15,8 +15,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from trteval.boxes import Bools, Floats, Ints
-from trteval.grouping import ranks_in_groups
 from trteval.metrics.coco.figures import AREAS, LANES
+from trteval.system.grouping import ranks_in_groups
 
 _CAP = 100
 _NO_CAP = 1 << 62
@@ -39,7 +39,7 @@ class Truth(NamedTuple):
     crowd: Bools
 
 
-class Judged(NamedTuple):
+class Outcomes(NamedTuple):
     """For each detection: its rank in its group, and two tables of (area, IoU)."""
 
     rank: Ints
@@ -47,7 +47,7 @@ class Judged(NamedTuple):
     ignored: Bools
 
 
-def evaluate(found: Found, truth: Truth) -> tuple[Judged, Bools]:
+def evaluate(found: Found, truth: Truth) -> tuple[Outcomes, Bools]:
     """Also gives the areas, for each label, in which it is ignored."""
     by_score = np.argsort(-found.score, kind="stable")
     rank = np.empty(len(by_score), np.uint8)
@@ -74,28 +74,29 @@ def evaluate(found: Found, truth: Truth) -> tuple[Judged, Bools]:
             ignored[detection, area] = _joined(entries, "dtIgnore").T
             label = _joined(entries, "gtIds").astype(int) - 1
             label_ignored[label, area] = _joined(entries, "gtIgnore")
-    return Judged(rank, matched, ignored), label_ignored
+    return Outcomes(rank, matched, ignored), label_ignored
 
 
-def accumulate(score: Floats, judged: Judged, label_ignored: Bools) -> tuple[Floats, Floats]:
+def accumulate(score: Floats, judged: Outcomes, label_ignored: Bools) -> tuple[Floats, Floats]:
     """One class's precision (IoU, recall, 1, lane) and recall (IoU, 1, lane).
 
     Its detections come in the order of their images, and are passed on as those of one image.
     """
-    evaluation = COCOeval(iouType="bbox")
-    evaluation.evalImgs = []
+    entries = []
     for area, cap in LANES:
         rows = np.flatnonzero((judged.rank < cap) & ~judged.ignored[:, area].all(1))
         entry = {
             "dtMatches": judged.matched[rows, area].T,
             "dtIgnore": judged.ignored[rows, area].T,
         }
-        evaluation.evalImgs.append(
-            {**entry, "dtScores": score[rows], "gtIgnore": label_ignored[:, area]}
-        )
-    params = evaluation._paramsEval = evaluation.params
-    params.imgIds, params.catIds, params.maxDets, params.areaRng = [1], [1], [_NO_CAP], LANES
+        entries.append({**entry, "dtScores": score[rows], "gtIgnore": label_ignored[:, area]})
     with contextlib.redirect_stdout(io.StringIO()):
+        # Evaluating one empty image sets the parameters. Its results are then replaced by ours.
+        empty = _index(np.ones(1, int), *np.empty((3, 0), int), score=np.empty(0))
+        evaluation = COCOeval(empty, empty, "bbox")
+        evaluation.params.maxDets, evaluation.params.areaRng = [_NO_CAP], LANES
+        evaluation.evaluate()
+        evaluation.evalImgs = entries
         evaluation.accumulate()
     return evaluation.eval["precision"][..., 0], evaluation.eval["recall"][..., 0]
 

@@ -6,13 +6,12 @@ import io
 import numpy as np
 
 from trteval.boxes import Floats, Ints
-from trteval.data.predictions import CocoResults
-from trteval.grouping import run_starts
+from trteval.data.predictions.results import CocoResults
 from trteval.metrics.coco.figures import LANES
 from trteval.metrics.coco.scorer import Scorer
 from trteval.progress import Progress
+from trteval.system.grouping import run_starts
 
-MODULE = "ultrafast_pycocotools"
 _DETECTIONS_AT_ONCE = 1 << 21  # classes do not affect each other, so memory can be bounded
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from trteval.boxes import Detections, Floats
 from trteval.data.dataset import Dataset
-from trteval.data.predictions import CocoResults
+from trteval.data.predictions.results import CocoResults
 from trteval.metrics.coco.figures import CocoMetrics, summarise
 from trteval.progress import Progress, silent
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from trteval.reports.page.configurations import Configuration, grouped, pareto_front
-from trteval.reports.text import label
+from trteval.summary.configurations import Configuration, grouped, pareto_front
+from trteval.system.text import label, simulated_mark
 
 WIDTH, HEIGHT = 900, 440
 LEFT, RIGHT, TOP, BOTTOM = 56, WIDTH - 16, 14, HEIGHT - 46
@@ -114,7 +114,7 @@ def pr_charts(found: Sequence[Configuration]) -> list[Curves]:
         lines = []
         for one in group[:_CURVES_IN_ONE_CHART]:
             curve = np.round(100 - 100 * one.first.pr_curve(), 1).tolist()
-            name = one.label + ", simulated" * one.first.simulated
+            name = one.label + simulated_mark(one.first.simulated)
             lines.append((name, " ".join(f"{x},{y}" for x, y in enumerate(curve))))
         charts.append(Curves(group[0].first.dataset if few else group[0].device, lines))
     return charts
@@ -125,9 +125,9 @@ def _labelled(members: list[tuple[int, Configuration, float, float]]) -> list[Po
     taken = [(x - _MARKER, y - _MARKER, x + _MARKER, y + _MARKER) for *_, x, y in members]
     points = []
     for colour, one, x, y in sorted(members, key=lambda member: member[3]):
-        boards = f", worst of {len(one.entries)}" * (len(one.entries) > 1)
-        text = label(one.label, 44) + ", simulated" * one.first.simulated + boards
-        text += ", with warnings" * bool(one.warnings)
+        text = label(one.label, 44) + simulated_mark(one.first.simulated)
+        text += f", worst of {len(one.entries)}" if one.entries[1:] else ""
+        text += ", with warnings" if one.warnings else ""
         width = len(text) * _CHARACTER_WIDTH
         places: list[tuple[int, int, _Box, int, int]] = []
         for shift, gap in itertools.product((0, 1, -1, 2, -2, 3, -3, 4, -4), (10, -10)):

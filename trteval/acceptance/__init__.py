@@ -1,0 +1,1 @@
+"""The acceptance test: its candidates, their trials, and the files to ship."""

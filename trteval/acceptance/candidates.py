@@ -1,0 +1,76 @@
+"""The candidates of an acceptance test: those to make from the model, and those that were given."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from trteval.acceptance.record import JUNIT, PLAN, RECORD, REFERENCE, REPORT
+from trteval.engine.file import EngineFile
+from trteval.errors import InputError
+from trteval.runtime.models import ModelFile, load_model, warn_of_faults
+from trteval.runtime.prepare import check_request
+from trteval.settings.conversion import ConversionSettings
+from trteval.settings.runtime import RunSettings
+from trteval.settings.verdict import AcceptSettings
+from trteval.system.files import sha256_of_file
+from trteval.system.text import file_name
+
+
+@dataclass(frozen=True)
+class CandidateSpec:
+    """A file, and the settings that make the candidate from it. `faults` are its graph's."""
+
+    name: str
+    folder: str
+    path: Path
+    sha256: str
+    settings: RunSettings
+    faults: list[str] = field(default_factory=list)
+
+
+def reference_spec(model: ModelFile, run: RunSettings) -> CandidateSpec:
+    """It runs on the GPU, since the DLA has no FP32."""
+    if isinstance(model, EngineFile) or model.precision == "int8":
+        raise InputError(
+            f"{model.path}: no FP32 reference can be made from it. Give the FP32 ONNX file as "
+            "MODEL and this one with --candidate, or name a run of it with --reference."
+        )
+    exact = replace(run, conversion=ConversionSettings(precision="fp32"), dla_core=None)
+    check_request(model, exact)
+    return CandidateSpec("fp32 reference", REFERENCE, model.path, model.sha256, exact)
+
+
+def list_candidates(model: ModelFile, settings: AcceptSettings) -> list[CandidateSpec]:
+    """A MODEL that cannot be converted is itself tested."""
+    run, int8, precisions = settings.evaluation.run, settings.int8, settings.precisions
+    files = list(settings.candidates)
+    if not precisions and (isinstance(model, EngineFile) or model.precision == "int8"):
+        check_request(model, run.for_prepared_file() if files else run)
+        files.insert(0, Path(os.path.abspath(model.path)))
+    elif not (precisions or files):
+        precisions = ("fp16", "int8") if int8.calib else ("fp16",)
+    if "int8" not in precisions:
+        replace(int8, precision=None)  # refuses --calib and --calibrator, as `eval` does
+    found = []
+    for precision in precisions:
+        wanted = int8 if precision == "int8" else ConversionSettings(precision=precision)
+        check_request(model, own := replace(run, conversion=wanted))
+        found.append(CandidateSpec(precision, precision, model.path, model.sha256, own))
+    for file in dict.fromkeys(files):
+        found.append(_given(file, run, [one.folder for one in found]))
+    return found
+
+
+def _given(file: Path, run: RunSettings, folders: list[str]) -> CandidateSpec:
+    sha256, faults = sha256_of_file(file), []
+    with suppress(InputError):  # it is recorded as this candidate's error when its turn comes
+        loaded = load_model(file)
+        sha256, faults = loaded.sha256, warn_of_faults(loaded)
+        run = run.for_prepared_file() if isinstance(loaded, EngineFile) else run
+    taken = {REFERENCE, RECORD, PLAN, JUNIT, REPORT, *map(str.lower, folders)}
+    name, folder, number = file.name, file_name(file.stem), 1
+    while folder.lower() in taken:
+        number += 1
+        name, folder = f"{file.name} ({number})", f"{file_name(file.stem)}-{number}"
+    return CandidateSpec(name, folder, file, sha256, run, faults)

@@ -1,0 +1,102 @@
+"""The result of an acceptance test, as `accept.json` holds it."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from trteval.errors import InputError
+from trteval.model.provenance import Int8Summary
+from trteval.run.bench import Board, Latency
+from trteval.system.json_files import read_versioned, to_json, to_plain
+from trteval.verdict.accuracy import Delta
+from trteval.verdict.bootstrap import Estimate
+from trteval.verdict.comparison import Comparison
+from trteval.verdict.limits import Limits
+
+FORMAT, VERSION = "trteval.accept", 1
+RECORD, PLAN, JUNIT, REPORT = "accept.json", "plan.json", "junit.xml", "report.html"
+REFERENCE = "reference"
+Outcome: TypeAlias = Literal["pass", "fail", "inconclusive", "error"]
+WORST_FIRST = ("error", "fail", "inconclusive", "pass", None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """`run` is its subfolder. The verdict is for `file`, with exactly that `sha256`.
+
+    `speed_up` is over the candidate of the highest precision, from alternating rounds.
+    """
+
+    name: str
+    run: str
+    backend: str
+    simulated: bool
+    verdict: Outcome
+    reasons: list[str]
+    precision: str | None = None
+    int8: Int8Summary | None = None
+    delta: Delta | None = None
+    latency_ms: Latency | None = None
+    speed_up: Estimate | None = None
+    file: str | None = None
+    sha256: str | None = None
+    comparison: Comparison | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.comparison.warnings if self.comparison else []
+
+
+@dataclass(frozen=True, kw_only=True)
+class Acceptance:
+    """`recommended` names a candidate that passed, and `recommendation` says why."""
+
+    format: str = FORMAT
+    version: int = VERSION
+    folder: str
+    created: str
+    verdict: Outcome
+    require: str
+    recommended: str | None
+    recommendation: str
+    backend: str
+    board: Board
+    model: str
+    limits: Limits
+    limits_note: str
+    rule: str
+    candidates: list[Candidate]
+
+    @property
+    def has_errors(self) -> bool:
+        return any(candidate.verdict == "error" for candidate in self.candidates)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return to_plain(self)
+
+    def to_stored(self) -> bytes:
+        """With paths from the folder, so that it can be moved."""
+        home = Path(self.folder).absolute()
+        candidates = [
+            replace(one, file=one.file and Path(one.file).relative_to(home).as_posix())
+            for one in self.candidates
+        ]
+        return to_json(replace(self, folder=".", candidates=candidates))
+
+
+def combine(verdicts: list[Outcome], require: str) -> Outcome:
+    if require == "any" and "pass" in verdicts:
+        return "pass"
+    return min(verdicts, key=WORST_FIRST.index)
+
+
+def load_acceptance(folder: Path) -> Acceptance:
+    if not (folder / RECORD).exists():
+        raise InputError(f"{folder}: this acceptance test was interrupted. Run it again to finish.")
+    stored = read_versioned(folder / RECORD, Acceptance, FORMAT, VERSION)
+    candidates = [
+        replace(one, file=one.file and str(folder.absolute() / one.file))
+        for one in stored.candidates
+    ]
+    return replace(stored, folder=str(folder), candidates=candidates)

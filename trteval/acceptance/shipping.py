@@ -1,0 +1,102 @@
+"""A candidate's `model` folder: the very files that are tested, and what an application needs."""
+
+import shutil
+from pathlib import Path
+
+from trteval.data.images.letterbox import PAD_GREY
+from trteval.engine.file import EngineFile
+from trteval.engine.manifest import manifest_path
+from trteval.errors import InputError
+from trteval.model.head_layout import layout_of
+from trteval.model.onnx_file import OnnxFile, load_onnx
+from trteval.run.record import RunRecord
+from trteval.settings.data import RESIZES
+from trteval.system.files import read_bytes, sha256_of_file, write_atomically, writing
+from trteval.system.json_files import to_json
+from trteval.system.text import file_name, printable
+
+FORMAT, VERSION = "trteval.deployment", 1
+MODEL, SUMS = "model", "SHA256SUMS"
+
+
+def pack(candidate: Path, stem: str, engine: EngineFile | None, graph: OnnxFile | None) -> None:
+    """The list of hashes comes last, and its first line names the file that is run."""
+    stem, files = file_name(stem), {}
+    if engine:
+        files[f"{stem}.engine"] = engine.path
+        if engine.manifest:
+            files[f"{stem}.engine.json"] = manifest_path(engine.path)
+            graph = graph or _source_of(engine)
+    if graph:
+        files[f"{stem}.onnx"] = graph.path
+        files |= {
+            path.relative_to(graph.path.parent).as_posix(): path for path in graph.weight_files
+        }
+    folder = candidate / MODEL
+    with writing(folder):
+        for name, source in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, folder / name)
+    sums = "".join(f"{sha256_of_file(folder / name)}  {name}\n" for name in files)
+    write_atomically(folder / SUMS, sums.encode())
+
+
+def packed(candidate: Path) -> tuple[Path, str] | None:
+    """The file to run and its hash, if the folder is whole."""
+    folder = candidate / MODEL
+    try:
+        lines = read_bytes(folder / SUMS, "list of hashes").decode(errors="replace").splitlines()
+        files = [(folder / line[66:], line[:64]) for line in lines]
+        return files[0] if files and all(sha256_of_file(f) == sha for f, sha in files) else None
+    except InputError:
+        return None
+
+
+def describe(candidate: Path, record: RunRecord, sha256: str) -> None:
+    """Write what the application must do to get the figures that were measured."""
+    assert record.model and record.backend and record.settings.resize
+    model, head = record.model, record.model.head
+    names = model.names or [
+        pair.model_name or pair.category_name or str(pair.model_class) for pair in record.class_map
+    ]
+    content = {
+        "format": FORMAT,
+        "version": VERSION,
+        "file": Path(model.path).name,
+        "sha256": sha256,
+        "backend": str(record.backend),
+        "names": names,
+        "input": {"name": model.input, "type": model.input_type, "shape": model.input_shape},
+        "output": {
+            "name": head.output,
+            "type": model.output_type,
+            "shape": model.outputs[0].shape,
+            "columns": layout_of(model).columns,
+            "transposed": head.transposed,
+        },
+        "preprocessing": {
+            "channels": "RGB",
+            "layout": "NCHW",
+            "divide_by": 255,
+            "resize": record.settings.resize,
+            "resize_rule": RESIZES[record.settings.resize],
+            "exif_orientation": record.settings.exif,
+            "padding": PAD_GREY,
+            "padding_rule": "centred, with an odd pixel to the right or below",
+        },
+        "nms": record.settings.deployed,
+        "boxes_rule": "take off the padding, scale back to the image, and clip to it",
+    }
+    write_atomically(candidate / MODEL / "deployment.json", to_json(content))
+    lines = "".join(f"{printable(name)}\n" for name in names)
+    write_atomically(candidate / MODEL / "classes.txt", lines.encode())
+
+
+def _source_of(engine: EngineFile) -> OnnxFile | None:
+    """The graph that a supplied engine was built from, if it is still where it was."""
+    assert engine.manifest
+    try:
+        graph = load_onnx(Path(engine.manifest.model))
+    except InputError:
+        return None
+    return graph if graph.sha256 == engine.manifest.recipe.model_sha256 else None

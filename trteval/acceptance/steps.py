@@ -1,0 +1,81 @@
+"""The steps that `accept` runs in child processes, other than evaluating and timing."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from trteval.acceptance import shipping
+from trteval.acceptance.candidates import CandidateSpec
+from trteval.data.load import load_dataset
+from trteval.errors import DeviceError
+from trteval.latency.benchmark import BenchRequest
+from trteval.latency.sensors import open_sensors
+from trteval.latency.timing import Timer, load_images, summarise
+from trteval.model.onnx_file import OnnxFile
+from trteval.model.session import import_onnxruntime
+from trteval.progress import Progress, silent
+from trteval.quantization.search import Tuning
+from trteval.run.bench import Board
+from trteval.runtime.choice import choose_runtime
+from trteval.runtime.models import load_model
+from trteval.runtime.opening import open_artifact
+from trteval.runtime.prepare import prepare
+from trteval.settings.evaluation import Timing
+from trteval.settings.runtime import RunSettings
+
+_ROUNDS, _ROUND_FRAMES = 12, 25
+
+
+@dataclass(frozen=True)
+class Machine:
+    runtime: str
+    board: Board
+
+
+def probe(model: Path, settings: RunSettings, _: Progress) -> Machine:
+    try:
+        runtime = choose_runtime(load_model(model), settings)
+    except DeviceError as error:
+        if settings.backend != "tensorrt":
+            raise
+        raise DeviceError(
+            f"accept needs TensorRT on a GPU, but {error.__cause__} It never falls back by itself: "
+            "to simulate the candidates instead, add --backend onnxruntime."
+        ) from None
+    with closing(
+        open_sensors(runtime.gpu if runtime.trt or settings.needs_gpu else None)
+    ) as sensors:
+        name = str(runtime.trt or f"ONNX Runtime {import_onnxruntime().__version__}")
+        return Machine(name, sensors.board)
+
+
+def make(spec: CandidateSpec, tuning: Tuning | None, folder: Path, progress: Progress) -> None:
+    artifact = prepare(load_model(spec.path), spec.settings, progress, tuning=tuning)
+    graph = artifact.model if isinstance(artifact.model, OnnxFile) else None
+    stem = "-".join(filter(None, [spec.path.stem, spec.settings.conversion.precision]))
+    shipping.pack(folder, stem, artifact.engine, graph)
+
+
+def time_in_turns(
+    models: Sequence[Path], request: BenchRequest, progress: Progress
+) -> list[list[float]]:
+    """Each model's median latency in each round. They take turns, so drift affects all alike."""
+    settings, how = request.run, request.run.preprocessing
+    images = load_images(load_dataset(request.data, request.reading).paths, how.exif)
+    with ExitStack() as stack:
+        rounds: dict[Timer, list[float]] = {}
+        for model in models:
+            artifact = prepare(load_model(model), settings, progress)
+            backend = stack.enter_context(
+                closing(open_artifact(artifact, settings, for_latency=True))
+            )
+            rounds[timer := Timer(backend, images, how.resize)] = []
+            timer.warm_up(request.timing, silent)
+            timer.rewind()
+        plan = Timing(frames=min(request.timing.frames or _ROUND_FRAMES, _ROUND_FRAMES))
+        for number in range(_ROUNDS):
+            progress("Timing in alternating rounds", number, _ROUNDS)
+            for timer in list(rounds)[:: -1 if number % 2 else 1]:
+                rounds[timer].append(summarise(timer.latency(plan, silent)).p50)
+    return list(rounds.values())

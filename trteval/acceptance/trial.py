@@ -1,0 +1,174 @@
+"""Take each candidate through its steps, reusing those that are finished, and judge it."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from trteval.acceptance import shipping, steps
+from trteval.acceptance.candidates import CandidateSpec
+from trteval.acceptance.folder import claim, remove
+from trteval.acceptance.plan import Plan
+from trteval.acceptance.recommend import by_precision, recommend, speed_up
+from trteval.acceptance.record import REFERENCE, Acceptance, Candidate, combine
+from trteval.errors import InputError, describe_failure
+from trteval.evaluation.finish import run_destination
+from trteval.evaluation.of_model import evaluate_model
+from trteval.latency.benchmark import BenchRequest, benchmark
+from trteval.progress import Progress, now, within
+from trteval.run.bench import load_benches
+from trteval.run.folder import BENCH, DATA_FILES, RECORD, Run, load_run
+from trteval.settings.runtime import RunSettings
+from trteval.system.children import call_in_child
+from trteval.system.files import writing
+from trteval.system.text import simulated_mark
+from trteval.verdict.comparison import compare_runs
+from trteval.verdict.reasons import reasons
+
+log = logging.getLogger(__name__)
+
+
+def run_test(plan: Plan, out: Path | None, overwrite: bool, progress: Progress) -> Acceptance:
+    stored = [plan.reference.folder] if isinstance(plan.reference, Run) else []
+    inputs = [plan.model, *(one.path for one in plan.candidates), *stored]
+    folders = [REFERENCE, *(one.folder for one in plan.candidates)]
+    trial = _Trial(plan, claim(out, plan.key, folders, overwrite, inputs), progress)
+    try:
+        reference = trial.reference()
+    except Exception as error:
+        cause = f"The reference could not run: {_cause(error)}"
+        judged = [_failed(spec, cause) for spec in plan.candidates]
+    else:
+        judged = [trial.judge(spec, reference) for spec in plan.candidates]
+    if rounds := trial.time_in_turns(judged):
+        base = next(one.name for one in by_precision(judged) if one.name in rounds)
+        gains = {name: speed_up(rounds[base], ms) for name, ms in rounds.items() if name != base}
+        judged = [replace(one, speed_up=gains.get(one.name)) for one in judged]
+    recommended, recommendation = recommend(judged, rounds)
+    return Acceptance(
+        folder=str(trial.folder),
+        created=now(),
+        verdict=combine([one.verdict for one in judged], plan.settings.require),
+        require=plan.settings.require,
+        recommended=recommended,
+        recommendation=recommendation,
+        backend=plan.machine.runtime + simulated_mark(any(one.simulated for one in judged)),
+        board=plan.machine.board,
+        model=plan.model.name,
+        limits=plan.limits,
+        limits_note=plan.limits_note,
+        rule=str(plan.settings.verdict.resampling),
+        candidates=judged,
+    )
+
+
+@dataclass(frozen=True)
+class _Trial:
+    plan: Plan
+    folder: Path
+    progress: Progress
+
+    def reference(self) -> Run:
+        """A run that was given is copied in, so that the folder is complete by itself."""
+        if isinstance(given := self.plan.reference, CandidateSpec):
+            return self._measure(given)[0]
+        remove(self.folder, [REFERENCE])
+        with writing(target := self.folder / REFERENCE):
+            target.mkdir()
+            for name in (*DATA_FILES, BENCH, RECORD):
+                if (given.folder / name).exists():
+                    shutil.copyfile(given.folder / name, target / name)
+        return load_run(target)
+
+    def judge(self, spec: CandidateSpec, reference: Run) -> Candidate:
+        limits, resampling = self.plan.limits, self.plan.settings.verdict.resampling
+        try:
+            run, file, sha256 = self._measure(spec)
+            progress = within(self.progress, spec.name)
+            comparison = compare_runs(reference, run, limits, resampling, progress)
+        except Exception as error:
+            log.warning("%s could not run: %s", spec.name, cause := _cause(error))
+            return _failed(spec, cause)
+        assert run.record.backend
+        comparison = replace(comparison, warnings=self.plan.warnings + comparison.warnings)
+        return Candidate(
+            name=spec.name,
+            run=spec.folder,
+            backend=run.record.backend.name,
+            simulated=comparison.candidate.simulated,
+            verdict=comparison.verdict or "inconclusive",
+            reasons=list(dict.fromkeys([*spec.faults, *reasons(comparison)])),
+            precision=comparison.candidate.precision,
+            int8=run.record.int8,
+            delta=comparison.delta,
+            latency_ms=load_benches(run)[-1].latency_ms,
+            file=str(file.absolute()),
+            sha256=sha256,
+            comparison=comparison,
+        )
+
+    def time_in_turns(self, candidates: Sequence[Candidate]) -> dict[str, list[float]]:
+        """The latency in each round, of the candidates that ran and are not simulated."""
+        real = {one.name: Path(one.file) for one in candidates if one.file and not one.simulated}
+        if len(real) < 2:
+            return {}
+        request = self._bench_request(self.plan.settings.evaluation.run)
+        step = partial(steps.time_in_turns, list(real.values()), request)
+        try:
+            rounds = call_in_child(step, within(self.progress, "Candidates"))
+        except Exception as error:
+            log.warning("The candidates could not be timed side by side: %s", _cause(error))
+            return {}
+        return dict(zip(real, rounds, strict=True))
+
+    def _measure(self, spec: CandidateSpec) -> tuple[Run, Path, str]:
+        """Make it, then evaluate and time the very copy that ships. Gives that and its hash too."""
+        folder, progress = self.folder / spec.folder, within(self.progress, spec.name)
+        if not (made := shipping.packed(folder)):
+            remove(self.folder, [spec.folder])
+            tuning = self.plan.tuning if spec.settings.conversion.calib else None
+            call_in_child(partial(steps.make, spec, tuning, folder), progress)
+            made = shipping.packed(folder)
+            assert made is not None
+        file, sha256 = made
+        try:
+            timed = bool(load_benches(run := load_run(folder)))
+            log.info("%s: reusing its evaluation%s", spec.name, " and timing" if timed else "")
+        except InputError:
+            remove(folder, [RECORD, *DATA_FILES, BENCH])
+            settings = replace(self.plan.settings.evaluation, run=spec.settings.for_prepared_file())
+            destination = run_destination(folder, "eval", overwrite=False)
+            step = partial(evaluate_model, file, self.plan.data, settings, destination)
+            run, timed = call_in_child(step, progress), False
+        shipping.describe(folder, run.record, sha256)
+        if not timed:
+            call_in_child(
+                partial(benchmark, file, self._bench_request(spec.settings), run), progress
+            )
+        return run, file, sha256
+
+    def _bench_request(self, run: RunSettings) -> BenchRequest:
+        settings = self.plan.settings
+        return BenchRequest(
+            self.plan.data, settings.evaluation.data, run.for_prepared_file(), settings.timing
+        )
+
+
+def _cause(error: Exception) -> str:
+    """As one line. --debug shows the traceback too, with the child's."""
+    log.debug("The step failed.", exc_info=error)
+    return " ".join(describe_failure(error).splitlines())
+
+
+def _failed(spec: CandidateSpec, cause: str) -> Candidate:
+    return Candidate(
+        name=spec.name,
+        run=spec.folder,
+        backend=spec.settings.backend,
+        simulated=spec.settings.backend == "onnxruntime",
+        verdict="error",
+        reasons=[*spec.faults, cause],
+        precision=spec.settings.conversion.precision,
+    )

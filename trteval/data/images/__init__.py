@@ -1,0 +1,1 @@
+"""Decoding images, and letterboxing them into batches."""

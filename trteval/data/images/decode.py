@@ -1,0 +1,119 @@
+"""Read images' sizes from their headers, and decode them."""
+
+import io
+import re
+import struct
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image
+from PIL.BmpImagePlugin import BmpImageFile
+from PIL.ImageFile import ImageFile
+from PIL.JpegImagePlugin import JpegImageFile
+from PIL.PngImagePlugin import PngImageFile
+from PIL.TiffImagePlugin import TiffImageFile
+from PIL.WebPImagePlugin import WebPImageFile
+
+from trteval.boxes import Pixels
+from trteval.data.images.letterbox import Size
+from trteval.errors import InputError
+from trteval.system import input_limits
+from trteval.system.files import read_bytes, reading
+
+# Not Image.open, which reads formats that OpenCV does not, and has a limit on pixels of its own.
+_FORMATS: dict[bytes, Callable[[BinaryIO], ImageFile]] = {
+    b"\xff\xd8": JpegImageFile,
+    b"\x89P": PngImageFile,
+    b"BM": BmpImageFile,
+    b"RI": WebPImageFile,
+    b"II": TiffImageFile,
+    b"MM": TiffImageFile,
+}
+_DAMAGE = (OSError, SyntaxError, ValueError, TypeError, LookupError, ArithmeticError, struct.error)
+_EXIF_ORIENTATION = 0x0112
+_QUARTER_TURNS = (5, 6, 7, 8)  # these transpose, and then flip as 1 to 4 do
+_FLIPS = ((1, 1), (1, -1), (-1, -1), (-1, 1))
+_UNDONE_BY = {6: 8, 8: 6}  # every other orientation undoes itself
+_JPEG_END = b"\xff\xd9"
+
+
+class Header(NamedTuple):
+    size: Size  # as it will be decoded
+    turn: int  # what is left for us to do, in EXIF's numbering
+    jpeg_start: int | None  # the offset at which a JPEG's pixels begin
+    is_alpha_tiff: bool
+    repairs: list[str]
+
+
+class Encoded(NamedTuple):
+    """An image file's bytes, of which only the header has been read."""
+
+    path: Path
+    content: bytes
+    header: Header
+
+    def decode(self) -> Pixels:
+        """As BGR, (height, width, 3)."""
+        start, turn = self.header.jpeg_start, self.header.turn
+        # OpenCV fills in what is missing from a JPEG, and which formats it turns varies by version.
+        whole = start is None or self.content.find(_JPEG_END, start) >= 0
+        flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+        bgr: Any = None
+        try:
+            if self.header.is_alpha_tiff:  # OpenCV would darken its colours by the alpha
+                bgr = np.asarray(TiffImageFile(io.BytesIO(self.content)).convert("RGB"))[..., ::-1]
+            elif whole:
+                bgr = cv2.imdecode(np.frombuffer(self.content, np.uint8), flags)
+        except (cv2.error, Image.DecompressionBombError, *_DAMAGE):
+            raise _unreadable(self.path) from None
+        if bgr is None:
+            raise _unreadable(self.path)
+        rows, columns = _FLIPS[(turn - 1) % 4]
+        turned = bgr.transpose(1, 0, 2) if turn in _QUARTER_TURNS else bgr
+        return np.ascontiguousarray(turned[::rows, ::columns])
+
+
+def open_image(path: Path, exif: bool = True) -> Encoded:
+    """With `exif`, it will be turned as its EXIF orientation says."""
+    content = read_bytes(path, "image", input_limits.IMAGE_BYTES)
+    return Encoded(path, content, _read_header(io.BytesIO(content), path, exif))
+
+
+def read_size(path: Path, exif: bool = True) -> Size:
+    with reading(path, "image"), path.open("rb") as file:
+        return _read_header(file, path, exif).size
+
+
+def _read_header(file: BinaryIO, path: Path, exif: bool) -> Header:
+    try:
+        reader = _FORMATS[file.read(2)]
+        file.seek(0)
+        image = reader(file)
+        start = file.tell() if image.format == "JPEG" else None
+        # The base method reads the header; PNG's own decodes the whole picture first.
+        tag = Image.Image.getexif(image).get(_EXIF_ORIENTATION)
+    except _DAMAGE:
+        raise _unreadable(path) from None
+    input_limits.PIXELS.check(image.width * image.height, path)
+    orientation = int(tag) if tag and tag in range(1, 9) else 1
+    turn = orientation if exif else 1
+    if image.format == "TIFF":  # Pillow and OpenCV have both turned it already
+        turn = 1 if exif else _UNDONE_BY.get(orientation, orientation)
+    repairs = {
+        "images turned as their EXIF orientation says": exif and orientation > 1,
+        "16-bit images divided by 256": re.search(r"I;16|;16[BLN]", str(image.tile)),
+    }
+    size = image.size[::-1] if turn in _QUARTER_TURNS else image.size
+    is_alpha_tiff = image.format == "TIFF" and image.mode in ("RGBA", "LA")
+    made = [repair for repair, done in repairs.items() if done]
+    return Header(Size(*size), turn, start, is_alpha_tiff, made)
+
+
+def _unreadable(path: Path) -> InputError:
+    return InputError(
+        f"{path}: this image cannot be decoded: it is cut off, damaged, or no JPEG, PNG, BMP, WebP "
+        "or TIFF. Replace it, or leave it out of an evaluation with --skip-bad-images."
+    )

@@ -1,1 +1,0 @@
-"""Predictions that other programs wrote: read, numbered as the dataset is, and checked."""

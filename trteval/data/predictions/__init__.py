@@ -1,0 +1,1 @@
+"""Detections in COCO's results format, and reading those that other programs wrote."""

@@ -1,0 +1,73 @@
+"""Where a file's boxes lie: as its format says, and as they are often written by mistake.
+
+The labels are the check. A file is refused when a mistaken reading lands on far more of them
+than the right one. No reading is ever chosen for scoring better.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from trteval.boxes import Floats, Ints, best_partners, centres_to_xyxy, xywh_to_xyxy
+from trteval.data.dataset import Labels, Sample
+from trteval.system.grouping import ranks_in_groups
+
+_IMAGES, _DETECTIONS = 100, 30  # enough to tell
+_HIT_IOU = 0.7
+_USUAL_SIDES = (640, 416, 320, 512, 1280)
+
+
+class LabelCheck:
+    """The best detections of some of the images, as `rows`."""
+
+    def __init__(self, samples: Sequence[Sample], image: Ints, score: Floats) -> None:
+        counts = [len(sample.labels) for sample in samples]
+        labels = Labels.concatenate([sample.labels for sample in samples])
+        self._xyxy, self._class_id = labels.xyxy, labels.class_id
+        self._label_image = np.repeat(np.arange(len(samples)), counts)
+        present = np.flatnonzero(np.bincount(image))
+        chosen = present[:: len(present) // _IMAGES + 1]
+        rows = np.flatnonzero(np.isin(image, chosen))
+        rows = rows[np.lexsort((-score[rows], image[rows]))]
+        self.rows = rows[ranks_in_groups(image[rows]) < _DETECTIONS]
+        self.labels = sum(counts[index] for index in chosen)
+
+    def hits(self, image: Ints, xyxy: Floats) -> tuple[Ints, Ints]:
+        """For each label that is hit: the best detection on it, among `rows`, and its class."""
+        label, iou = best_partners(xyxy, self._xyxy, (image, self._label_image))
+        close = np.flatnonzero(iou > _HIT_IOU)
+        hit, first = np.unique(label[close], return_index=True)
+        return close[first], self._class_id[hit]
+
+    def prefers(self, hits: int, own_hits: int) -> bool:
+        """By more than chance, or than a model's own errors, could explain."""
+        return hits >= max(2 * own_hits + 2, self.labels / 10)
+
+
+def as_specified(box: Floats, size: Floats, is_text: bool) -> Floats:
+    """Corners in pixels. `size` is each box's image's width and height."""
+    return centres_to_xyxy(box) * np.tile(size, 2) if is_text else xywh_to_xyxy(box)
+
+
+def mistakes(
+    box: Floats, score: Floats, size: Floats, is_text: bool, imgsz: int | None
+) -> Iterator[tuple[str, Floats]]:
+    """What the boxes would then look like, with the fix, and their corners if so."""
+    sides, longest = np.tile(size, 2), size.max(1, keepdims=True)
+    margin = np.tile((longest - size) / 2, 2)
+    form = "Write " + ("the centre, width and height" if is_text else "left, top, width and height")
+    back = "Take off the padding, and scale them back to each image"
+    if is_text:
+        yield f"like two corners. {form}", box * sides
+        yield f"like a corner and a size. {form}", xywh_to_xyxy(box) * sides
+        shifted = np.column_stack([box[:, 1:], score])
+        yield "as if the confidence came first. Put it last", centres_to_xyxy(shifted) * sides
+        yield f"letterboxed. {back}", centres_to_xyxy(box) * longest - margin
+        return
+    yield f"like two corners. {form}", box
+    yield f"like a centre and a size. {form}", centres_to_xyxy(box)
+    for side in dict.fromkeys(filter(None, (imgsz, *_USUAL_SIDES))):
+        shares = xywh_to_xyxy(box) / side
+        yield f"letterboxed to {side}. {back}", shares * longest - margin
+        yield f"scaled to {side}. Scale them back to each image", shares * longest
+        yield f"stretched to {side}x{side}. Scale them back to each image", shares * sides

@@ -1,0 +1,84 @@
+"""Detections in COCO's results format, and writing them to a file."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from trteval.boxes import Detections, Floats, Ints, xywh_to_xyxy, xyxy_to_xywh
+from trteval.data.dataset import Dataset
+from trteval.data.predictions.result_rows import ResultRow
+
+_ROWS_PER_WRITE = 500  # few enough that the garbage collector never wakes
+
+
+@dataclass(frozen=True, eq=False)
+class CocoResults:
+    """The rows of a results file, in float64 and grouped by image.
+
+    `image` and `class_id` index the dataset's samples and categories. `position` orders the rows
+    as the file that they were read from did.
+    """
+
+    image: Ints
+    class_id: Ints
+    xywh: Floats
+    score: Floats
+    position: Ints | None = None
+
+    @classmethod
+    def rounded(cls, per_image: Sequence[Detections]) -> CocoResults:
+        """Boxes at 3 decimals and scores at 5, so that the written file scores just the same."""
+        joined = Detections.concatenate(per_image)
+        return cls(
+            np.repeat(np.arange(len(per_image), dtype=np.int32), [len(d) for d in per_image]),
+            joined.class_id,
+            xyxy_to_xywh(joined.xyxy.astype(np.float64)).round(3),
+            joined.score.astype(np.float64).round(5),
+        )
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def __getitem__(self, rows: slice | Ints) -> CocoResults:
+        return CocoResults(self.image[rows], self.class_id[rows], self.xywh[rows], self.score[rows])
+
+    def in_file_order(self) -> Ints:
+        return np.arange(len(self)) if self.position is None else self.position.argsort()
+
+    def by_score(self) -> Ints:
+        """The rows, best first. Ties keep the file's order."""
+        rows = self.in_file_order()
+        return rows[np.argsort(-self.score[rows], kind="stable")]
+
+    def slices(self, images: int, step: int = 1) -> list[slice]:
+        """The rows of each image, or of each `step` images."""
+        firsts = np.arange(0, images + step, step, dtype=np.int32)
+        edges = self.image.searchsorted(firsts).tolist()
+        return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
+
+    def per_image(self, images: int) -> list[Detections]:
+        joined = Detections(xywh_to_xyxy(self.xywh), self.score, self.class_id)
+        return [joined[rows] for rows in self.slices(images)]
+
+
+def write_results(results: CocoResults, dataset: Dataset, path: Path) -> None:
+    image_ids = np.array([sample.id for sample in dataset.samples], object)
+    category_ids = np.array([category.id for category in dataset.categories], object)
+    order = results.in_file_order()
+    with path.open("wb") as file:
+        file.write(b"[")
+        for start in range(0, len(results), _ROWS_PER_WRITE):
+            part = order[start : start + _ROWS_PER_WRITE]
+            ids = (image_ids[results.image[part]], category_ids[results.class_id[part]])
+            rows = map(
+                ResultRow,
+                *(one.tolist() for one in (*ids, results.xywh[part], results.score[part])),
+            )
+            file.write((b"," if start else b"") + msgspec.json.encode(list(rows))[1:-1])
+        file.write(b"]")

@@ -1,0 +1,44 @@
+"""Pair a model's classes with a dataset's."""
+
+from trteval.data.classes import ClassMap, map_classes
+from trteval.data.dataset import Category, Dataset
+from trteval.errors import InputError, examples
+from trteval.model.detector import Detector
+from trteval.runtime.models import ModelFile
+from trteval.settings.data import DataSettings
+
+
+def check_classes(dataset: Dataset, model: ModelFile, settings: DataSettings) -> None:
+    """Fail now, where that can be known, and not after minutes of building."""
+    if dataset.labelled and (names := _model_names(dataset, model.names, settings.names)):
+        map_classes(dataset, len(names), names, settings.class_map)
+
+
+def pair_classes(dataset: Dataset, detector: Detector, settings: DataSettings) -> ClassMap:
+    """A dataset without labels takes the model's."""
+    names, classes = _model_names(dataset, detector.names, settings.names), detector.head.classes
+    if names and classes and len(names) != classes:
+        raise InputError(f"--names has {len(names)} classes, and {detector.path} has {classes}.")
+    # A graph that ends in its own NMS does not show how many classes it has.
+    classes = classes or len(names or dataset.categories[dataset.has_unused_parent :])
+    if not classes:
+        raise InputError(f"{detector.path}: it does not show its classes. List them with --names.")
+    if not dataset.labelled:
+        dataset.categories = [
+            Category(n, str(one)) for n, one in enumerate(names or range(classes))
+        ]
+    return map_classes(dataset, classes, names, settings.class_map)
+
+
+def _model_names(
+    dataset: Dataset, own: list[str] | None, given: list[str] | None
+) -> list[str] | None:
+    """The `given` names serve where the model has none, or only an exporter's placeholders."""
+    if given and all(name in (str(n), f"class{n}") for n, name in enumerate(own or ())):
+        return given
+    if given not in (None, own, dataset.names):
+        raise InputError(
+            f"--names cannot apply, since the model names its own classes: {examples(own or ())}. "
+            "Leave it out, and pair them with --class-map."
+        )
+    return own

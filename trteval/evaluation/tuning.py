@@ -1,0 +1,44 @@
+"""Measure a graph's COCO AP on a tuning set, for the INT8 search."""
+
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from trteval.data.classes import ClassMap
+from trteval.data.dataset import Dataset
+from trteval.data.load import load_dataset
+from trteval.evaluation.classes import pair_classes
+from trteval.evaluation.loop import detect_dataset
+from trteval.metrics.coco.reference import PycocotoolsScorer
+from trteval.model.describe import describe_onnx
+from trteval.model.onnx_file import OnnxFile
+from trteval.progress import Progress
+from trteval.quantization.search import Tuning
+from trteval.runtime.opening import open_artifact
+from trteval.runtime.prepare import prepare
+from trteval.settings.data import DataSettings
+from trteval.settings.runtime import RunSettings
+from trteval.system.children import usable_cores
+
+
+def tuning_on(
+    data: Path, max_drop: float, model: OnnxFile, reading: DataSettings, imgsz: int | None
+) -> Tuning:
+    dataset = load_dataset(data, reading)
+    classes = pair_classes(dataset, describe_onnx(model, imgsz=imgsz), reading)
+    on_cpu = RunSettings(device="cpu", imgsz=imgsz, preprocessing=reading.preprocessing)
+    measure = partial(_measure, dataset, classes, on_cpu)
+    return Tuning(dataset.source, dataset.labels_sha256(), max_drop, measure)
+
+
+def _measure(
+    dataset: Dataset, classes: ClassMap, settings: RunSettings, model: OnnxFile, progress: Progress
+) -> tuple[float, list[str]]:
+    with (
+        closing(PycocotoolsScorer(dataset)) as coco,
+        closing(open_artifact(prepare(model, settings, progress), settings)) as backend,
+    ):
+        how, workers = settings.preprocessing, usable_cores()
+        data, _ = detect_dataset(backend, dataset, classes, how, workers, coco, progress)
+        ap = coco.finish(data.results, progress).ap
+    return ap or 0.0, [image.sha256 or "" for image in data.images]

@@ -1,0 +1,133 @@
+"""Measure a model's latency by stage, and its throughput, at the deployed thresholds."""
+
+import itertools
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from trteval.boxes import Pixels
+from trteval.data.load import load_dataset
+from trteval.latency.monitor import Monitor
+from trteval.latency.sensors import open_sensors
+from trteval.latency.timing import Frame, Timer, load_images, mean_stages, summarise
+from trteval.progress import Progress, now, within
+from trteval.run.bench import (
+    BatchTiming,
+    Bench,
+    Pacing,
+    Window,
+    add_bench,
+    load_benches,
+    require_related,
+    require_same_model,
+)
+from trteval.run.folder import BENCH, Run
+from trteval.runtime.models import load_model, warn_of_faults
+from trteval.runtime.opening import open_artifact
+from trteval.runtime.prepare import Artifact, prepare
+from trteval.settings.data import DataSettings
+from trteval.settings.evaluation import Timing
+from trteval.settings.runtime import RunSettings
+from trteval.system.files import check_target
+
+_WINDOWS = 10
+
+
+@dataclass(frozen=True)
+class BenchRequest:
+    """`run.batch` is timed in full, and the `other_batches` briefly."""
+
+    data: Path
+    reading: DataSettings
+    run: RunSettings
+    timing: Timing
+    other_batches: Sequence[int] = ()
+
+
+def benchmark(model: Path, request: BenchRequest, stored: Run | None, progress: Progress) -> Bench:
+    """The result is added to the `stored` run, which must be of the same file."""
+    progress("Loading", 0, 0)
+    model_file, how = load_model(model), request.run.preprocessing
+    if stored:
+        load_benches(stored)
+        check_target(stored.folder / BENCH, overwrite=True)
+        require_related(stored, model_file.path, model_file.sha256)
+    warn_of_faults(model_file)
+    images = load_images(load_dataset(request.data, request.reading).paths, how.exif)
+    artifact = prepare(model_file, request.run, progress)
+    result = _measure(artifact, request.run, images, request.timing, stored, progress)
+    for batch in request.other_batches:
+        inner, settings = within(progress, f"Batch {batch}"), replace(request.run, batch=batch)
+        brief = Timing(request.timing.frames, request.timing.warmup)
+        artifact = prepare(model_file, settings, progress)
+        with closing(open_artifact(artifact, settings, for_latency=True)) as backend:
+            timer = Timer(backend, images, how.resize)
+            timer.warm_up(brief, inner)
+            latency = summarise(timer.latency(brief, inner))
+            row = BatchTiming(backend.detector.batch, latency, timer.throughput(brief, inner))
+        result = replace(result, by_batch=[*result.by_batch, row])
+    if stored:
+        add_bench(stored, result)
+    return result
+
+
+def _measure(
+    artifact: Artifact,
+    settings: RunSettings,
+    images: list[Pixels],
+    plan: Timing,
+    stored: Run | None,
+    progress: Progress,
+) -> Bench:
+    gpu = None if settings.device == "cpu" else artifact.runtime.gpu
+    with ExitStack() as stack:
+        sensors = stack.enter_context(closing(open_sensors(gpu)))
+        monitor = Monitor(sensors)
+        backend = stack.enter_context(closing(open_artifact(artifact, settings, for_latency=True)))
+        detector, on_gpu = backend.detector, backend.info.device != "cpu"
+        _, deployed = settings.thresholds.applied_to(detector.path, detector.head.graph_nms)
+        if stored:
+            require_same_model(stored, detector, backend.info)
+        if gpu and not on_gpu:
+            monitor = Monitor(sensors := open_sensors(None))
+        timer = Timer(backend, images, settings.preprocessing.resize)
+        timer.warm_up(plan, progress)
+        with monitor.watching():
+            timed = timer.latency(plan, progress)
+        throughput = timer.throughput(plan, progress)
+
+    latency, windows = summarise(timed), _windows(timed, monitor) if plan.duration else []
+    return Bench(
+        created=now(),
+        model=backend.detector,
+        backend=backend.info,
+        board=sensors.board,
+        deployed=deployed,
+        images=len(images),
+        frames=len(timed),
+        latency_ms=latency,
+        stages_ms=mean_stages(timed),
+        first_frame_ms=backend.first_batch_ms,
+        throughput=throughput,
+        by_batch=[BatchTiming(backend.detector.batch, latency, throughput)],
+        pacing=Pacing(plan.fps, sum(frame.dropped for frame in timed)) if plan.fps else None,
+        windows=windows,
+        drift=windows[-1].latency_ms.p50 / windows[0].latency_ms.p50 - 1 if windows[1:] else None,
+        sensors=monitor.between(),
+        process_memory_mib=(monitor.process_bytes - sum(i.nbytes for i in images)) / 2**20,
+        gpu_memory_mib=monitor.device_mib if on_gpu else None,
+    )
+
+
+def _windows(frames: list[Frame], monitor: Monitor) -> list[Window]:
+    origin = frames[0].at
+    width = (frames[-1].at + frames[-1].latency_ms / 1000 - origin) / _WINDOWS
+    return [
+        Window(
+            number * width,
+            summarise(list(group)),
+            monitor.between(origin + number * width, origin + (number + 1) * width),
+        )
+        for number, group in itertools.groupby(frames, lambda f: int((f.at - origin) / width))
+    ]

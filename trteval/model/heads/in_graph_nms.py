@@ -1,0 +1,105 @@
+"""A graph that ends in its own NMS, and so gives final detections."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trteval.boxes import Detections, Floats
+from trteval.errors import InputError
+from trteval.model.head import Finished, Head, Output
+from trteval.model.head_layout import Arrays, HeadLayout, Selected, Signature
+from trteval.system import input_limits
+
+_ROLES = {"class_id": "class|label|cls", "score": "score|conf"}
+
+
+class InGraphNms(HeadLayout):
+    """Its outputs are a `table`; or `xyxy`, `score`, `class_id` and perhaps a `count`."""
+
+    @classmethod
+    def recognise(cls, model: Signature) -> Iterator[Head]:
+        roles = find_roles(model.outputs, model.batch)
+        if model.nms and roles and (model.surely_has_nms or not model.has_anchor_rows):
+            roles = {role: model.bounded(output) for role, output in roles.items()}
+            first, classes = next(iter(roles.values())).name, len(model.names or ())
+            yield Head(first, 0, classes, False, finished=Finished(roles, model.nms), outputs=roles)
+
+    @property
+    def columns(self) -> str:
+        outputs, corners = self.head.outputs, "x1, y1, x2, y2"
+        if "table" not in outputs:
+            return ", ".join(f"{role} in {output.name}" for role, output in outputs.items())
+        has_image = outputs["table"].shape[-1] == 7
+        return f"image, {corners}, class, score" if has_image else f"{corners}, score, class"
+
+    def decode(self, arrays: Arrays, images: int) -> Iterator[Selected]:
+        rows = _rows(dict(zip(self.head.outputs, arrays, strict=True)))
+        finite = np.isfinite(rows).all(1)
+        live = rows[finite & (rows[:, 6] != 0) & (rows[:, 6] != -1)]  # padding has these scores
+        self._require_sound(live)
+        live = live[np.argsort(-live[:, 6], kind="stable")]
+        for image in range(images):
+            own = live[live[:, 0] == image]
+            detections = Detections(own[:, 1:5], own[:, 6], own[:, 5].astype(np.int32))
+            yield Selected(detections, int((rows[~finite, 0] == image).sum()))
+
+    def _require_sound(self, rows: Floats) -> None:
+        whole, classes = rows[:, [0, 5]], self.head.classes
+        bounds = (self.detector.batch, classes or input_limits.CLASSES.most)
+        sound = ((whole % 1 == 0) & (whole >= 0) & (whole < bounds)).all(1)
+        sound &= (rows[:, 3:5] >= rows[:, 1:3]).all(1) & (rows[:, 6] > 0) & (rows[:, 6] <= 1.01)
+        if not sound.all():
+            odd = ", ".join(f"{value:.4g}" for value in rows[sound.argmin()])
+            expected = self.columns + (f", with {classes} classes" if classes else "")
+            raise InputError(
+                f"{self.detector.path}: it has NMS inside, but its outputs are not {expected}. "
+                f"Read that way, one detection's image, corners, class and score are {odd}. "
+                "Export it without NMS."
+            )
+
+
+LAYOUT = InGraphNms
+
+
+def _rows(arrays: dict[str, NDArray[Any]]) -> Floats:
+    """Any of the forms, as float32 rows of image, corners, class and score."""
+    if (table := arrays.get("table")) is not None:
+        if table.shape[-1] == 7:
+            return table.astype(np.float32)
+        arrays = {"xyxy": table[..., :4], "score": table[..., 4], "class_id": table[..., 5]}
+    xyxy = arrays["xyxy"] if arrays["xyxy"].ndim == 3 else arrays["xyxy"][None]
+    image, place = np.indices(xyxy.shape[:2]).reshape(2, -1)
+    columns = (image, xyxy.reshape(-1, 4), arrays["class_id"].ravel(), arrays["score"].ravel())
+    rows = np.column_stack(columns).astype(np.float32)
+    return rows[place < arrays["count"].ravel()[image]] if "count" in arrays else rows
+
+
+def find_roles(outputs: Sequence[Output], batch: int) -> dict[str, Output] | None:
+    """None for outputs in an unknown form. Their values are checked as they arrive."""
+
+    def holds_rows(output: Output, *widths: int) -> bool:
+        shape = output.shape
+        return (len(shape) == 3 or (len(shape) == 2 and batch == 1)) and shape[-1] in widths
+
+    if len(outputs) == 1:
+        [one] = outputs
+        return {"table": one} if holds_rows(one, 6) or one.shape[1:] == (7,) else None
+    boxes = [one for one in outputs if holds_rows(one, 4) and one.dtype.startswith("float")]
+    if not boxes:
+        return None
+    roles = {"xyxy": max(boxes, key=lambda one: len(one.shape))}
+    rows = roles["xyxy"].shape[:-1]
+    columns = [one for one in outputs if one.shape in (rows, (*rows, 1))]
+    for role, words in _ROLES.items():
+        named = [one for one in columns if re.search(words, one.name, re.IGNORECASE)]
+        typed = [one for one in columns if one.dtype.startswith("int") == (role == "class_id")]
+        if len(found := named if len(named) == 1 else typed) == 1:
+            roles[role] = found[0]
+    rest = [one for one in outputs if one not in roles.values()]
+    if len(rest) == 1 and abs(math.prod(rest[0].shape)) in (1, batch):
+        roles["count"] = rest.pop()
+    return None if rest or len(set(roles.values())) < 3 + ("count" in roles) else roles

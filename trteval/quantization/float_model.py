@@ -1,0 +1,53 @@
+"""A float model made ready for INT8: its plain graph, and a copy of it that takes one image."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from trteval.data.images.batches import load_batches, to_network_input
+from trteval.errors import InputError
+from trteval.model.describe import declared_shape, describe_onnx
+from trteval.model.head_layout import layout_of
+from trteval.model.onnx_file import OnnxFile
+from trteval.model.topology import Topology
+from trteval.quantization.layout import Layout
+from trteval.quantization.prepare import as_plain_fp32, for_one_image
+from trteval.quantization.stepper import Tensors, open_part
+from trteval.settings.data import AS_YOLOV5, Preprocessing
+
+PER_CHANNEL_OPSET = 13
+_WALK_BYTES = 900 << 20
+
+
+class FloatModel:
+    """`layout` is what gets written, and `probe` what gets measured. Their nodes correspond."""
+
+    def __init__(self, model: OnnxFile, imgsz: int | None, how: Preprocessing = AS_YOLOV5) -> None:
+        plain = as_plain_fp32(model, PER_CHANNEL_OPSET)
+        self.file, self.path, self.preprocessing = model, model.path, how
+        self.detector = detector = describe_onnx(model, imgsz=imgsz)
+        if not layout_of(detector).output_is_table:
+            raise InputError(
+                f"{model.path}: its output is not one row for each anchor, so what INT8 does to "
+                "them cannot be measured. Quantise a plain export, without NMS."
+            )
+        single = for_one_image(plain, declared_shape(model.input)[0])
+        self.blank: Tensors = {detector.input: np.zeros((1, *detector.input_shape[1:]), "f4")}
+        topology = Topology(plain.graph)
+        names = [topology.nodes[at].output[0] for at in topology.convolutions]
+        outputs = open_part(single, self.blank, names, model.path)(self.blank)
+        positions = {name: array[0, 0].size for name, array in outputs.items()}
+        self.layout, self.probe = Layout(plain, positions), Layout(single, positions)
+        self._largest = max(array.nbytes for array in (*outputs.values(), *self.blank.values()))
+
+    def inputs(self, paths: Sequence[Path]) -> Iterator[Tensors]:
+        """Through the very preprocessing that evaluation uses."""
+        with closing(load_batches(paths, self.detector.size, 1, 2, self.preprocessing)) as batches:
+            for batch in batches:
+                yield {self.detector.input: to_network_input(batch.pixels)}
+
+    def affordable(self, paths: Sequence[Path], most: int, walks: int) -> Sequence[Path]:
+        """As many images as fit in memory, when `walks` copies go through the layers together."""
+        return paths[: int(np.clip(_WALK_BYTES // ((1 + walks) * self._largest), 4, most))]

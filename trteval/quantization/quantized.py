@@ -1,0 +1,53 @@
+"""Write a converted graph to a file, and say what it holds."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from trteval.model.graph import conv_precisions
+from trteval.model.onnx_file import OnnxFile
+from trteval.model.provenance import FloatLayer
+from trteval.quantization.search import Search
+from trteval.system.files import write_atomically
+from trteval.system.json_files import to_plain
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quantized:
+    """The file that was written. `path` and `sha256` are None when a search found none to write.
+
+    `int8_share` is of the convolutions' multiply-adds, and `borders` counts the links between a
+    float convolution and an INT8 one.
+    """
+
+    path: Path | None
+    sha256: str | None
+    precision: str
+    base: str
+    convolutions: int
+    int8_share: float = 0.0
+    borders: int = 0
+    float_layers: list[FloatLayer] = field(default_factory=list)
+    ranges: str | None = None
+    search: Search | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return {"file": (content := to_plain(self)).pop("path"), **content}
+
+
+def write_converted(model: OnnxFile, target: Path | None, base: str) -> Quantized:
+    if target:
+        write_atomically(target, model.proto.SerializeToString())
+    result = Quantized(
+        path=target,
+        sha256=model.sha256 if target else None,
+        precision=model.precision,
+        base=base,
+        convolutions=len(conv_precisions(model.proto)),
+    )
+    if not (int8 := model.provenance and model.provenance.int8):
+        return result
+    return replace(
+        result, int8_share=int8.share, borders=int8.borders, float_layers=int8.float_layers
+    )

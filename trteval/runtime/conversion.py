@@ -1,0 +1,106 @@
+"""Convert a graph to the precision that was asked for, and keep the result in `engines/`."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import trteval
+from trteval.data.unlabelled import calibration_sample
+from trteval.engine.calibration import from_cache, from_images, is_cache
+from trteval.engine.store import Buildable
+from trteval.engine.versions import TensorRT
+from trteval.model.onnx_file import OnnxFile, load_onnx
+from trteval.progress import Progress
+from trteval.quantization.calibration import obtain_ranges
+from trteval.quantization.convert import Int8Maker, convert_float
+from trteval.quantization.float_model import FloatModel
+from trteval.quantization.search import Tuning, search
+from trteval.settings.conversion import DEFAULT_SHARE, SEARCH_FLOOR, ConversionSettings, Sampling
+from trteval.settings.runtime import RunSettings
+from trteval.system.files import sha256_of, write_atomically
+from trteval.system.json_files import to_json
+
+log = logging.getLogger(__name__)
+
+
+def uses_calibrator(conversion: ConversionSettings) -> bool:
+    """Whether TensorRT itself is to calibrate."""
+    return bool(conversion.calibrator or (conversion.calib and is_cache(conversion.calib)))
+
+
+def changes(model: OnnxFile, conversion: ConversionSettings) -> bool:
+    """An FP16 export is converted to FP16 too, since that takes its decode tail to FP32."""
+    if conversion.precision != model.precision or conversion.calib or conversion.calibrator:
+        return conversion.precision is not None
+    return conversion.precision == "fp16" and model.provenance is None
+
+
+def convert(
+    model: OnnxFile,
+    settings: RunSettings,
+    trt: TensorRT | None,
+    tuning: Tuning | None,
+    progress: Progress,
+) -> Buildable:
+    """The graph that gives this precision on this TensorRT or, with none, on ONNX Runtime."""
+    wanted = settings.conversion
+    if wanted.calib is None:
+        return Buildable(_in_float(model, wanted, settings))
+    if trt and uses_calibrator(wanted):
+        trt.require_calibrators()
+        plain = _in_float(model, ConversionSettings(precision="fp32"), settings)
+        if is_cache(wanted.calib):
+            return Buildable(plain, True, from_cache(wanted.calib, plain, wanted.calibrator))
+        images, how = calibration_sample(wanted.calib, Sampling()), settings.preprocessing
+        return Buildable(plain, True, from_images(images, plain, wanted.calibrator or "", how))
+    # Where flags set the precision, Q/DQ must be in FP32 and a flag lets the rest be FP16.
+    by_flags = bool(trt and trt.is_weakly_typed(needs_flags=settings.dla_core is not None))
+    base = "fp16" if trt and not by_flags else "fp32"
+    source = FloatModel(model, settings.imgsz, settings.preprocessing)
+    calibration = obtain_ranges(source, wanted.calib, Sampling(), settings.calib_folder, progress)
+    maker = Int8Maker(source, calibration.ranges, base)
+    graph = (
+        _searched(maker, settings, tuning, progress)
+        if tuning
+        else _default_int8(maker, settings, progress)
+    )
+    log.info("%s", graph.provenance and graph.provenance.int8)
+    return Buildable(graph, by_flags)
+
+
+def _in_float(model: OnnxFile, wanted: ConversionSettings, settings: RunSettings) -> OnnxFile:
+    if not changes(model, wanted):
+        return model
+    return _kept(convert_float(model, wanted.precision or model.precision), settings)
+
+
+def _default_int8(maker: Int8Maker, settings: RunSettings, progress: Progress) -> OnnxFile:
+    ranges = maker.ranges
+    recipe = [ranges.conditions.key(ranges.images), ranges.limits, ranges.harm, maker.can_refit]
+    key = sha256_of(to_json([trteval.__version__, maker.base, recipe]))
+    if (path := _place(maker.source.file, "int8", key, settings)).exists():
+        log.info("Reusing %s", path)
+    else:
+        graph = maker.make(maker.choose(DEFAULT_SHARE), progress)
+        write_atomically(path, graph.proto.SerializeToString())
+    return load_onnx(path)
+
+
+def _searched(
+    maker: Int8Maker, settings: RunSettings, tuning: Tuning, progress: Progress
+) -> OnnxFile:
+    """The last step's graph, even if it missed the limit: other images give the verdict."""
+    graph, record = search(maker, tuning, SEARCH_FLOOR, progress)
+    share, drop = 100 * record.steps[-1].int8_share, 100 * record.steps[-1].drop
+    log.info("The search ended with %.0f%% in INT8, which loses %.2f points there.", share, drop)
+    return _kept(graph, settings)
+
+
+def _kept(converted: OnnxFile, settings: RunSettings) -> OnnxFile:
+    path = _place(converted, converted.precision, converted.sha256, settings)
+    write_atomically(path, converted.proto.SerializeToString())
+    return replace(converted, path=path)
+
+
+def _place(model: OnnxFile, precision: str, key: str, settings: RunSettings) -> Path:
+    return settings.engines_folder / f"{model.path.stem[:80]}-{precision}-{key[:12]}.onnx"

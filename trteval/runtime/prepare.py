@@ -1,0 +1,86 @@
+"""Turn a model and its settings into the files to run. Every verb that runs one comes here."""
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+
+from trteval.engine.file import EngineFile, read_engine
+from trteval.engine.store import Engine, EngineTarget, obtain_engine
+from trteval.errors import InputError
+from trteval.model.describe import fix_input
+from trteval.model.onnx_file import OnnxFile
+from trteval.model.refusals import refuse_by_graph
+from trteval.progress import Progress
+from trteval.quantization.prepare import require_float
+from trteval.quantization.search import Tuning
+from trteval.runtime.choice import Runtime, choose_builder, choose_runtime, needs_tensorrt
+from trteval.runtime.conversion import changes, convert
+from trteval.runtime.models import ModelFile
+from trteval.settings.conversion import NEEDS_CALIBRATION
+from trteval.settings.runtime import BuildSettings, RunSettings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """`model` is the converted graph, or the file as given. `built` is that graph's engine."""
+
+    model: ModelFile
+    runtime: Runtime
+    built: Engine | None = None
+
+    @cached_property
+    def engine(self) -> EngineFile | None:
+        if isinstance(self.model, EngineFile):
+            return self.model
+        return read_engine(self.built.path) if self.built else None
+
+
+def check_request(model: ModelFile, settings: RunSettings) -> None:
+    """Refuse the settings that cannot apply to this model, on any machine."""
+    conversion, demand = settings.conversion, needs_tensorrt(model, settings)
+    if demand and (settings.device == "cpu" or settings.backend == "onnxruntime"):
+        raise InputError(
+            f"{demand} needs TensorRT on a GPU. For the CPU, give an ONNX file, "
+            "--backend onnxruntime and none of TensorRT's options."
+        )
+    if isinstance(model, OnnxFile):
+        fix_input(model, settings.batch, settings.imgsz)
+        if changes(model, conversion):
+            require_float(model)
+            if conversion.precision == "int8" and conversion.calib is None:
+                raise InputError(NEEDS_CALIBRATION)
+    elif conversion.precision:
+        raise InputError(
+            f"{model.path}: an engine has the precision that it was built with. Leave "
+            "--precision out, or give its ONNX file."
+        )
+    elif settings.build != BuildSettings():
+        raise InputError(
+            f"{model.path}: it is built already, so --workspace, --opt-level and --timing-cache "
+            "cannot apply. Leave them out, or give its ONNX file."
+        )
+
+
+def prepare(
+    model: ModelFile,
+    settings: RunSettings,
+    progress: Progress,
+    *,
+    tuning: Tuning | None = None,
+    only_build: EngineTarget | None = None,
+) -> Artifact:
+    """Convert and build as needed. With `only_build`, the engine need not be able to run here."""
+    check_request(model, settings)
+    if isinstance(model, EngineFile):
+        return Artifact(model, choose_runtime(model, settings))
+    if not only_build:
+        refuse_by_graph(model)
+    runtime = choose_builder(settings) if only_build else choose_runtime(model, settings)
+    source = convert(model, settings, runtime.trt, tuning, progress)
+    if not runtime.trt:
+        return Artifact(source.model, runtime)
+    target = only_build or EngineTarget()
+    built = obtain_engine(source, settings, runtime.trt, runtime.gpu, target, progress)
+    return Artifact(source.model, runtime, built)

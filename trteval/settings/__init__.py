@@ -1,0 +1,1 @@
+"""Every option's default, choices and help. `--help` loads this package, so it needs no NumPy."""

@@ -1,0 +1,71 @@
+"""How a model is converted to FP16 or INT8."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from trteval.errors import InputError
+from trteval.settings.option import AT_LEAST_1, NOT_NEGATIVE, SHARE, option
+
+PRECISIONS = ("fp32", "fp16", "int8")
+CLIPPING_METHODS = ("mse", "minmax", "percentile", "entropy")
+DEFAULT_SHARE, SEARCH_FLOOR = 0.85, 0.5
+NEEDS_CALIBRATION = (
+    "INT8 needs calibration data. Give --calib a folder of unlabelled images like those that the "
+    "model will see, or a file from `trteval calibrate`."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConversionSettings:
+    precision: str | None = option(
+        None, "Convert the graph first.", choices=PRECISIONS, shown="its own"
+    )
+    calib: Path | None = option(
+        None, "For INT8: unlabelled images, or a file from `calibrate`.", metavar="PATH"
+    )
+    calibrator: str | None = option(
+        None,
+        "Have TensorRT 8 or 10 calibrate, in place of Q/DQ. --calib may be its cache.",
+        choices=("entropy", "minmax"),
+    )
+
+    def __post_init__(self) -> None:
+        if (self.calib or self.calibrator) and self.precision != "int8":
+            raise InputError("--calib and --calibrator are for INT8. Add --precision int8.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    """How ranges are measured. `given` lists the flags that the user set."""
+
+    method: str = option("mse", "How ranges are clipped.", choices=CLIPPING_METHODS)
+    samples: int = option(512, "The most images to calibrate on.", bounds=AT_LEAST_1)
+    seed: int = option(0, "The seed that chooses those images.")
+    given: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Int8Settings:
+    base: str = option(
+        "fp32", "The type of what is not INT8. fp16 needs TensorRT 10.", choices=PRECISIONS[:2]
+    )
+    min_int8: float | None = option(
+        None,
+        "The least share of multiply-adds in INT8.",
+        metavar="SHARE",
+        bounds=SHARE,
+        shown=f"{DEFAULT_SHARE}, or {SEARCH_FLOOR} in a search",
+    )
+    max_drop: float | None = option(
+        None, "Search for an INT8 that loses no more AP.", metavar="POINTS", bounds=NOT_NEGATIVE
+    )
+    tune_data: Path | None = option(
+        None, "The labelled set on which the search measures each INT8.", metavar="PATH"
+    )
+
+    def __post_init__(self) -> None:
+        if (self.max_drop is None) != (self.tune_data is None):
+            raise InputError(
+                "The search needs both --max-drop, in AP points, and --tune-data, a labelled set "
+                "that is not the one you will sign off on."
+            )

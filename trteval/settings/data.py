@@ -1,0 +1,96 @@
+"""How datasets, images and prediction files are read."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from trteval.errors import InputError
+from trteval.settings.option import AT_LEAST_1, between, option
+
+RESIZES = {
+    "yolov5": "scale to fit, truncating each side; linear to enlarge, area to shrink",
+    "round-up": "scale to fit, rounding each side up; linear to enlarge, area to shrink",
+    "linear": "scale to fit, truncating each side; always linear",
+    "stretch": "scale each side to the input's, with no padding; always linear",
+}
+IMAGE_IDS = {"dataset": "the dataset's own", "stem": "the files' names"}
+CLASS_IDS = {
+    "dataset": "the dataset's own",
+    "from0": "counted from 0",
+    "from1": "counted from 1",
+    "coco": "COCO's, from 1 to 90",
+}
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    resize: str = option("yolov5", "How an image is fitted to the input.", choices=RESIZES)
+    exif: bool = option(True, "Rotate images as their EXIF orientation says.")
+
+
+AS_YOLOV5 = Preprocessing()
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataSettings:
+    """`names` holds the content of the names file.
+
+    Without `need_images`, files are looked for only where a size is not annotated. Without
+    `need_labels`, a plain folder of images will do.
+    """
+
+    images: Path | None = option(
+        None, "The folder of the dataset's images, if they are not found.", metavar="DIR"
+    )
+    splits: tuple[str, ...] = option(
+        (), "The splits to read.", keyword="split", metavar="NAME[,NAME...]", shown="val"
+    )
+    subset: int | None = option(None, "Use only N of the images.", metavar="N", bounds=AT_LEAST_1)
+    subset_seed: int = option(0, "The seed that chooses the subset.")
+    skip_bad_images: bool = option(False, "Leave out missing and unreadable images.")
+    names: list[str] | None = option(
+        None, "Class names by index, for a model or labels without any.", metavar="FILE"
+    )
+    voc_origin: int | None = option(
+        None,
+        "The number of a VOC file's first pixel.",
+        metavar="0|1",
+        bounds=between(0, 1),
+        shown="inferred from its boxes",
+    )
+    preprocessing: Preprocessing = AS_YOLOV5
+    class_map: dict[str, str] = option(
+        {},
+        "Pair a dataset class with a model class, by name or index. An empty MODEL leaves the "
+        "class out. Repeatable.",
+        metavar="DATASET=MODEL",
+    )
+    need_images: bool = True
+    need_labels: bool = True
+
+    def __post_init__(self) -> None:
+        if self.subset_seed and not self.subset:
+            raise InputError("--subset-seed chooses the images of a subset. Add --subset N.")
+
+    @property
+    def may_be_partial(self) -> bool:
+        return bool(self.subset or self.skip_bad_images)
+
+    @property
+    def dropped_classes(self) -> list[str]:
+        return [name for name, target in self.class_map.items() if not target]
+
+
+DEFAULTS = DataSettings()
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictionSettings:
+    imgsz: int | None = option(
+        None, "Letterbox the labels at this size, as YOLOv5 and eval do.", bounds=AT_LEAST_1
+    )
+    image_ids: str | None = option(
+        None, "What the image ids are.", choices=IMAGE_IDS, shown="the first that fits"
+    )
+    class_ids: str | None = option(
+        None, "How the classes are numbered.", choices=CLASS_IDS, shown="the first that fits"
+    )

@@ -1,0 +1,94 @@
+"""What an evaluation computes, and how a model is timed."""
+
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from trteval.errors import InputError
+from trteval.settings.data import DataSettings, PredictionSettings
+from trteval.settings.nms import Thresholds
+from trteval.settings.option import AT_LEAST_1, NOT_NEGATIVE, POSITIVE, SHARE, option
+from trteval.settings.runtime import RunSettings
+
+FAST_SCORER = "ultrafast_pycocotools"
+VOC_IOU = 0.5
+FRAMES, WARMUP = (200, 2.0), (10, 0.5)  # the least batches, and the least seconds
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scoring:
+    protocols: tuple[str, ...] = option(
+        ("yolov5", "coco"),
+        "A metric to compute. Repeatable.",
+        flag="--protocol",
+        choices=("yolov5", "coco", "voc", "voc07", "yolov3"),
+    )
+    match_iou: float | None = option(
+        None, "The IoU threshold of voc and voc07.", bounds=SHARE, shown=str(VOC_IOU)
+    )
+    coco_eval: str = option(
+        "pycocotools",
+        "What computes COCO AP. Both give the same figures.",
+        choices=("pycocotools", "fast"),
+    )
+    explain_gap: bool = option(False, "Show, rule by rule, why the yolov5 and coco mAPs differ.")
+    plots: bool = option(True, "Draw the plots.")
+
+    def __post_init__(self) -> None:
+        if not self.protocols:
+            raise InputError("--protocol must name at least one metric.")
+        if self.match_iou is not None and not self.has_voc:
+            raise InputError("--match-iou is for VOC's protocols. Add --protocol voc or voc07.")
+        if self.coco_eval == "fast" and not find_spec(FAST_SCORER):
+            raise InputError(
+                "--coco-eval fast needs ultrafast-pycocotools. Install it, or leave the option out."
+            )
+
+    @property
+    def has_voc(self) -> bool:
+        return "voc" in self.protocols or "voc07" in self.protocols
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvalSettings:
+    data: DataSettings
+    run: RunSettings
+    workers: int | None = option(
+        None, "Threads that decode images.", bounds=AT_LEAST_1, shown="one for each core"
+    )
+    scoring: Scoring
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreSettings:
+    data: DataSettings
+    predictions: PredictionSettings
+    thresholds: Thresholds
+    scoring: Scoring
+
+
+@dataclass(frozen=True)
+class Timing:
+    frames: int | None = option(
+        None, "Batches to time.", bounds=POSITIVE, shown="{}, and at least {:g} s".format(*FRAMES)
+    )
+    warmup: int | None = option(
+        None,
+        "Batches to run before those.",
+        bounds=NOT_NEGATIVE,
+        shown="{}, and at least {:g} s".format(*WARMUP),
+    )
+    fps: float | None = option(
+        None, "Let frames arrive at this rate, as from a camera.", bounds=POSITIVE
+    )
+    duration: float | None = option(
+        None, "Run this long, and show drift.", metavar="SECONDS", bounds=POSITIVE
+    )
+
+    def __post_init__(self) -> None:
+        if self.frames and self.duration:
+            raise InputError("--frames and --duration both say when to stop. Give one of them.")
+
+    @property
+    def length(self) -> tuple[int, float]:
+        """The least batches and the least seconds."""
+        return (self.frames or 1, self.duration or 0) if self.frames or self.duration else FRAMES

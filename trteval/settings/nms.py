@@ -1,0 +1,79 @@
+"""The two NMS settings of a run: the one that is scored, and the application's."""
+
+from dataclasses import dataclass, replace
+
+from trteval.errors import InputError
+from trteval.settings.option import AT_LEAST_1, between, option
+from trteval.system import input_limits
+
+METHODS = ("hard", "merge", "and", "diou", "soft")
+_ALIASES_OF_HARD = ("or", "vision", "batched")
+FULL_CURVE_CONF = 0.01  # a confidence above this cuts the precision-recall curves short
+IN_GRAPH = "graph"  # the method of a model that does its own NMS
+_FRACTION = between(0, 1)
+
+
+@dataclass(frozen=True)
+class NmsSettings:
+    """The defaults are those of YOLOv5's validation."""
+
+    conf: float = option(0.001, "Keep scores above this.", bounds=_FRACTION)
+    iou: float = option(0.65, "Suppress overlaps above this.", bounds=_FRACTION)
+    max_det: int = option(
+        300, "Detections kept in an image.", bounds=between(1, input_limits.DETECTIONS.most)
+    )
+    max_candidates: int = option(30_000, "Boxes that NMS looks at.", bounds=AT_LEAST_1)
+    class_agnostic: bool = option(False, "Let a box suppress other classes too.")
+    multi_label: bool = option(True, "Take one class from each anchor.", flag="--single-label")
+    method: str = option(
+        "hard",
+        "hard (also called or, vision and batched); or, on the CPU only, merge, and, diou or soft.",
+        keyword="nms",
+        metavar="METHOD",
+        choices=(*METHODS, *_ALIASES_OF_HARD),
+    )
+
+    def __post_init__(self) -> None:
+        if self.method in _ALIASES_OF_HARD:
+            object.__setattr__(self, "method", "hard")
+
+    def in_graph(self) -> "NmsSettings":
+        """What is left to apply after a graph's own NMS: the confidence and the cap."""
+        return NmsSettings(self.conf, iou=1, max_det=self.max_det, method=IN_GRAPH)
+
+    def describe(self) -> str:
+        if self.method == IN_GRAPH:
+            return f"confidence {self.conf:g}, after the graph's own NMS"
+        kind = "class-agnostic " if self.class_agnostic else ""
+        kind += "" if self.method == "hard" else f"{self.method} "
+        return f"confidence {self.conf:g} and {kind}NMS IoU {self.iou:g}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Thresholds:
+    """`given` lists the flags that the user set, which a model with its own NMS must refuse."""
+
+    scored: NmsSettings = NmsSettings()
+    deploy_conf: float = option(0.25, "The application's confidence.", bounds=_FRACTION)
+    deploy_iou: float = option(0.45, "The application's NMS IoU.", bounds=_FRACTION)
+    given: tuple[str, ...] = ()
+
+    @property
+    def deployed(self) -> NmsSettings:
+        """The application's thresholds, with one class for each anchor."""
+        return replace(self.scored, conf=self.deploy_conf, iou=self.deploy_iou, multi_label=False)
+
+    def applied_to(self, model: str, graph_nms: object) -> tuple[NmsSettings, NmsSettings]:
+        """The scored and the deployed settings. An NMS in the graph is never repeated."""
+        if not graph_nms:
+            return self.scored, self.deployed
+        for flag in self.given:
+            if flag not in ("--conf", "--deploy-conf", "--max-det"):
+                raise InputError(
+                    f"{model}: its NMS is {graph_nms}, so {flag} cannot apply. Leave the option "
+                    "out, or export the model without NMS."
+                )
+        return self.scored.in_graph(), self.deployed.in_graph()
+
+
+DEPLOYED = Thresholds().deployed

@@ -1,0 +1,1 @@
+"""The results that a report shows, computed from run and accept folders."""

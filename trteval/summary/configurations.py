@@ -1,0 +1,149 @@
+"""Group entries: one configuration over all its boards, Pareto fronts, and what fits a budget."""
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from trteval.model.detector import precision_rank
+from trteval.summary.entries import Entry
+from trteval.verdict.checks import FRAMES_FOR_P99
+
+T = TypeVar("T")
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """One model, size and precision on one kind of device. Its worst board speaks for it."""
+
+    label: str
+    entries: list[Entry]
+
+    @property
+    def first(self) -> Entry:
+        return self.entries[0]
+
+    @property
+    def device(self) -> str:
+        return self.first.board.model
+
+    @property
+    def batch(self) -> int | None:
+        return self.first.bench.model.batch if self.first.bench else None
+
+    @property
+    def slowest(self) -> Entry:
+        return max(self.entries, key=_p99_ms)
+
+    @property
+    def p99_ms(self) -> float:
+        return _p99_ms(self.slowest)
+
+    @property
+    def least_accurate(self) -> Entry:
+        return min(self.entries, key=lambda entry: entry.ap or 0)
+
+    @property
+    def ap(self) -> float:
+        return self.least_accurate.ap or 0
+
+    @property
+    def failed(self) -> bool:
+        return any(entry.verdict == "fail" for entry in self.entries)
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(text for entry in self.entries for text in entry.warnings))
+
+    @property
+    def ranks(self) -> bool:
+        return not (self.first.simulated or self.failed)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The most accurate configuration whose p99 latency fits, for one device, dataset and batch."""
+
+    device: str
+    dataset: str
+    batch: int | None
+    label: str | None
+    reason: str
+
+
+def _p99_ms(entry: Entry) -> float:
+    return entry.bench.latency_ms.p99 if entry.bench else 0
+
+
+def _place(entry: Entry) -> tuple[str, str, str, int]:
+    """Within a device, a model and a size, the highest precision is first."""
+    return entry.board.model, entry.model, entry.size.zfill(9), precision_rank(entry.precision)
+
+
+def configurations(entries: Sequence[Entry]) -> list[Configuration]:
+    """A second run of the same thing on one board stays apart, named by its folder."""
+    seen: Counter[object] = Counter()
+
+    def key(entry: Entry) -> tuple[object, ...]:
+        record, batch = entry.record, entry.bench and entry.bench.model.batch
+        assert record
+        source = record.source_sha256 if record.model else entry.folder
+        kind = (entry.label, entry.board.model, entry.scoring, batch, entry.simulated, source)
+        seen[kind, entry.board.host, entry.board.serial] += 1
+        return (*kind, seen[kind, entry.board.host, entry.board.serial])
+
+    groups = grouped(sorted((entry for entry in entries if entry.run), key=_place), key)
+    names = Counter((one.label, one.board.model, one.scoring) for one, *_ in groups)
+    return [
+        Configuration(
+            one.label + f" ({one.folder})" * (names[one.label, one.board.model, one.scoring] > 1),
+            [one, *rest],
+        )
+        for one, *rest in groups
+    ]
+
+
+def chart_groups(found: Sequence[Configuration]) -> list[list[Configuration]]:
+    """Those with an AP and a timing, never mixing datasets, thresholds or batch sizes."""
+    timed = (one for one in found if one.first.bench and one.first.ap is not None)
+    return grouped(timed, lambda one: (one.first.scoring, one.batch))
+
+
+def pareto_front(on_device: Sequence[Configuration]) -> list[Configuration]:
+    front: list[Configuration] = []
+    for one in sorted(on_device, key=lambda one: (one.p99_ms, -one.ap)):
+        if one.ranks and (not front or one.ap > front[-1].ap):
+            front.append(one)
+    return front
+
+
+def choose(found: Sequence[Configuration], budget_ms: float) -> list[Choice]:
+    choices = []
+    for group in chart_groups(found):
+        for on_device in grouped(group, lambda one: one.device):
+            front, any_one = pareto_front(on_device), on_device[0]
+            best = next((one for one in front[::-1] if one.p99_ms <= budget_ms), None)
+            where = f"On {any_one.device} ({any_one.first.dataset}, batch {any_one.batch})"
+            if best:
+                text = (
+                    f"{best.label} is the most accurate within {budget_ms:g} ms: "
+                    f"COCO AP {best.ap * 100:.1f} at a p99 of {best.p99_ms:.1f} ms."
+                )
+                frames = min(entry.bench.frames for entry in best.entries if entry.bench)
+                if frames < FRAMES_FOR_P99:
+                    text += f" That is from {frames} frames, and a p99 needs {FRAMES_FOR_P99}."
+            elif front:
+                fastest = f"{front[0].label}, takes {front[0].p99_ms:.1f} ms"
+                text = f"nothing fits {budget_ms:g} ms. The fastest, {fastest}."
+            else:
+                text = "every run is simulated or has failed, so none is ranked."
+            place = (any_one.device, any_one.first.dataset, any_one.batch)
+            choices.append(Choice(*place, best.label if best else None, f"{where}, {text}"))
+    return choices

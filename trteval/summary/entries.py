@@ -1,0 +1,156 @@
+"""The rows of a report: each run with its timing and verdict, from run and accept folders."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+from trteval.acceptance.record import PLAN, RECORD, REFERENCE, Acceptance, Outcome, load_acceptance
+from trteval.boxes import Floats
+from trteval.errors import InputError
+from trteval.metrics.gap import Gap
+from trteval.metrics.matching import match
+from trteval.metrics.weighted import plain_ap, precision_by_recall
+from trteval.run.bench import Bench, Board, load_benches
+from trteval.run.folder import Run, load_data, load_run
+from trteval.run.record import RunRecord
+from trteval.system.text import file_name
+from trteval.verdict.bootstrap import Estimate
+from trteval.verdict.comparison import Comparison, describe_side
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Entry:
+    """`run` is None for a candidate that could not run. It is compared with `reference`."""
+
+    folder: str
+    model: str
+    precision: str | None
+    backend: str
+    simulated: bool
+    board: Board
+    run: Run | None = None
+    bench: Bench | None = None
+    is_reference: bool = False
+    reference: Run | None = None
+    comparison: Comparison | None = None
+    verdict: Outcome | None = None
+    reasons: list[str] = field(default_factory=list)
+    speed_up: Estimate | None = None
+    gap: Gap | None = None
+
+    @property
+    def record(self) -> RunRecord | None:
+        return self.run.record if self.run else None
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.record.graph_faults, *self.record.warnings] if self.record else []
+
+    @property
+    def size(self) -> str:
+        if not (self.record and (model := self.record.model)):
+            return ""
+        return str(model.size.width if len(set(model.size)) == 1 else model.size)
+
+    @property
+    def label(self) -> str:
+        return " ".join(filter(None, [self.model, self.size, (self.precision or "").upper()]))
+
+    @property
+    def dataset(self) -> str:
+        if not self.record:
+            return ""
+        path = Path(self.record.data.path)
+        name = f"{path.parent.name}/{path.name}" if path.stem == "data" else path.name
+        return f"{name}, {self.record.extent}"
+
+    @property
+    def scoring(self) -> tuple[object, ...]:
+        """Figures may share a chart only where this is equal."""
+        if not (record := self.record):
+            return ()
+        data, settings = record.data, record.settings
+        how = (settings.resize, settings.exif) if record.model else None
+        return data.labels_sha256, data.images_sha256, settings.nms, settings.deployed, how
+
+    @cached_property
+    def ap(self) -> float | None:
+        if not (self.run and self.run.record.labelled):
+            return None
+        if coco := self.run.metrics.coco:
+            return coco.ap
+        data = load_data(self.run)
+        return plain_ap(match(data.dataset, data.results), len(data.images))
+
+    def pr_curve(self) -> Floats:
+        assert self.run
+        data = load_data(self.run)
+        return precision_by_recall(match(data.dataset, data.results))
+
+
+def read_folders(folders: Sequence[Path]) -> tuple[list[Entry], list[Acceptance]]:
+    """A run that is in several of them, as a copied reference is, appears once."""
+    entries: dict[object, Entry] = {}
+    tests = []
+    for folder in {folder.resolve(): folder for folder in folders}.values():
+        if (folder / RECORD).exists() or (folder / PLAN).exists():
+            tests.append(load_acceptance(folder))
+            found = accepted_entries(tests[-1])
+        else:
+            found = [run_entry(load_run(folder))]
+        for entry in found:
+            record = entry.record
+            key = (record.created, record.timings.wall_s, entry.board) if record else entry
+            if key not in entries or entry.verdict:
+                entries[key] = entry
+    return list(entries.values()), tests
+
+
+def run_entry(run: Run) -> Entry:
+    record, side, benches = run.record, describe_side(run), load_benches(run)
+    gpu = record.backend.gpu if record.backend and record.backend.device != "cpu" else None
+    kind = gpu.name if gpu else record.environment.get("cpu", "").rpartition(",")[0]
+    board = Board(kind if record.model else "unknown", record.environment.get("host", ""))
+    return Entry(
+        folder=str(run.folder),
+        model=_plain_name(side.name),
+        precision=side.precision,
+        backend=side.backend or "scored from a file",
+        simulated=side.simulated,
+        board=benches[-1].board if benches else board,
+        run=run,
+        bench=benches[-1] if benches else None,
+        gap=record.metrics.gap,
+    )
+
+
+def accepted_entries(test: Acceptance) -> list[Entry]:
+    folder, entries, reference = Path(test.folder), [], None
+    if any(candidate.comparison for candidate in test.candidates):
+        reference = load_run(folder / REFERENCE)
+        entries.append(replace(run_entry(reference), is_reference=True))
+    for one in test.candidates:
+        home = folder / file_name(one.run)
+        if one.comparison:
+            entry = run_entry(run := load_run(home))
+            if describe_side(run).sha256 != one.comparison.candidate.sha256:
+                raise InputError(f"{home}: this is not the run that {folder / RECORD} judged.")
+        else:
+            entry = Entry(
+                folder=str(home),
+                model=_plain_name(test.model if one.precision else one.name),
+                precision=one.precision,
+                backend=test.backend,
+                simulated=one.simulated,
+                board=test.board,
+            )
+        judged = replace(entry, reference=reference, comparison=one.comparison, verdict=one.verdict)
+        entries.append(replace(judged, reasons=one.reasons, speed_up=one.speed_up))
+    return entries
+
+
+def _plain_name(file: str) -> str:
+    """Without a precision, which is shown as it was measured, and not as the name claims."""
+    return re.sub(r"(?i)([-_](fp32|fp16|int8)(-[0-9a-f]{12})?)+$", "", Path(file).stem) or file

@@ -1,0 +1,82 @@
+"""All that a report shows. Each part is computed when it is first read."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from trteval.acceptance.record import WORST_FIRST, Acceptance
+from trteval.summary.configurations import Choice, Configuration, choose, configurations
+from trteval.summary.entries import Entry
+from trteval.summary.fleet import Fleet, fleets
+from trteval.summary.rows import Row, to_row
+from trteval.summary.worse_images import Pictures, WorseImages, worse_images
+from trteval.system.json_files import to_plain
+
+_DETAILED = 6
+
+
+@dataclass(frozen=True)
+class Report:
+    """The file at `path`, the `rows` of its table, and the `choices` for a latency budget."""
+
+    path: Path
+    rows: list[Row]
+    choices: list[Choice]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The object that `--json` prints."""
+        return {"file": (content := to_plain(self)).pop("path"), **content}
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`images` is where the pictures are now, if they have moved."""
+
+    entries: list[Entry]
+    tests: list[Acceptance]
+    budget_ms: float | None = None
+    images: Path | None = None
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        return list(map(to_row, self.entries))
+
+    @cached_property
+    def configurations(self) -> list[Configuration]:
+        return configurations(self.entries)
+
+    @cached_property
+    def choices(self) -> list[Choice]:
+        return choose(self.configurations, self.budget_ms) if self.budget_ms else []
+
+    @cached_property
+    def fleets(self) -> list[Fleet]:
+        return fleets(self.entries, self.configurations)
+
+    @cached_property
+    def judged(self) -> list[Entry]:
+        """Those with a verdict, the worst first."""
+        judged = (entry for entry in self.entries if entry.verdict)
+        return sorted(judged, key=lambda entry: WORST_FIRST.index(entry.verdict))
+
+    @cached_property
+    def compared(self) -> list[Entry]:
+        """Each configuration's comparison of most concern, in order of concern."""
+        worst = (min(one.entries, key=_concern) for one in self.configurations)
+        return sorted((entry for entry in worst if entry.comparison), key=_concern)
+
+    @cached_property
+    def details(self) -> list[tuple[Entry, WorseImages]]:
+        pictures = Pictures(self.images)
+        return [
+            (entry, worse_images(entry.reference, entry.run, pictures))
+            for entry in self.compared[:_DETAILED]
+            if entry.reference and entry.run
+        ]
+
+
+def _concern(entry: Entry) -> tuple[int, float]:
+    """The worst verdict first, and then the largest loss."""
+    change = entry.comparison.delta.ap if entry.comparison else None
+    return WORST_FIRST.index(entry.verdict), change.value if change else 0

@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of detectors: files, text, signals and child processes."""

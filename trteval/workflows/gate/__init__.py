@@ -1,1 +1,0 @@
-"""The parts of `accept`: its folder, the steps that run in child processes, and what ships."""

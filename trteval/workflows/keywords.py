@@ -1,0 +1,137 @@
+"""The options that each verb takes. The command line offers the same ones.
+
+`trteval.settings` has each one's default, choices and help.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TypedDict
+
+from trteval.system.files import PathLike
+
+
+class ImageOptions(TypedDict, total=False):
+    resize: str
+    exif: bool
+
+
+class DataOptions(ImageOptions, total=False):
+    images: PathLike | None
+    split: str | Sequence[str]
+    subset: int | None
+    subset_seed: int
+    skip_bad_images: bool
+    names: PathLike | None
+    voc_origin: int | None
+
+
+class LabelOptions(DataOptions, total=False):
+    class_map: Mapping[str, str] | None
+
+
+class EngineOptions(ImageOptions, total=False):
+    imgsz: int | None
+    calib: PathLike | None
+    calibrator: str | None
+    workspace: int | None
+    opt_level: int | None
+    timing_cache: PathLike | None
+    dla_core: int | None
+    plugins: Sequence[PathLike]
+
+
+class DeployOptions(TypedDict, total=False):
+    deploy_conf: float
+    deploy_iou: float
+
+
+class RunOptions(DataOptions, EngineOptions, DeployOptions, total=False):
+    backend: str
+    device: str | None
+    nms: str
+    class_agnostic: bool
+    nms_device: str
+    driver: str
+    cuda_graph: bool
+    threads: int | None
+
+
+class DetectionOptions(RunOptions, LabelOptions, total=False):
+    batch: int | None
+    conf: float
+    iou: float
+    max_det: int
+    max_candidates: int
+    multi_label: bool
+    workers: int | None
+
+
+class CocoOptions(TypedDict, total=False):
+    coco_eval: str
+
+
+class ScoringOptions(CocoOptions, total=False):
+    protocols: str | Sequence[str]
+    match_iou: float | None
+    explain_gap: bool
+    plots: bool
+
+
+class TimingOptions(TypedDict, total=False):
+    frames: int | None
+    warmup: int | None
+    fps: float | None
+    duration: float | None
+
+
+class VerdictOptions(TypedDict, total=False):
+    max_drop: float | None
+    limits: PathLike | None
+    confidence: float
+    resamples: int
+    seed: int
+    group_by: str | None
+
+
+class EvalOptions(DetectionOptions, ScoringOptions, total=False):
+    precision: str | None
+
+
+class ScoreOptions(LabelOptions, DeployOptions, ScoringOptions, total=False):
+    imgsz: int | None
+    image_ids: str | None
+    class_ids: str | None
+
+
+class BenchOptions(RunOptions, TimingOptions, total=False):
+    precision: str | None
+
+
+class BuildOptions(EngineOptions, total=False):
+    precision: str | None
+    batch: int | None
+
+
+class CalibrateOptions(ImageOptions, total=False):
+    method: str | None
+    samples: int | None
+    seed: int | None
+    imgsz: int | None
+
+
+class QuantizeOptions(CalibrateOptions, LabelOptions, total=False):
+    calib: PathLike | None
+    base: str | None
+    min_int8: float | None
+    max_drop: float | None
+    tune_data: PathLike | None
+
+
+class AcceptOptions(DetectionOptions, CocoOptions, TimingOptions, VerdictOptions, total=False):
+    precision: str | Sequence[str]
+    candidates: Sequence[PathLike]
+    tune_data: PathLike | None
+    require: str
+
+
+class ReportOptions(VerdictOptions, total=False):
+    explain_gap: bool
