@@ -59,10 +59,10 @@ def test_no_detections_score_zero():
 @pytest.mark.parametrize(
     ("rows", "options", "warning"),
     [
-        ([[*CAT_BOX, np.nan, 1, 0]], {}, "NaN or infinity on 1 image: 'a.png'"),
-        ([[*CAT_BOX, 1, 1, 1]], {"max_candidates": 1}, "NMS stopped at 1 candidates"),
-        ([[*CAT_BOX, 1, 1, 1]], {"max_det": 1}, "more labels than --max-det"),
-        ([[*CAT_BOX, 1, 1, 1]], {"conf": 0.25}, "cuts the curves short"),
+        ([[*CAT_BOX, np.nan, 1, 0]], {}, "1 image: 'a.png'"),
+        ([[*CAT_BOX, 1, 1, 1]], {"max_candidates": 1}, "--max-candidates"),
+        ([[*CAT_BOX, 1, 1, 1]], {"max_det": 1}, "--max-det"),
+        ([[*CAT_BOX, 1, 1, 1]], {"conf": 0.25}, "curves short"),
     ],
 )
 def test_what_could_mislead_is_warned_of(rows, options, warning):
@@ -108,5 +108,5 @@ def test_normalised_labels_are_refused():
     content = coco_content()
     for annotation in content["annotations"]:
         annotation["bbox"] = [value / 64 for value in annotation["bbox"]]
-    with pytest.raises(trteval.InputError, match="no label reaches past pixel 1"):
+    with pytest.raises(trteval.InputError, match="in pixels"):
         trteval.score(write("found.json", []), coco_file(content))

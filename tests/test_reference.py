@@ -83,7 +83,7 @@ def test_a_broken_int8_export_is_scored_with_a_warning(real):
 
 
 def test_undecoded_boxes_get_no_figure(real):
-    with pytest.raises(trteval.InputError, match="boxes are not decoded"):
+    with pytest.raises(trteval.InputError, match="to pixels"):
         trteval.evaluate(real / "models/v5lite_undecoded_320.onnx", real / JSON)
 
 

@@ -1,5 +1,6 @@
-"""How long jobs tell their caller where they are, and time their own stages."""
+"""How a long job reports to its caller: the log, its progress, and the time of its stages."""
 
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from datetime import datetime, timezone
 from typing import TypeAlias
 
+log = logging.getLogger("trteval")
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Called with the task's name, the steps done and the steps in all (0 when unknown)."""
 

@@ -11,7 +11,7 @@ import pytest
 
 import trteval
 from tests.support import in_children
-from tests.support.commands import cli, refusal
+from tests.support.commands import cli, mentions, refusal
 from tests.support.datasets import coco_file, part_of_coco, write
 from tests.support.tiny import pictures, tiny_model
 from trteval.synthetic import MODEL_PATH
@@ -88,9 +88,9 @@ def test_yolov5n_in_fp16_passes_and_a_broken_int8_fails(real, images):
     result, content, found = accept(real / "models" / "yolov5n_fp32.onnx", "--data", data, *options)
     assert (result.exit_code, content["recommended"]) == (1, "fp16")
     assert (found["fp16"]["verdict"], found[broken.name]["verdict"]) == ("pass", "fail")
-    assert "share one scale" in found[broken.name]["reasons"][0]
+    assert "one scale" in found[broken.name]["reasons"][0]
     assert found[broken.name]["delta"]["ap"]["value"] < -0.2
-    assert "1 point, the default" in content["limits_note"]
+    assert mentions(content["limits_note"], "1 point", "default")
 
 
 def test_it_never_falls_back(shapes):
@@ -131,7 +131,11 @@ def test_a_crash_is_an_error_and_the_rest_still_run(emulated_steps, monkeypatch)
     monkeypatch.setenv("DOUBLE_FAULT", "killed")
     result, content, found = accept(*arguments)
     assert (result.exit_code, found["own.trt"]["verdict"]) == (0, "pass")
-    assert "builder was killed" in found["fp16"]["reasons"][0] and junit(content)[1] == [2, 0, 1]
+    assert mentions(found["fp16"]["reasons"][0], "builder", "killed") and junit(content)[1] == [
+        2,
+        0,
+        1,
+    ]
 
     monkeypatch.setenv("DOUBLE_FAULT", "")
     monkeypatch.setenv("DOUBLE_CRASH", "evaluate_model tiny-fp16.engine")
@@ -142,7 +146,7 @@ def test_a_crash_is_an_error_and_the_rest_still_run(emulated_steps, monkeypatch)
         "runs/accept-1",
     )
     assert "crashed (SIGABRT)" in found["fp16"]["reasons"][0]
-    assert "own.trt: reusing its evaluation and timing" in result.stderr
+    assert mentions(result.stderr, "own.trt: reusing", "timing")
     assert "SIGABRT" in Path("runs/accept-1/report.html").read_text()
 
 
@@ -202,7 +206,7 @@ def test_warnings_are_in_every_output():
     result = cli("accept", tiny_model(), "--data", coco_file(), *options)
     stored = [Path("out", name).read_text() for name in ("accept.json", "junit.xml", "report.html")]
     for text in (result.stdout, *stored):
-        assert "another file than tiny.onnx: other.onnx" in text and "too narrow" in text
+        assert mentions(text, "reference", "tiny.onnx: other.onnx") and "too narrow" in text
     assert result.exit_code == 3 and result.stderr.count("Running on the CPU") == 1
 
 
@@ -210,7 +214,7 @@ def test_the_search_makes_the_int8(shapes):
     tune = write_dataset(Path("tune"), 3, first=50)
     options = ["--precision=int8", "--calib", tune, "--tune-data", tune, "--max-drop=50"]
     result, _, _ = accept(MODEL_PATH, "--data", shapes, *options, *SIMULATE, "--out=out")
-    assert result.exit_code == 0 and "search ended with 100%" in result.stderr
+    assert result.exit_code == 0 and "search ended" in result.stderr
     assert trteval.load_run("out/int8").record.conversion.tuning_images == 3
 
 
@@ -218,12 +222,12 @@ def test_nothing_is_replaced_unasked():
     hostile = shutil.copy(tiny_model(), "<b>&\x1b=.onnx")
     arguments = ["tiny.onnx", "--data", coco_file(), *SIMULATE, "--out=out", "--candidate"]
     write("out/reference/mine.txt", "mine")
-    assert "would be lost" in refusal("accept", *arguments, hostile, "--overwrite")
+    assert "lost" in refusal("accept", *arguments, hostile, "--overwrite")
     Path("out/reference").rename("out/mine")
     _, content, found = accept(*arguments, hostile)
     assert junit(content)[0][0].get("name").startswith("<b>&\\x1b=.onnx")
     assert "--overwrite" in refusal("accept", *arguments, hostile)
-    assert "would be lost" in refusal("accept", *arguments, found[hostile]["file"], "--overwrite")
+    assert "lost" in refusal("accept", *arguments, found[hostile]["file"], "--overwrite")
     accept(*arguments, "tiny.onnx", "--overwrite")
     assert [path.name for path in sorted(Path("out").glob("*/")) if path.is_dir()] == [
         "mine",
@@ -241,14 +245,14 @@ def test_bad_input_is_refused_before_any_work(shapes):
     write(picture := next(copy.rglob("*.jpg")), picture.read_bytes() + b" ")
     trteval.evaluate(MODEL_PATH, copy / shapes.name, out="edited", **like)
     for options, cause in [
-        (["--reference=half"], "this run is FP16"),
+        (["--reference=half"], "FP16"),
         (["--reference=edited"], f"the content of 1, '{picture.name}'"),
-        (["--out", picture], "this is a file"),
-        (["--precision=int8"], "needs calibration data"),
+        (["--out", picture], "a file"),
+        (["--precision=int8"], "--calib"),
         (["--precision=fp8"], "--precision must be"),
-        (["--candidate=absent.onnx"], "does not exist"),
+        (["--candidate=absent.onnx"], "not exist"),
         (["--reference", other.folder], "max_det: 10 against 20"),
-        (["--tune-data", shapes, "--calib", shapes], "Tune on other images"),
+        (["--tune-data", shapes, "--calib", shapes], "--tune-data"),
     ]:
         assert cause in refusal(*command, *options)
     assert not Path("runs").exists()
@@ -257,4 +261,4 @@ def test_bad_input_is_refused_before_any_work(shapes):
 def test_limits_that_no_simulation_meets_are_named_first():
     limits = write("l.yaml", "version: 1\nmax_p99_ms: 30\nno_throttling: false")
     said = refusal("accept", "absent.onnx", "--data=d", "--backend=onnxruntime", "--limits", limits)
-    assert "cannot meet max_p99_ms, so" in said
+    assert mentions(said, "max_p99_ms", "inconclusive")

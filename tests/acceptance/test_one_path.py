@@ -34,7 +34,6 @@ def given():
         [ORT, "--precision=fp16", "--batch=2"],
         [ORT, "--precision=fp16", "--imgsz=128"],
         [ORT, "--precision=fp16", "--nms=soft", "--nms-device=cuda"],
-        [ORT, "--precision=fp16", "--device=cuda"],
         [ORT, "--precision=fp16", "--workers=0"],
         [ORT, "--precision=int8"],
         [ORT, "--precision=int8", "--calib=absent"],

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 from PIL import Image
 
 import trteval
-from tests.support.commands import cli, cli_json, refusal
+from tests.support.commands import cli, cli_json, mentions, refusal
 from tests.support.datasets import coco_content, coco_file, picture, write
 from tests.support.models import constant_model, head_with
 from tests.support.pycoco import FIGURES
@@ -73,7 +74,7 @@ def test_names_stay_text():
 def test_class_map_pairs_other_names():
     model = constant_model("m.onnx", head_with(HIT, 2), names=["chat", "dog"])
     arguments = ("eval", model, "--data", coco_file(), "--no-plots")
-    assert "truth.json: its classes 'cat' are not in the model" in refusal(*arguments)
+    assert mentions(refusal(*arguments), "truth.json", "'cat'", "--class-map")
     printed = cli_json(*arguments, "--class-map", "cat=chat")
     assert printed["metrics"]["coco"]["ap"] == pytest.approx(0.5)
 
@@ -81,25 +82,25 @@ def test_class_map_pairs_other_names():
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda: os.remove("m.onnx"), "m.onnx: this model does not exist"),
-        (lambda: os.truncate("m.onnx", 900), "m.onnx: this ONNX file is cut off"),
-        (lambda: write("m.onnx", "hello"), "m.onnx: this is not an ONNX model"),
+        (lambda: os.remove("m.onnx"), r"m.onnx.*not exist"),
+        (lambda: os.truncate("m.onnx", 900), r"m.onnx.*cut off"),
+        (lambda: write("m.onnx", "hello"), r"m.onnx.*not an ONNX"),
         (
             lambda: constant_model("m.onnx", np.zeros((1, 10))),
-            "m.onnx: its output is not understood",
+            r"m.onnx.*output.*\[1, 10\]",
         ),
-        (lambda: constant_model("m.onnx", head_with(HIT, 2) * 9), "not decoded to probabilities"),
-        (lambda: constant_model("m.onnx", head_with(HIT, 2).clip(0, 1)), "boxes are not decoded"),
-        (lambda: os.remove("set/truth.json"), "truth.json: this COCO annotation file does not"),
+        (lambda: constant_model("m.onnx", head_with(HIT, 2) * 9), "probabilities"),
+        (lambda: constant_model("m.onnx", head_with(HIT, 2).clip(0, 1)), "to pixels"),
+        (lambda: os.remove("set/truth.json"), r"truth.json.*not exist"),
         (lambda: os.remove("set/a.png"), "'a.png'"),
-        (lambda: os.truncate("set/a.png", 900), "a.png: this image cannot be decoded"),
-        (lambda: picture("set/a.png", 32, 32), "a.png: it is 32x32, but"),
+        (lambda: os.truncate("set/a.png", 900), r"a.png.*decoded"),
+        (lambda: picture("set/a.png", 32, 32), r"a.png.*32x32.*64x64"),
     ],
 )
 def test_bad_files_exit_2_and_leave_nothing(spoil, message):
     arguments = ("eval", constant_model("m.onnx", head_with(HIT, 2)), "--data", coco_file())
     spoil()
-    assert message in refusal(*arguments)
+    assert re.search(message, refusal(*arguments))
     assert set(os.listdir()) <= {"m.onnx", "set"}
 
 

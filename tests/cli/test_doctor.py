@@ -4,7 +4,7 @@ import trteval
 from tests.emulator import inference
 from tests.emulator.fixtures import uninstall
 from tests.emulator.kernels import compile_kernels
-from tests.support.commands import cli, cli_json, refusal
+from tests.support.commands import cli, cli_json, mentions, refusal
 from tests.support.datasets import write
 from trteval.cuda import jetson, preprocess
 from trteval.nms import cuda
@@ -20,15 +20,15 @@ def test_each_problem_comes_with_its_fix(monkeypatch):
     problems = {c["name"]: c["fix"] for c in printed["checks"] if c["status"] == "problem"}
     assert {"Driver and GPU", "cuda-bindings", "pycuda", "TensorRT"} <= set(problems)
     assert all(problems.values()) and not printed["ready"]
-    assert "TensorRT cannot run here" in cli("doctor").stdout
-    assert "the self-test cannot run" in refusal("doctor", "--self-test")
+    assert "TensorRT cannot" in cli("doctor").stdout
+    assert mentions(refusal("doctor", "--self-test"), "self-test", "TensorRT")
 
 
 def test_a_driver_that_is_too_old_for_the_packages(trt_double, emulated):
     emulated.driver_version = 11040
     checks = by_name(trteval.doctor())
     assert "cuda-bindings==11.*" in checks["cuda-bindings"].fix
-    assert "newer than the driver" in checks["CUDA compiler"].detail
+    assert mentions(checks["CUDA compiler"].detail, "newer", "11.4")
 
 
 def test_a_jetson_is_recognised(monkeypatch):
@@ -51,7 +51,7 @@ def test_the_self_test_finds_a_wrong_kernel(trt_double, emulated):
     emulated.kernels = compile_kernels([write("wrong.cu", wrong).absolute(), preprocess.SOURCE])
     result = cli("doctor", "--self-test")
     assert result.exit_code == 1
-    assert "differs from the CPU in: NMS" in result.stdout
+    assert mentions(result.stdout, "differs", "NMS")
 
 
 def test_the_self_test_finds_a_wrong_engine(trt_double, monkeypatch):

@@ -87,8 +87,8 @@ def test_nvcc_is_found_off_the_path(nvcc, empty_cache, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"driver_cuda": "11.4"}, r"newer than the driver's CUDA 11.4.*nvidia-cuda-nvrtc-cu11"),
-        ({"capability": 30}, r"cannot be compiled for sm_30 \(NVRTC .*architecture"),
+        ({"driver_cuda": "11.4"}, r"CUDA 11.4.*nvidia-cuda-nvrtc-cu11"),
+        ({"capability": 30}, r"sm_30.*NVRTC .*architecture"),
     ],
 )
 def test_a_compiler_that_does_not_fit_is_explained(change, message):

@@ -70,7 +70,7 @@ def test_a_graph_runs_when_replayed_and_not_when_captured(driver):
 
 
 def test_running_out_of_memory_is_explained_and_survived(driver):
-    with pytest.raises(DeviceError, match=r"out of memory.*smaller --batch"):
+    with pytest.raises(DeviceError, match=r"out of memory.*--batch"):
         driver.allocate(1 << 45)
     assert driver.allocate(16)
 
@@ -97,7 +97,7 @@ def test_closing_waits_for_work_and_releases_everything(emulated, driver_name):
 
 def test_the_gpu_is_described(emulated):
     assert str(find_gpu()) == "Emulated GPU (sm_87, 8 SMs, 8.0 GiB)"
-    with pytest.raises(DeviceError, match="no cuda:1; the driver lists 1"):
+    with pytest.raises(DeviceError, match=r"cuda:1.* 1,"):
         find_gpu(1)
 
 

@@ -39,13 +39,13 @@ def test_explicit_pairs_by_name_or_index():
 @pytest.mark.parametrize(
     ("dataset", "model", "explicit", "message"),
     [
-        (["cat", "fox"], ["cat", "dog"], {}, "'fox' are not in the model.*--class-map"),
-        (["cat", "dog"], 3, {}, "it has 2 classes, and the model has 3"),
-        (["cat", "cat"], ["cat", "dog"], {}, "no model class to itself"),
-        (["cat", "dog"], ["cat", "dog", "cat"], {}, "no model class to itself"),
-        (["cat", "dog"], ["cat", "dog"], {"dog": "cat"}, "no model class to itself"),
-        (["cat", "dog"], ["cat", "dog"], {"fox": "cat"}, "has no class 'fox'"),
-        (["cat", "dog"], ["cat", "dog"], {"dog": "2"}, "the model has no class '2'"),
+        (["cat", "fox"], ["cat", "dog"], {}, r"'fox'.*--class-map"),
+        (["cat", "dog"], 3, {}, r"2 classes.* 3 .*--names"),
+        (["cat", "cat"], ["cat", "dog"], {}, "repeated"),
+        (["cat", "dog"], ["cat", "dog", "cat"], {}, "repeated"),
+        (["cat", "dog"], ["cat", "dog"], {"dog": "cat"}, "repeated"),
+        (["cat", "dog"], ["cat", "dog"], {"fox": "cat"}, "no class 'fox'"),
+        (["cat", "dog"], ["cat", "dog"], {"dog": "2"}, r"model.*class '2'"),
     ],
 )
 def test_what_cannot_be_paired_is_refused(dataset, model, explicit, message):

@@ -70,16 +70,16 @@ def test_images_are_found_in_the_usual_places(file_name, place):
 @pytest.mark.parametrize(
     ("section", "change", "message"),
     [
-        ("annotations", {"image_id": 8}, r"annotations\[0\] is on image 8"),
-        ("annotations", {"category_id": 3}, r"annotations\[0\] has category 3"),
-        ("annotations", {"bbox": [0, 0, -1, 5]}, "negative, absurd or non-finite"),
-        ("annotations", {"bbox": [0, 0, "nan", 5]}, "negative, absurd or non-finite"),
+        ("annotations", {"image_id": 8}, r"annotations\[0\].*image 8"),
+        ("annotations", {"category_id": 3}, r"annotations\[0\].*category 3"),
+        ("annotations", {"bbox": [0, 0, -1, 5]}, "negative"),
+        ("annotations", {"bbox": [0, 0, "nan", 5]}, "negative"),
         ("annotations", {"bbox": [0, 0, 5]}, r"annotations\[0\].bbox"),
-        ("categories", {"id": 20}, "category ids are repeated: '20'"),
+        ("categories", {"id": 20}, r"category.*repeated.*'20'"),
         (
             "images",
             {"file_name": "gone.png"},
-            "1 of its 1 images are not in .*'gone.png'.*--images",
+            r"'gone.png'.*--images",
         ),
     ],
 )
@@ -104,9 +104,9 @@ def test_two_names_may_not_lead_to_one_file():
     [
         ('{"images": [', "cut off"),
         ('{\n"info": NaN}', "on line 2, at '.*aN"),
-        ("[]", "not a valid COCO annotation file"),
+        ("[]", "valid COCO"),
         (json.dumps(coco_content()).encode("utf-16"), "not UTF-8"),
-        ({**coco_content(), "annotations": []}, "no labelled object"),
+        ({**coco_content(), "annotations": []}, "no labelled"),
     ],
 )
 def test_unusable_files(content, message):

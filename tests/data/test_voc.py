@@ -54,7 +54,7 @@ def test_stale_names_are_paired_by_stem_and_counted():
 
 def test_a_listed_image_must_exist_somewhere():
     devkit(val="a\nz")
-    with pytest.raises(InputError, match=r"val\.txt: it lists 'z'"):
+    with pytest.raises(InputError, match=r"val\.txt.*'z'"):
         ids("VOC")
 
 
@@ -62,7 +62,7 @@ def test_one_stem_with_two_extensions_needs_its_name_inside():
     picture("set/a.jpg")
     dataset = read(CAT)
     assert {s.file: len(s.labels) for s in dataset.samples} == {"a.jpg": 0, "a.png": 1}
-    with pytest.raises(InputError, match="could be the annotation of"):
+    with pytest.raises(InputError, match="Rename"):
         read(CAT, file="stale.png")
 
 
@@ -109,18 +109,18 @@ def test_classes_are_sorted_or_follow_a_names_file():
     assert [(c.id, c.name) for c in read(*objects).categories] == [(1, "cat"), (2, "zebra")]
     write("set/classes.txt", "zebra\nowl\ncat")
     assert read(*objects).samples[0].labels.class_id.tolist() == [0, 2]
-    with pytest.raises(InputError, match="'zebra' are not in the names file"):
+    with pytest.raises(InputError, match=r"'zebra'.*names file"):
         read(*objects, options={"names": ["cat"]})
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (voc_object("cat", [30, 9, 9, 30]), "object 2: its corners"),
-        (voc_object("cat", [9, 9, 300, 30]), "object 2: its box lies far outside"),
+        (voc_object("cat", [30, 9, 9, 30]), r"object 2.*corners"),
+        (voc_object("cat", [9, 9, 300, 30]), r"object 2.*outside"),
         (voc_object("cat", [9, 9, "nan", 30]), "object 2: <xmax> must be a number"),
         (voc_object("", [9, 9, 20, 30]), "object 2: it has no <name>"),
-        (voc_object("cat", [9, 9, 20, 30], "<difficult>2</difficult>"), "must be 0 or 1"),
+        (voc_object("cat", [9, 9, 20, 30], "<difficult>2</difficult>"), "difficult"),
         ("<object><name>cat</name></object>", "it has 0 <bndbox>"),
         ("<path>R&D</path>", "&amp;"),
     ],

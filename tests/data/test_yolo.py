@@ -47,12 +47,12 @@ def test_repairs_are_counted():
     [
         ("0 50 25 20 20", "between 0 and 1"),
         ("0 nan 0.5 0.2 0.4", "between 0 and 1"),
-        ("2 0.5 0.5 0.2 0.4", "class 2 is not among"),
-        ("0.5 0.5 0.5 0.2 0.4", "class 0.5 is not among"),
+        ("2 0.5 0.5 0.2 0.4", "class 2 "),
+        ("0.5 0.5 0.5 0.2 0.4", "class 0.5 "),
         ("0 0.5 0.5 0.2 0.4 0.9", "prediction"),
         ("0 0.5 0.5 0.2 0.4 0.5 0.5 2 0.4 0.4 1", "keypoints"),
         ("0 0.5 0.5", "found 2 numbers"),
-        ("0 0,5 0,5 0,2 0,4", "a point for decimals"),
+        ("0 0,5 0,5 0,2 0,4", "decimals"),
     ],
 )
 def test_bad_lines_are_named(line, message):
@@ -127,13 +127,13 @@ def test_names_stay_text(names):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ("val: other/images\nnames: [a]", "cannot find 'other/images'. Tried"),
-        ("train: images/val\nnames: [a]", "'val' must name"),
-        ("val: images\nnames: {0: a, 2: b}", "'names' must be"),
+        ("val: other/images\nnames: [a]", "'other/images'"),
+        ("train: images/val\nnames: [a]", "'val'"),
+        ("val: images\nnames: {0: a, 2: b}", "'names'"),
         ("val: images\nnames: [a]\nnc: 2", "'nc' is 2"),
         ("val: images\nnames: [a]\nkpt_shape: [17, 3]", "keypoint"),
         ("val: [images\nnames: [a]", "not valid YAML"),
-        ("", "must hold the keys"),
+        ("", "'val' and 'names'"),
     ],
 )
 def test_bad_descriptions(config, message):
@@ -146,10 +146,10 @@ def test_label_files_are_needed_and_must_be_unambiguous():
     Path("set/labels/val/a.txt").rename("set/images/val/a.txt")
     assert boxes(path) == [BOX]
     picture("set/images/val/a.png")
-    with pytest.raises(InputError, match="share a label file"):
+    with pytest.raises(InputError, match=r"label file.*Rename"):
         load_dataset(path)
     Path("set/images/val/a.txt").unlink()
-    with pytest.raises(InputError, match="none of its 2 images has a label file"):
+    with pytest.raises(InputError, match=r"2 images.*label file"):
         load_dataset(path)
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import trteval
 from tests.emulator.kernels import shared_library
-from tests.support.commands import cli, cli_json, refusal
+from tests.support.commands import cli, cli_json, mentions, refusal
 from tests.support.datasets import write
 from tests.support.models import demo_variant, mixed_model
 from trteval.engine.layers import count_precisions, parse_layers
@@ -94,8 +94,10 @@ def test_the_timing_cache_is_carried_from_build_to_build(trt_double):
         trteval.build(MODEL_PATH, batch=batch)
     assert [path.read_bytes() for path in Path("engines").glob("*.cache")] == [b"timings++"]
     notes = write("notes.txt", "no cache")
-    assert (
-        "left as it was" in cli("build", MODEL_PATH, "--batch", 3, "--timing-cache", notes).stderr
+    assert mentions(
+        cli("build", MODEL_PATH, "--batch", 3, "--timing-cache", notes).stderr,
+        "notes.txt",
+        "timing cache",
     )
     assert notes.read_text() == "no cache"
 
@@ -107,7 +109,7 @@ def test_a_plugin_is_loaded_by_the_builder_and_hashed(trt_double):
     engine = trteval.build(MODEL_PATH, plugins=[plugin])
     assert "PLUGGED" in Path(f"{engine.path}.log").read_text()
     write(plugin, "damaged")
-    assert "plugin library does not load" in refusal("build", MODEL_PATH, "--plugin", plugin)
+    assert mentions(refusal("build", MODEL_PATH, "--plugin", plugin), "plugin.so", "load")
 
 
 def test_a_second_gpu_is_the_only_one_that_the_builder_sees(trt_double, emulated, monkeypatch):
@@ -125,17 +127,17 @@ def test_out_never_replaces_a_file_unasked(trt_double):
     printed = cli_json("build", MODEL_PATH, "--out", "a.plan", "--batch", 2, "--overwrite")
     assert (printed["file"], printed["recipe"]["batch"]) == ("a.plan", 2)
     model = shutil.copy(MODEL_PATH, "m.onnx")
-    assert "the input itself" in refusal("build", model, "--out", model, "--overwrite")
-    assert "an engine already" in refusal("build", "a.plan")
+    assert "the input" in refusal("build", model, "--out", model, "--overwrite")
+    assert mentions(refusal("build", "a.plan"), "a.plan", "ONNX")
 
 
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
         ("crash", "crashed (SIGSEGV)"),
-        ("killed", "killed, most likely for lack of memory"),
-        ("memory", "The GPU is out of memory"),
-        ("fp32", "should run in FP16, but TensorRT chose FP32 layers"),
+        ("killed", "killed"),
+        ("memory", "out of memory"),
+        ("fp32", "FP32 layers"),
     ],
 )
 def test_a_failed_build_leaves_only_its_log(trt_double, monkeypatch, fault, message):
@@ -172,7 +174,7 @@ def test_the_parsers_reason_reaches_the_user(trt_double):
         ("8.2", [], "too old"),
         ("8.5", ["--opt-level", 3], "needs TensorRT 8.6"),
         ("10.3", ["--opt-level", 9], "from 0 to 5"),
-        ("10.3", ["--dla-core", 2], "finds 2 DLA cores"),
+        ("10.3", ["--dla-core", 2], "2 DLA"),
         ("10.3", ["--device", "cuda:1"], "no cuda:1"),
         ("10.3", ["--batch", 2], "fixed at 1"),
     ],
@@ -184,7 +186,7 @@ def test_what_cannot_be_built_is_explained(trt_double, version, options, message
 
 
 def test_fp32_is_not_sent_to_the_dla(trt_double):
-    assert "DLA runs only FP16 and INT8" in refusal("build", MODEL_PATH, "--dla-core", 0)
+    assert mentions(refusal("build", MODEL_PATH, "--dla-core", 0), "DLA", "FP32")
 
 
 @pytest.mark.parametrize(

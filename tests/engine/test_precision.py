@@ -7,7 +7,7 @@ import pytest
 
 import trteval
 from tests.engine.test_build import settings_of
-from tests.support.commands import cli_json, refusal
+from tests.support.commands import cli_json, mentions, refusal
 from tests.support.datasets import coco_file, write
 from tests.support.tiny import pictures, tiny_model
 from trteval.data.images.batches import load_batches
@@ -79,9 +79,13 @@ def test_caches_that_do_not_fit_are_refused(trt_double):
 
     assert "another model's" in refused(cache, model=tiny_model("other.onnx", opset=13))
     assert "another model's" in refused(write("a.cache", text.replace("\nstem:", "\nx:")))
-    assert "line 2 is damaged" in refused(write("b.cache", text.replace("image: ", "image: x")))
+    assert mentions(
+        refused(write("b.cache", text.replace("image: ", "image: x"))), "b.cache", "line 2"
+    )
     assert "EntropyCalibration2" in refused(cache, "--calibrator=minmax")
-    assert "did not accept" in refused(write("c.cache", text.replace("TRT-100300", "TRT-8601")))
-    assert "only its calibrators read" in refusal("calibrate", "tiny.onnx", "--calib", cache)
+    assert mentions(
+        refused(write("c.cache", text.replace("TRT-100300", "TRT-8601"))), "cache", "version"
+    )
+    assert mentions(refusal("calibrate", "tiny.onnx", "--calib", cache), "cache", "trteval build")
     trt_double("11.4")
-    assert "has no calibrators" in refused("images", "--calibrator=entropy")
+    assert mentions(refused("images", "--calibrator=entropy"), "11.4", "--calibrator")

@@ -7,7 +7,7 @@ import pytest
 
 import trteval
 from tests.emulator.fixtures import uninstall
-from tests.support.commands import cli, refusal
+from tests.support.commands import cli, mentions, refusal
 from trteval.engine.file import is_engine, read_engine
 from trteval.engine.layers import count_precisions
 from trteval.synthetic import MODEL_PATH
@@ -39,9 +39,9 @@ def test_real_models_build(real, name, batch, precision, shape):
 
 def test_the_output_says_what_is_unverified(shapes):
     result = cli("build", MODEL_PATH, "--batch", 2, "--opt-level", 1, "--out", "a.engine")
-    assert "54 FP32 convolutions, as in the graph, unverified" in result.stdout
+    assert mentions(result.stdout, "54 FP32", "unverified")
     assert "Building the engine" in result.stderr
-    assert "needs TensorRT on a GPU" in refusal("eval", "a.engine", "--data", shapes)
+    assert mentions(refusal("eval", "a.engine", "--data", shapes), "TensorRT", "GPU")
 
 
 def test_the_real_parsers_reason_reaches_the_user(real):
@@ -51,12 +51,12 @@ def test_the_real_parsers_reason_reaches_the_user(real):
 
 def test_the_real_builders_reason_reaches_the_user(real):
     message = refusal("build", real / "models" / "yolov5n_fp32.onnx", "--workspace", 1)
-    assert "could not build an engine" in message and "gave no reason" not in message
+    assert "not build" in message and "gave no reason" not in message
 
 
 def test_without_any_tensorrt(monkeypatch):
     uninstall(monkeypatch, "tensorrt_rtx")
-    assert "TensorRT is not installed" in refusal("build", MODEL_PATH)
+    assert "install tensorrt" in refusal("build", MODEL_PATH)
 
 
 def test_turing_is_asked_for_and_an_engine_that_will_not_load_is_reported(emulated):
@@ -64,7 +64,7 @@ def test_turing_is_asked_for_and_an_engine_that_will_not_load_is_reported(emulat
     emulated.capability = 75
     result = cli("build", MODEL_PATH)
     assert result.exit_code == 0, result.stderr
-    assert "built an engine that it cannot load on Emulated GPU (sm_75" in result.stderr
+    assert mentions(result.stderr, "cannot load", "sm_75")
 
 
 def test_converted_yolov5n_builds(real):

@@ -9,7 +9,7 @@ import trteval
 from tests.support.datasets import coco_content, write
 from trteval.data.predictions import result_rows
 from trteval.data.predictions.results_file import reading_results
-from trteval.evaluation import finish
+from trteval.metrics import scores
 from trteval.system import files
 
 ROWS = [
@@ -65,8 +65,8 @@ def test_only_a_standard_file_is_copied(change, copied):
 
 
 def test_a_file_that_changes_while_it_is_scored(monkeypatch):
-    found, tally = write("found.json", ROWS), finish.tally
-    monkeypatch.setattr(finish, "tally", lambda *a: (write(found, ROWS[:1]), tally(*a))[1])
-    with pytest.raises(trteval.InputError, match="changed while it was scored"):
+    found, tally = write("found.json", ROWS), scores.tally
+    monkeypatch.setattr(scores, "tally", lambda *a: (write(found, ROWS[:1]), tally(*a))[1])
+    with pytest.raises(trteval.InputError, match=r"found.json.*changed"):
         trteval.score(found, write("truth.json", coco_content()), plots=False, out="run")
     assert not found.with_name("run").exists()

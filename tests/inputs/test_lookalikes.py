@@ -10,7 +10,7 @@ from PIL import Image
 
 import trteval
 from tests.support import layouts
-from tests.support.commands import cli, refusal
+from tests.support.commands import cli, mentions, refusal
 from tests.support.datasets import coco_content, coco_file, picture, write
 from tests.support.exports import with_ending
 from tests.support.layouts import voc_object, voc_xml
@@ -67,9 +67,9 @@ def test_labels_that_would_go_unread_are_refused():
     labelled("set/a")
     write("set/classes.txt", "cat")
     picture("set/b.gif")
-    assert "b.gif: this image cannot be decoded" in refusal("eval", MODEL_PATH, "--data", "set")
+    assert mentions(refusal("eval", MODEL_PATH, "--data", "set"), "b.gif", "decoded")
     write("set/b.xml", voc_xml(voc_object("cat", [1, 1, 20, 20])))
-    assert "others YOLO labels: 'a.txt'" in refusal("eval", MODEL_PATH, "--data", "set")
+    assert mentions(refusal("eval", MODEL_PATH, "--data", "set"), "VOC", "YOLO", "'a.txt'")
     picture("cvat/images/a.jpg")
     write("cvat/annotations.xml", "<annotations/>")
     assert "CVAT's own format" in refusal("eval", MODEL_PATH, "--data", "cvat")
@@ -83,7 +83,7 @@ def test_true_boxes_as_corners_are_refused_and_a_stray_one_is_counted(shapes):
     for box in (row["bbox"] for row in truth["annotations"]):
         box[2:] = box[0] + box[2], box[1] + box[3]
     found, data = write("found.json", []), write("truth.json", truth)
-    assert "look like two corners" in refusal("score", found, "--data", data)
+    assert "two corners" in refusal("score", found, "--data", data)
 
 
 @pytest.mark.parametrize("mode", ["RGBA", "LA"])
@@ -107,16 +107,16 @@ def test_two_classes_that_changed_places(shapes):
         row["category_id"] = {1: 7}.get(row["category_id"], row["category_id"])
     data, options = write("truth.json", truth), {"images": shapes.parent}
     bare = demo_variant("bare.onnx", metadata={})
-    with pytest.raises(trteval.InputError, match=r"in another order.* with --names"):
+    with pytest.raises(trteval.InputError, match=r"order.*--names"):
         evaluate(bare, data, **options)
     run = evaluate(bare, data, names=write("names.txt", "\n".join(names)), **options)
     assert run.metrics.coco.ap == pytest.approx(expected.metrics.coco.ap)
 
     names[:2] = names[1::-1]
     run = evaluate(bare, shapes, names=write("names.txt", "\n".join(names)))
-    assert "in another order" in run.record.warnings[0]
+    assert "order" in run.record.warnings[0]
     arguments = ("score", run.folder / "predictions.json", "--data", shapes, "--no-plots")
-    assert "insist with --class-ids dataset" in refusal(*arguments)
+    assert "--class-ids dataset" in refusal(*arguments)
     assert cli(*arguments, "--class-ids", "dataset").exit_code == 0
 
 
@@ -174,4 +174,4 @@ def test_a_graph_that_scales_its_own_input_is_refused(shapes, operator, factor):
 
 def test_a_model_that_finds_nothing_is_remarked_on():
     model = constant_model("m.onnx", head_with([[55, 5, 8, 8, 1, 0.9, 0]], 2))
-    assert "Almost nothing is found" in evaluate(model, coco_file()).record.warnings[0]
+    assert "Almost nothing" in evaluate(model, coco_file()).record.warnings[0]

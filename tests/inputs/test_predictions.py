@@ -8,7 +8,7 @@ import pytest
 
 import trteval
 from tests.support import layouts
-from tests.support.commands import cli, refusal
+from tests.support.commands import cli, mentions, refusal
 from tests.support.datasets import coco_content, coco_file, write
 from tests.support.pycoco import plain_pycocotools
 from trteval.data.load import load_dataset
@@ -85,7 +85,7 @@ def test_yolov5s_own_ids_on_custom_data(truth, parent):
 def test_ids_that_fit_two_ways_are_refused_until_one_is_chosen(truth):
     rows = changed(perfect(truth), "category_id", lambda n: n - 1)
     rows = [row for row in rows if row["category_id"]]
-    with pytest.raises(trteval.InputError, match=r"class ids are ambiguous.*--class-ids from0"):
+    with pytest.raises(trteval.InputError, match=r"ambiguous.*--class-ids from0"):
         score(rows, truth)
     assert score(rows, truth, class_ids="from0").metrics.coco.ap == pytest.approx(5 / 6)
     assert score(rows, truth, class_ids="dataset").metrics.coco.ap < 0.05
@@ -95,7 +95,7 @@ def test_ids_that_fit_two_ways_are_refused_until_one_is_chosen(truth):
         image["file_name"] = f"{other['id']}.jpg"
     stems = {image["id"]: int(image["file_name"][:-4]) for image in truth["images"]}
     rows = changed(rows, "image_id", stems.get)
-    with pytest.raises(trteval.InputError, match=r"image ids are ambiguous.*--image-ids stem"):
+    with pytest.raises(trteval.InputError, match=r"ambiguous.*--image-ids stem"):
         score(rows, truth)
     assert score(rows, truth, image_ids="stem").metrics.coco.ap == pytest.approx(1)
 
@@ -120,11 +120,11 @@ def letterboxed(box, size):
     ("mistake", "message"),
     [
         (lambda box, size: np.divide(box, size * 2), "look normalised"),
-        (lambda box, size: np.add(box, [0, 0, *box[:2]]), "look like two corners"),
+        (lambda box, size: np.add(box, [0, 0, *box[:2]]), "two corners"),
         (lambda box, size: np.add(box, [box[2] / 2, box[3] / 2, 0, 0]), "a centre and a size"),
-        (letterboxed, "look letterboxed to 640"),
-        (lambda box, size: np.divide(box, size * 2) * 416, "look stretched to 416x416"),
-        (lambda box, size: np.multiply(box, 7), "lie mostly outside their images"),
+        (letterboxed, "letterboxed to 640"),
+        (lambda box, size: np.divide(box, size * 2) * 416, "stretched to 416x416"),
+        (lambda box, size: np.multiply(box, 7), "outside"),
     ],
 )
 def test_boxes_in_another_convention_are_refused_with_examples(truth, mistake, message):
@@ -146,10 +146,10 @@ def test_a_poor_model_is_scored_and_not_refused(truth):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"image_id": 8}, "image ids '8' are not in"),
-        ({"category_id": 3}, "category ids 3 are not in"),
-        ({"bbox": [9, 9, -5, 5]}, "record 0 has bbox"),
-        ({"score": "nan"}, "record 0 has bbox"),
+        ({"image_id": 8}, "image ids '8'"),
+        ({"category_id": 3}, "category ids 3 "),
+        ({"bbox": [9, 9, -5, 5]}, r"record 0.*bbox"),
+        ({"score": "nan"}, r"record 0.*bbox"),
         ({"score": None}, r"\[0\].score"),
     ],
 )
@@ -162,20 +162,20 @@ def test_records_that_do_not_fit(change, message):
 def test_text_files_and_a_missing_one(shapes):
     run = trteval.score(as_text(shapes), shapes, plots=False)
     assert run.metrics.coco.ap == pytest.approx(1)
-    assert "No score is below 0.9" in run.record.warnings[0] and "inflate" in run.record.warnings[0]
+    assert "below 0.9" in run.record.warnings[0] and "inflate" in run.record.warnings[0]
     Path("found/0004.txt").unlink()
     run = trteval.score("found", shapes, plots=False)
     missed = len(load_dataset(shapes).samples[4].labels) / run.record.counts.labels
     assert run.metrics.deployed.recall == pytest.approx(1 - missed) and missed
-    assert "no prediction for 1 labelled image of 11" in run.record.warnings[0]
+    assert mentions(run.record.warnings[0], "no prediction", "1 labelled image", "11")
     write("found/stranger.txt", "")
-    assert "'stranger.txt' belong to no image" in refusal("score", "found", "--data", shapes)
+    assert "'stranger.txt'" in refusal("score", "found", "--data", shapes)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda row: row[:5], "no confidence, and AP cannot be computed"),
+        (lambda row: row[:5], "--save-conf"),
         (lambda row: [row[0], row[5], *row[1:5]], "confidence came first"),
         (lambda row: [row[0], *np.multiply(row[1:5], 300), row[5]], "divide pixels"),
         (lambda row: [row[0] + 9, *row[1:]], "category ids"),

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import trteval
-from tests.support.commands import cli_json, refusal
+from tests.support.commands import cli_json, mentions, refusal
 from tests.support.datasets import coco_content, picture, write
 from tests.support.models import constant_model, head_with
 from trteval.data.images.batches import load_batches
@@ -53,7 +53,7 @@ def test_exif_can_be_turned_off_and_must_agree_with_the_annotation():
     content = coco_content()
     content["images"][0].update(width=64, height=56)
     arguments = ("eval", model, "--data", write("set/truth.json", content), "--no-plots")
-    assert "turned, perhaps by its EXIF orientation" in refusal(*arguments)
+    assert mentions(refusal(*arguments), "EXIF", "--no-exif")
     printed = cli_json(*arguments, "--no-exif")
     assert (printed["settings"]["exif"], printed["data"]["repairs"]) == (False, {})
     assert printed["metrics"]["coco"]["ap"] == pytest.approx(0.5)

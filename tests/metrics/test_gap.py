@@ -66,8 +66,8 @@ def test_a_case_made_for_one_rule_moves_that_rule_alone(rule, found, second, img
 def test_the_terminal_and_the_report_show_steps_that_add_up():
     scored("run", *random_case(0))
     arguments = ("score", "run-in/found.json", "--data", "run-in/truth.json", "--no-plots")
-    assert "a rule at a time" not in cli(*arguments).stdout
-    text = cli(*arguments, "--explain-gap").stdout.partition("a rule at a time")[2]
+    assert "yolov5 to coco" not in cli(*arguments).stdout
+    text = cli(*arguments, "--explain-gap").stdout.partition("yolov5 to coco")[2]
     *steps, whole = re.findall(r" ([+-]\d+\.\d{3}) ", text)
     assert len(steps) == len(RULES) and sum(map(float, steps)) == pytest.approx(float(whole))
     page = trteval.report(["run"], explain_gap=True, out="page.html").path.read_text()

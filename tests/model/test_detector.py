@@ -38,7 +38,7 @@ def test_json_escapes_in_names():
 
 @pytest.mark.parametrize("text", ["open('made', 'w')", "{0: 'a', 2: 'b'}", "[['a']]", "'a'", "["])
 def test_names_are_data_only(text):
-    with pytest.raises(InputError, match="neither a list nor a map"):
+    with pytest.raises(InputError, match="'names'"):
         parse_names(FILE, text)
     assert not Path("made").exists()
 
@@ -64,7 +64,7 @@ def test_the_head_is_chosen_by_shape(outputs, size, head):
         ({"y": (1, 3, 80, 80, 85)}, None, "not understood"),
         ({"y": (1, 25200, 85), "z": (1, 25200, 85)}, None, "not understood"),
         ({"y": (1, 25200, 117), "masks": (1, 32, 160, 160)}, None, "segmentation"),
-        ({"y": (1, 25200, 16)}, ["face"], "names 1 classes.*room for 11"),
+        ({"y": (1, 25200, 16)}, ["face"], r"1 classes.* 11"),
     ],
 )
 def test_other_outputs_are_refused(outputs, names, message):
@@ -93,8 +93,8 @@ def test_options_may_not_contradict_the_model(options, message):
     ("input_", "message"),
     [
         ({"input_shape": (1, 64, 64, 3)}, r"\[batch, 3, height, width\]"),
-        ({"input_type": onnx.TensorProto.UINT8}, "its input is UINT8"),
-        ({"input_shape": (1, 3, "h", "w")}, "multiple of its stride, 32"),
+        ({"input_type": onnx.TensorProto.UINT8}, r"input.*UINT8"),
+        ({"input_shape": (1, 3, "h", "w")}, r"stride.*32"),
     ],
 )
 def test_other_inputs_are_refused(input_, message):

@@ -79,6 +79,6 @@ def test_fp16_scales(opset, scale, found):
 def test_a_users_broken_export_is_named_before_anything_runs(real):
     model = real / "models" / "yolov5n_qdq_320.onnx"
     checked = cli("check", model)
-    assert checked.exit_code == 1 and "Boxes and scores share one scale" in checked.stdout
-    assert "Boxes and scores share one scale" in cli("eval", model, "--data=absent.yaml").stderr
+    assert checked.exit_code == 1 and "one scale" in checked.stdout
+    assert "one scale" in cli("eval", model, "--data=absent.yaml").stderr
     assert cli_json("check", real / "models" / "yolov5n_fp16.onnx")["convolutions"] == {"fp16": 60}

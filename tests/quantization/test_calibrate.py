@@ -96,15 +96,13 @@ def test_a_folder_a_list_and_a_dataset_give_the_same(calib):
 
 
 def test_few_images_are_warned_of(calib):
-    assert (
-        "Too few calibration images: 8" in cli("calibrate", tiny_model(), "--calib", calib).stderr
-    )
+    assert "calibration images: 8" in cli("calibrate", tiny_model(), "--calib", calib).stderr
 
 
 def test_overlap_with_the_evaluation_set_is_warned_of(calib):
     arguments = ["eval", tiny_model(), "--data", coco_file(), "--precision=int8", "--no-plots"]
     assert "calibrated" not in str(cli_json(*arguments, "--calib", calib)["warnings"])
-    assert "calibrated on 1 of these images" in cli_json(*arguments, "--calib=set")["warnings"][0]
+    assert "calibrated on 1 " in cli_json(*arguments, "--calib=set")["warnings"][0]
 
 
 def test_a_ranges_file_gives_the_same_graph_as_its_images(calib):
@@ -120,9 +118,9 @@ def test_the_sample_of_version_1_works_without_its_images():
     assert (read_ranges(SAMPLE).version, len(read_ranges(SAMPLE).images)) == (1, 8)
     model = SAMPLE.with_suffix(".onnx")
     result = cli("quantize", model, "--precision=int8", "--calib", SAMPLE, "--out=q.onnx")
-    assert result.exit_code == 0 and "rounded and not fitted" in result.stderr
+    assert result.exit_code == 0 and "not fitted" in result.stderr
     run = cli_json("eval", "q.onnx", "--data", coco_file(), "--no-plots")
-    assert run["conversion"]["unfitted"] and "not fitted" in run["warnings"][0]
+    assert run["conversion"]["unfitted"] and "not fitted" in run["warnings"][-1]
 
 
 @pytest.mark.parametrize(
@@ -130,7 +128,7 @@ def test_the_sample_of_version_1_works_without_its_images():
     [
         (lambda r: r["conditions"].update(model_sha256="0" * 64), "another model's"),
         (lambda r: r["conditions"].update(size=[32, 32]), "measured at 32x32"),
-        (lambda r: r["limits"].pop("stem"), "stem is missing"),
+        (lambda r: r["limits"].pop("stem"), "stem"),
         (lambda r: r["limits"].update(stem=-1), "out of range"),
         (lambda r: r.update(version=2), "Upgrade trteval"),
     ],
@@ -144,8 +142,8 @@ def test_ranges_that_do_not_fit_are_refused(change, cause):
 def test_bad_images_and_activations_leave_no_ranges(calib):
     Path("empty").mkdir()
     write("cut/a.jpg", (calib / "0000.jpg").read_bytes()[:900])
-    assert "no images here" in refusal("calibrate", tiny_model(), "--calib=empty")
-    assert "does not exist" in refusal("calibrate", "tiny.onnx", "--calib=absent")
+    assert "no images" in refusal("calibrate", tiny_model(), "--calib=empty")
+    assert "not exist" in refusal("calibrate", "tiny.onnx", "--calib=absent")
     assert "cannot be decoded" in refusal("calibrate", "tiny.onnx", "--calib=cut")
     for layer, tensor in (("branch1", "branch1"), ("head32", "output")):
         broken = tiny_model(change=lambda weights, layer=layer: weights[f"{layer}_b"].fill(np.nan))

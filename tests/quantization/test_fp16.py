@@ -74,7 +74,7 @@ def test_an_overflow_rules_out_the_fp16_base(calib):
 
 def test_a_weight_that_fp16_cannot_hold_is_refused():
     model = tiny_model(change=lambda weights: weights["side_b"].fill(1e5))
-    assert "FP16 ends at 65,504" in refusal("quantize", model, "--precision=fp16", "--out=h.onnx")
+    assert "65,504" in refusal("quantize", model, "--precision=fp16", "--out=h.onnx")
     assert not Path("h.onnx").exists()
 
 

@@ -6,7 +6,7 @@ import onnx
 import pytest
 
 import trteval
-from tests.support.commands import cli, cli_json, refusal
+from tests.support.commands import cli, cli_json, mentions, refusal
 from tests.support.datasets import coco_file, write
 from tests.support.tiny import CONVS, run, tiny_model
 from trteval.data.paths import find_images
@@ -113,7 +113,7 @@ def test_a_model_that_sees_nothing_keeps_its_outputs_in_float(calib):
 
     arguments = ["--precision=int8", "--calib", calib, "--out=q.onnx"]
     result = cli("quantize", tiny_model(change=blind), *arguments)
-    assert "finds nothing in the calibration images" in result.stderr
+    assert "finds nothing" in result.stderr
     assert "head16_raw" in result.stdout and "head32_raw" in result.stdout
 
 
@@ -142,7 +142,7 @@ def test_the_search_stops_at_the_first_step_within_the_limit(search):
     assert failed.exit_code == 1 and not Path("q.onnx").exists()
     shares = [step["int8_share"] for step in steps]
     assert shares == sorted(set(shares), reverse=True) and shares[0] == 1 and shares[-1] >= 0.5
-    assert "nothing was written" in cli(*search, "--max-drop=0", "--min-int8=1").stdout
+    assert mentions(cli(*search, "--max-drop=0", "--min-int8=1").stdout, "--max-drop", "--min-int8")
 
     best = min(steps, key=lambda step: step["drop"])
     found = cli_json(*search, "--max-drop", best["drop"] * 100 + 1e-9)
@@ -156,11 +156,11 @@ def test_bad_input(calib):
     before = Path(tiny_model()).read_bytes()
     int8 = ["quantize", "tiny.onnx", "--precision=int8", "--calib", calib]
     Path("link.onnx").symlink_to("tiny.onnx")
-    assert "needs calibration data" in refusal(*int8[:3], "--out=q.onnx")
+    assert "--calib" in refusal(*int8[:3], "--out=q.onnx")
     assert "needs calibration" in refusal("eval", "tiny.onnx", "--data", coco_file(), int8[2])
-    assert "the input itself" in refusal(*int8, "--out=link.onnx", "--overwrite")
+    assert "the input" in refusal(*int8, "--out=link.onnx", "--overwrite")
     assert "needs both" in refusal(*int8, "--out=q.onnx", "--max-drop=1")
-    assert "--min-int8 is a share" in refusal(*int8, "--out=q.onnx", "--min-int8=85")
+    assert mentions(refusal(*int8, "--out=q.onnx", "--min-int8=85"), "--min-int8", "85")
     assert "Add --precision int8" in refusal("build", "tiny.onnx", "--calib", calib)
     quantised("tiny.onnx", calib)
     assert "it exists" in refusal(*int8, "--out=q.onnx")

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import trteval
-from tests.support.commands import cli, cli_json, refusal
+from tests.support.commands import cli, cli_json, mentions, refusal
 from tests.support.datasets import coco_content, coco_file, write
 from tests.support.made_up import SAMPLES, made_up, thirty_six, twenty_boards
 from tests.support.models import constant_model, head_with
@@ -105,7 +105,7 @@ def test_the_gallery_finds_pictures_by_hash(hostile):
     assert page(*hostile).count("rect", "odd") == 1
     write("moved/renamed.png", Path("set/a.png").read_bytes())
     write("set/a.png", "another picture")
-    assert "gallery is left out" in page(*hostile).text
+    assert mentions(page(*hostile).text, "gallery", "--images")
     assert page(*hostile, "--images=moved").count("rect", "odd") == 1
 
 
@@ -147,13 +147,13 @@ def test_a_run_without_a_verdict_says_why():
     edit(runs[2], "conversion", tuning_overlap=7)
     result = cli("report", *runs, "--max-drop=1", "--out=t.md")
     for text in (result.stderr, Path("t.md").read_text(), page(*runs, "--max-drop=1").text):
-        assert "tuned on 7" in text and "no run is its reference" in text
+        assert "tuned on 7" in text and mentions(text, "no run", "reference")
     assert result.exit_code == 0
 
 
 def test_a_budget_says_when_its_frames_are_too_few():
     [choice] = trteval.report(SAMPLES / "run-v1", out="t.md", budget_ms=1e6).choices
-    assert "a p99 needs 100" in choice.reason
+    assert mentions(choice.reason, "p99", "100")
     assert "it exists" in refusal("report", SAMPLES / "run-v1", "--out=t.md")
 
 
@@ -162,8 +162,8 @@ def test_bad_input():
     shutil.copytree(SAMPLES / "accept-v1", "damaged")
     write("damaged/fp16/truth.json", "{}")
     run = SAMPLES / "run-v1"
-    assert "foreign: this is not a run folder" in refusal("report", run, "foreign", "--out=r.html")
-    assert "damaged/fp16: this run is damaged" in refusal("report", "damaged", "--out=r.html")
+    assert mentions(refusal("report", run, "foreign", "--out=r.html"), "foreign", "run folder")
+    assert mentions(refusal("report", "damaged", "--out=r.html"), "damaged/fp16", "truth.json")
     assert "extension" in refusal("report", run, "--out=r.pdf")
     assert "--reference" in refusal("report", run, "--max-drop=1", "--out=r.html")
     assert "it exists" in refusal("report", run, "--out", write("README.md", "mine"))

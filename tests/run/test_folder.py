@@ -80,7 +80,7 @@ def test_an_earlier_run_is_replaced_only_when_asked(evaluate):
 
 
 @pytest.mark.parametrize(
-    ("out", "message"), [("mine", "would be lost"), ("mine/truth.json", "cannot write here")]
+    ("out", "message"), [("mine", "lost"), ("mine/truth.json", "cannot write here")]
 )
 def test_a_users_file_is_never_replaced(evaluate, out, message):
     write("mine/truth.json", "precious")

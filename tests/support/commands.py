@@ -24,3 +24,8 @@ def refusal(*arguments):
     assert result.stdout == ""
     assert "unexpected" not in result.stderr and "Traceback" not in result.stderr, result.stderr
     return result.stderr
+
+
+def mentions(text, *facts):
+    """Tests check the kind of a cause and the facts that it names, so that wording can change."""
+    return all(fact in " ".join(text.split()) for fact in facts)

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 import trteval
-from tests.support.commands import cli, cli_json, refusal
+from tests.support.commands import cli, cli_json, mentions, refusal
 from tests.support.datasets import write
 from tests.support.runs import random_case, scored
 from trteval.model.onnx_file import load_onnx
@@ -74,7 +74,7 @@ def test_an_inconclusive_verdict_says_what_to_do(pair):
     assert trteval.compare(*pair, max_drop=outlook.passing_limit).verdict == "pass"
     assert trteval.compare(*pair, max_drop=outlook.passing_limit - 0.01).verdict == "inconclusive"
     shown = " ".join(cli("compare", *pair, "--max-drop", limit).stdout.split())
-    assert "is within the limit" in shown and "--confidence 0" in shown
+    assert "within" in shown and "--confidence 0" in shown
 
 
 def test_the_seed_decides_the_interval(pair):
@@ -88,8 +88,8 @@ def test_groups_are_drawn_whole(pair):
     weights = draw_weights(Resampling(), image_groups(files, "folder"))
     assert {tuple(row) for row in weights.tolist()} == {(1, 1, 1, 1), (2, 2, 0, 0), (0, 0, 2, 2)}
     assert "only 20 groups" in cli("compare", *pair, "--group-by=folder").stderr
-    assert "nothing to resample" in refusal("compare", *pair, "--group-by=video")
-    assert "does not match" in refusal("compare", *pair, "--group-by=cam")
+    assert mentions(refusal("compare", *pair, "--group-by=video"), "--group-by", "'video'")
+    assert mentions(refusal("compare", *pair, "--group-by=cam"), "--group-by", "'video0/0.jpg'")
 
 
 def test_halved_scores_keep_their_ap_and_fail_on_recall(case):
@@ -161,15 +161,15 @@ def test_runs_that_are_not_comparable(case, shapes):
         "compare", first, scored("c", *case, deploy_conf=0.5)
     )
     dataset.samples[3].labels.xywh[0, 0] += 1
-    assert "those of 1 images, 'video1/3.jpg'" in refusal("compare", first, scored("d", *case))
+    assert mentions(refusal("compare", first, scored("d", *case)), "labels", "'video1/3.jpg'")
     for name, iou in (("e", 0.6), ("f", 0.65)):
         trteval.evaluate(MODEL_PATH, shapes, iou=iou, out=name, plots=False, max_det=20)
     assert "iou: 0.6 against 0.65" in refusal("compare", "e", "f")
 
 
 def test_bad_input(pair):
-    assert "not a run folder" in refusal("compare", pair[0], "absent")
-    assert "These in it are: 'a', 'b'" in refusal("compare", pair[0], ".")
+    assert mentions(refusal("compare", pair[0], "absent"), "absent", "run folder")
+    assert "'a', 'b'" in refusal("compare", pair[0], ".")
     for option in ("--confidence=95", "--resamples=1", "--max-drop=nan", "--group-by=("):
         assert option.partition("=")[0] in refusal("compare", *pair, option)
     record = json.loads(Path("b/run.json").read_text())
@@ -197,7 +197,7 @@ def test_no_verdict_on_the_tuning_images(shapes):
     options = {"calib": shapes.parent, "samples": 2, "tune_data": shapes, "max_drop": 100}
     trteval.quantize(MODEL_PATH, precision="int8", out="q.onnx", **options)
     runs = [trteval.evaluate(m, shapes, plots=False).folder for m in (MODEL_PATH, "q.onnx")]
-    assert "tuned on 11 of these images" in refusal("compare", *runs, "--max-drop=50")
+    assert "tuned on 11" in refusal("compare", *runs, "--max-drop=50")
     assert "tuned on 11" in cli("compare", *runs).stderr
 
 

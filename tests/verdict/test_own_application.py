@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 import trteval
-from tests.support.commands import cli, refusal
+from tests.support.commands import cli, mentions, refusal
 from tests.support.datasets import write
 from trteval.synthetic import MODEL_PATH
 
@@ -20,19 +20,19 @@ def rows(shapes):
 
 
 def test_the_settings_to_match_are_named(rows):
-    assert "every class above that" in trteval.compare("ours", "theirs").warnings[0]
+    assert "every class" in trteval.compare("ours", "theirs").warnings[0]
 
 
 def test_a_file_that_was_cut_is_no_loss(rows, shapes):
     cut = write("cut.json", [row for row in rows if row["score"] > 0.25])
     trteval.score(cut, shapes, plots=False, out="cut")
     for pair in (("ours", "cut"), ("cut", "ours"), ("theirs", "cut")):
-        assert "conf: cut has no score below" in refusal("compare", *pair, "--max-drop=1")
+        assert mentions(refusal("compare", *pair, "--max-drop=1"), "conf: cut", "below")
     trteval.evaluate(MODEL_PATH, shapes, conf=0.25, plots=False, out="alike")
     assert trteval.compare("alike", "cut", max_drop=0).verdict == "pass"
 
     table = trteval.report(["ours", "cut"], out="report.html").rows
-    assert not table[0].warnings and "cuts the curves short" in table[1].warnings
+    assert not table[0].warnings and "curves short" in table[1].warnings
     assert Path("report.html").read_text().count(">1 warning</a>") == 1
 
 
@@ -45,7 +45,7 @@ def test_junit(rows):
     assert list(cases) == ["max_drop", "max_class_drop <a>", "max_class_drop b"]
     assert root.get("failures") == "2" and "<a>" not in cases["max_class_drop b"]
 
-    assert "did not write it" in refusal(*arguments, limits) and limits.stat().st_size
+    assert mentions(refusal(*arguments, limits), "l.yaml", "exists") and limits.stat().st_size
     assert "needs --max-drop" in refusal(*arguments[:3], "--junit=j.xml")
     refusal("compare", "ours", "absent", "--max-drop=1", "--junit=j.xml")
     assert not Path("j.xml").exists()
@@ -54,4 +54,4 @@ def test_junit(rows):
 def test_mixed_up_files_are_named(rows, shapes):
     assert "trteval score" in refusal("eval", "ours/predictions.json", "--data", shapes)
     other = Path(__file__).parents[1] / "samples" / "ranges-v1" / "tiny.onnx"
-    assert "another file than" in refusal("bench", other, "--data", shapes, "--run=ours")
+    assert mentions(refusal("bench", other, "--data", shapes, "--run=ours"), "SHA-256", "tiny.onnx")

@@ -1,4 +1,4 @@
-"""The candidates of an acceptance test: those to make from the model, and those that were given."""
+"""What an acceptance test compares: its reference, and the candidates that are made or given."""
 
 import os
 from contextlib import suppress
@@ -6,8 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from trteval.acceptance.record import JUNIT, PLAN, RECORD, REFERENCE, REPORT
+from trteval.data.dataset import Dataset
 from trteval.engine.file import EngineFile
 from trteval.errors import InputError
+from trteval.run.folder import Run, load_data
+from trteval.run.record import Settings
 from trteval.runtime.models import ModelFile, load_model, warn_of_faults
 from trteval.runtime.prepare import check_request
 from trteval.settings.conversion import ConversionSettings
@@ -15,6 +18,8 @@ from trteval.settings.runtime import RunSettings
 from trteval.settings.verdict import AcceptSettings
 from trteval.system.files import sha256_of_file
 from trteval.system.text import file_name
+from trteval.verdict.comparable import changed_images, label_differences, setting_differences
+from trteval.verdict.comparison import describe_side
 
 
 @dataclass(frozen=True)
@@ -74,3 +79,31 @@ def _given(file: Path, run: RunSettings, folders: list[str]) -> CandidateSpec:
         number += 1
         name, folder = f"{file.name} ({number})", f"{file_name(file.stem)}-{number}"
     return CandidateSpec(name, folder, file, sha256, run, faults)
+
+
+def check_reference(
+    reference: Run, file: ModelFile, dataset: Dataset, sha256s: list[str | None], run: RunSettings
+) -> list[str]:
+    """A run of another export of the same weights is fair, and only gets the warning returned."""
+    record, data, how = reference.record, load_data(reference), run.preprocessing
+    nms, deployed = run.thresholds.scored, run.thresholds.deployed
+    if model := record.model:
+        nms, deployed = run.thresholds.applied_to(model.path, model.head.graph_nms)
+    settings = Settings([], resize=how.resize, exif=how.exif, nms=nms, deployed=deployed)
+    found = [*setting_differences(record.settings, settings)]
+    found += [*label_differences(data.dataset, dataset)] or changed_images(data, sha256s)
+    if found:
+        lead = f"{reference.folder} is not comparable with this test:"
+        raise InputError("\n".join([lead, *found, "Use the same data and settings for both."]))
+    if model and model.precision not in (None, "fp32"):
+        raise InputError(
+            f"{reference.folder}: this run is {str(model.precision).upper()}, and would hide "
+            "what that loses. Make the reference with eval --precision fp32."
+        )
+
+    if isinstance(file, EngineFile):
+        return []
+    source = file.provenance.source_sha256 if file.provenance else file.sha256
+    name = describe_side(reference).name
+    warning = f"The reference is a run of another file than {file.path.name}: {name}."
+    return [] if source == record.source_sha256 else [warning]

@@ -1,7 +1,6 @@
-"""Claim the folder of an acceptance test: a fresh one, or one that an interruption left."""
+"""Choose the folder of an acceptance test: a fresh one, or an interrupted one to resume."""
 
 import itertools
-import logging
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,18 +8,18 @@ from pathlib import Path
 
 from trteval.acceptance.record import JUNIT, PLAN, RECORD, REPORT, load_acceptance
 from trteval.errors import InputError
+from trteval.progress import log
 from trteval.run.destination import RUNS, numbered_folders
 from trteval.system.files import write_atomically, writing
 from trteval.system.json_files import read_versioned, to_json
 from trteval.system.text import file_name
 
-log = logging.getLogger(__name__)
 FORMAT, VERSION = "trteval.plan", 1
 
 
 @dataclass(frozen=True, kw_only=True)
 class _PlanFile:
-    """`key` hashes all that the measurements depend on. `folders` are the ones that are ours."""
+    """`key` hashes all that the measurements depend on. trteval made the `folders`."""
 
     format: str = FORMAT
     version: int = VERSION

@@ -1,21 +1,19 @@
 """Check all that `accept` was given, and settle what it will do, before any work starts."""
 
-import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import trteval
-from trteval.acceptance.candidates import CandidateSpec, list_candidates, reference_spec
-from trteval.acceptance.reference import check_reference, reference_warnings
-from trteval.acceptance.steps import Machine, probe
+from trteval.acceptance.candidates import check_reference, list_candidates, reference_spec
+from trteval.acceptance.steps import probe
 from trteval.data.load import load_dataset
 from trteval.errors import InputError
 from trteval.evaluation.classes import check_classes
 from trteval.evaluation.tuning import tuning_on
 from trteval.model.onnx_file import OnnxFile
-from trteval.progress import Progress
+from trteval.progress import Progress, log
 from trteval.quantization.calibration import calibration_hashes
 from trteval.quantization.search import Tuning
 from trteval.run.folder import Run
@@ -31,7 +29,6 @@ from trteval.verdict.bootstrap import image_groups
 from trteval.verdict.checks import SPEED_LIMITS
 from trteval.verdict.limits import Limits, choose_limits
 
-log = logging.getLogger(__name__)
 _DEFAULT_DROP = 1.0
 # With room to spare for the default INT8 of YOLOv5n, which gives 3.8, 3.6, 0.1 and 3.6.
 _DEFAULT_AGREEMENT: dict[str, Any] = {
@@ -43,60 +40,51 @@ _DEFAULT_AGREEMENT: dict[str, Any] = {
 _SIMULATED_TIMING = Timing(frames=30, warmup=3)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Plan:
     """`key` hashes all that the measurements depend on. `warnings` concern every candidate."""
 
-    model: Path
-    data: Path
-    settings: AcceptSettings
-    reference: Run | CandidateSpec
-    candidates: list[CandidateSpec]
-    tuning: Tuning | None
-    limits: Limits
-    limits_note: str
-    machine: Machine
-    key: str
-    warnings: list[str]
+    def __init__(
+        self, path: Path, data: Path, given: AcceptSettings, stored: Run | None, progress: Progress
+    ) -> None:
+        limits = choose_limits(given.verdict)
+        self.model, self.data, self.settings = path, data, _with_backend(given, limits)
+        evaluation, timing = self.settings.evaluation, self.settings.timing
+        progress("Loading", 0, 0)
+        model = load_model(path)
+        self.candidates = list_candidates(model, self.settings)
+        self.reference = stored or reference_spec(model, evaluation.run)
+        dataset = load_dataset(data, evaluation.data)
+        self.limits, self.limits_note = _with_defaults(limits, dataset.labelled)
+        image_groups([sample.file for sample in dataset.samples], given.verdict.resampling.group_by)
+        check_classes(dataset, model, evaluation.data)
+        self.tuning = tuning = self._tuning(model, given.tune_data) if given.tune_data else None
+        sha256s = [sha256_of_file(one.path) if one.path else None for one in dataset.samples]
+        self.warnings = (
+            check_reference(stored, model, dataset, sha256s, evaluation.run) if stored else []
+        )
+        self.machine = call_in_child(partial(probe, path, evaluation.run), progress)
+        inputs = [
+            *(trteval.__version__, self.machine, evaluation, timing, self.candidates, model.sha256),
+            *(stored and stored.record.files, dataset.labels_sha256(), sha256s),
+            given.int8.calib and calibration_hashes(given.int8.calib),
+            tuning and (tuning.data, tuning.labels_sha256, tuning.max_drop),
+        ]
+        self.key = sha256_of(to_json(inputs))
 
-
-def plan_test(
-    path: Path, data: Path, settings: AcceptSettings, stored: Run | None, progress: Progress
-) -> Plan:
-    given = choose_limits(settings.verdict)
-    settings = _with_backend(settings, given)
-    run, reading = settings.evaluation.run, settings.evaluation.data
-    progress("Loading", 0, 0)
-    model = load_model(path)
-    candidates, reference = list_candidates(model, settings), stored or reference_spec(model, run)
-    dataset = load_dataset(data, reading)
-    limits, limits_note = _with_defaults(given, dataset.labelled)
-    image_groups([sample.file for sample in dataset.samples], settings.verdict.resampling.group_by)
-    check_classes(dataset, model, reading)
-    tuning = _tuning(model, data, settings, candidates, limits) if settings.tune_data else None
-    sha256s = [sha256_of_file(sample.path) if sample.path else None for sample in dataset.samples]
-    if stored:
-        check_reference(stored, dataset, sha256s, run)
-    machine = call_in_child(partial(probe, path, run), progress)
-    inputs = [
-        *(trteval.__version__, machine, settings.evaluation, settings.timing, candidates),
-        *(model.sha256, stored and stored.record.files, dataset.labels_sha256(), sha256s),
-        settings.int8.calib and calibration_hashes(settings.int8.calib),
-        tuning and (tuning.data, tuning.labels_sha256, tuning.max_drop),
-    ]
-    return Plan(
-        model=path,
-        data=data,
-        settings=settings,
-        reference=reference,
-        candidates=candidates,
-        tuning=tuning,
-        limits=limits,
-        limits_note=limits_note,
-        machine=machine,
-        key=sha256_of(to_json(inputs)),
-        warnings=reference_warnings(stored, model) if stored else [],
-    )
+    def _tuning(self, model: ModelFile, path: Path) -> Tuning:
+        makes_int8 = any(one.settings.conversion.calib for one in self.candidates)
+        if self.limits.max_drop is None or uses_calibrator(self.settings.int8) or not makes_int8:
+            raise InputError(
+                "--tune-data is for the search of trteval's own INT8. It needs --calib, no "
+                "--calibrator, and labels or --max-drop."
+            )
+        if path.resolve() == self.data.resolve():
+            raise InputError("--tune-data is the set that is signed off on. Tune on other images.")
+        assert isinstance(model, OnnxFile)
+        test, run = self.settings.evaluation.data, self.settings.evaluation.run
+        alike = DataSettings(names=test.names, class_map=test.class_map)
+        reading = replace(alike, preprocessing=run.preprocessing)
+        return tuning_on(path, self.limits.max_drop, model, reading, run.imgsz)
 
 
 def _with_backend(settings: AcceptSettings, limits: Limits) -> AcceptSettings:
@@ -130,26 +118,3 @@ def _with_defaults(limits: Limits, labelled: bool) -> tuple[Limits, str]:
     listed = ", ".join(f"{key} {limit}" for key, limit in _DEFAULT_AGREEMENT.items())
     note = f"There are no labels, so the default limits on agreement apply: {listed}."
     return replace(limits, **_DEFAULT_AGREEMENT), note
-
-
-def _tuning(
-    model: ModelFile,
-    data: Path,
-    settings: AcceptSettings,
-    candidates: list[CandidateSpec],
-    limits: Limits,
-) -> Tuning:
-    makes_int8 = any(one.settings.conversion.calib for one in candidates)
-    if limits.max_drop is None or uses_calibrator(settings.int8) or not makes_int8:
-        raise InputError(
-            "--tune-data is for the search of trteval's own INT8. It needs --calib, no "
-            "--calibrator, and labels or --max-drop."
-        )
-    assert settings.tune_data and isinstance(model, OnnxFile)
-    if settings.tune_data.resolve() == data.resolve():
-        raise InputError("--tune-data is the set that is signed off on. Tune on other images.")
-    test, imgsz = settings.evaluation.data, settings.evaluation.run.imgsz
-    reading = DataSettings(
-        names=test.names, class_map=test.class_map, preprocessing=test.preprocessing
-    )
-    return tuning_on(settings.tune_data, limits.max_drop, model, reading, imgsz)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from trteval.errors import InputError
 from trteval.model.provenance import Int8Summary
@@ -71,9 +71,7 @@ class Acceptance:
     def has_errors(self) -> bool:
         return any(candidate.verdict == "error" for candidate in self.candidates)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The object that `--json` prints."""
-        return to_plain(self)
+    to_dict = to_plain  # the object that `--json` prints
 
     def to_stored(self) -> bytes:
         """With paths from the folder, so that it can be moved."""

@@ -9,7 +9,6 @@ from trteval.acceptance import shipping
 from trteval.acceptance.candidates import CandidateSpec
 from trteval.data.load import load_dataset
 from trteval.errors import DeviceError
-from trteval.latency.benchmark import BenchRequest
 from trteval.latency.sensors import open_sensors
 from trteval.latency.timing import Timer, load_images, summarise
 from trteval.model.onnx_file import OnnxFile
@@ -21,7 +20,7 @@ from trteval.runtime.choice import choose_runtime
 from trteval.runtime.models import load_model
 from trteval.runtime.opening import open_artifact
 from trteval.runtime.prepare import prepare
-from trteval.settings.evaluation import Timing
+from trteval.settings.evaluation import BenchSettings, Timing
 from trteval.settings.runtime import RunSettings
 
 _ROUNDS, _ROUND_FRAMES = 12, 25
@@ -43,9 +42,8 @@ def probe(model: Path, settings: RunSettings, _: Progress) -> Machine:
             f"accept needs TensorRT on a GPU, but {error.__cause__} It never falls back by itself: "
             "to simulate the candidates instead, add --backend onnxruntime."
         ) from None
-    with closing(
-        open_sensors(runtime.gpu if runtime.trt or settings.needs_gpu else None)
-    ) as sensors:
+    gpu = runtime.gpu if runtime.trt or settings.needs_gpu else None
+    with closing(open_sensors(gpu)) as sensors:
         name = str(runtime.trt or f"ONNX Runtime {import_onnxruntime().__version__}")
         return Machine(name, sensors.board)
 
@@ -58,19 +56,17 @@ def make(spec: CandidateSpec, tuning: Tuning | None, folder: Path, progress: Pro
 
 
 def time_in_turns(
-    models: Sequence[Path], request: BenchRequest, progress: Progress
+    models: Sequence[Path], data: Path, request: BenchSettings, progress: Progress
 ) -> list[list[float]]:
     """Each model's median latency in each round. They take turns, so drift affects all alike."""
     settings, how = request.run, request.run.preprocessing
-    images = load_images(load_dataset(request.data, request.reading).paths, how.exif)
+    images = load_images(load_dataset(data, request.data).paths, how.exif)
     with ExitStack() as stack:
         rounds: dict[Timer, list[float]] = {}
         for model in models:
             artifact = prepare(load_model(model), settings, progress)
-            backend = stack.enter_context(
-                closing(open_artifact(artifact, settings, for_latency=True))
-            )
-            rounds[timer := Timer(backend, images, how.resize)] = []
+            backend = open_artifact(artifact, settings, for_latency=True)
+            rounds[timer := Timer(stack.enter_context(closing(backend)), images, how.resize)] = []
             timer.warm_up(request.timing, silent)
             timer.rewind()
         plan = Timing(frames=min(request.timing.frames or _ROUND_FRAMES, _ROUND_FRAMES))

@@ -1,6 +1,5 @@
 """Take each candidate through its steps, reusing those that are finished, and judge it."""
 
-import logging
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,18 +15,16 @@ from trteval.acceptance.record import REFERENCE, Acceptance, Candidate, combine
 from trteval.errors import InputError, describe_failure
 from trteval.evaluation.finish import run_destination
 from trteval.evaluation.of_model import evaluate_model
-from trteval.latency.benchmark import BenchRequest, benchmark
-from trteval.progress import Progress, now, within
+from trteval.latency.benchmark import benchmark
+from trteval.progress import Progress, log, now, within
 from trteval.run.bench import load_benches
 from trteval.run.folder import BENCH, DATA_FILES, RECORD, Run, load_run
+from trteval.settings.evaluation import BenchSettings
 from trteval.settings.runtime import RunSettings
 from trteval.system.children import call_in_child
 from trteval.system.files import writing
 from trteval.system.text import simulated_mark
-from trteval.verdict.comparison import compare_runs
-from trteval.verdict.reasons import reasons
-
-log = logging.getLogger(__name__)
+from trteval.verdict.comparison import compare_runs, reasons
 
 
 def run_test(plan: Plan, out: Path | None, overwrite: bool, progress: Progress) -> Acceptance:
@@ -114,8 +111,8 @@ class _Trial:
         real = {one.name: Path(one.file) for one in candidates if one.file and not one.simulated}
         if len(real) < 2:
             return {}
-        request = self._bench_request(self.plan.settings.evaluation.run)
-        step = partial(steps.time_in_turns, list(real.values()), request)
+        request = self._timing(self.plan.settings.evaluation.run)
+        step = partial(steps.time_in_turns, list(real.values()), self.plan.data, request)
         try:
             rounds = call_in_child(step, within(self.progress, "Candidates"))
         except Exception as error:
@@ -144,16 +141,13 @@ class _Trial:
             run, timed = call_in_child(step, progress), False
         shipping.describe(folder, run.record, sha256)
         if not timed:
-            call_in_child(
-                partial(benchmark, file, self._bench_request(spec.settings), run), progress
-            )
+            request = self._timing(spec.settings)
+            call_in_child(partial(benchmark, file, self.plan.data, request, run), progress)
         return run, file, sha256
 
-    def _bench_request(self, run: RunSettings) -> BenchRequest:
+    def _timing(self, run: RunSettings) -> BenchSettings:
         settings = self.plan.settings
-        return BenchRequest(
-            self.plan.data, settings.evaluation.data, run.for_prepared_file(), settings.timing
-        )
+        return BenchSettings(settings.evaluation.data, run.for_prepared_file(), settings.timing)
 
 
 def _cause(error: Exception) -> str:

@@ -50,7 +50,7 @@ class Network(ABC):
             self._driver.download(host, address, self.stream)
 
     def last_outputs(self) -> list[NDArray[Any]]:
-        """Wait for the last inference. Each call overwrites what the one before it gave."""
+        """Wait for the last inference and download it, into buffers that each call reuses."""
         self.download(self._inspected)
         self._driver.record(done := self._driver.event(), self.stream)
         self._driver.synchronize(done)
@@ -70,7 +70,7 @@ class Network(ABC):
 
 
 class _Slot:
-    """What one batch in flight has to itself."""
+    """The buffers and events of one batch in flight."""
 
     def __init__(self, driver: Driver, detector: Detector, results: list[NDArray[Any]]) -> None:
         self.staged = driver.pinned((detector.batch, *detector.size[::-1], 3), "uint8")

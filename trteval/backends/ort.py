@@ -46,11 +46,10 @@ class OrtBackend(Backend):
         model: OnnxFile,
         detector: Detector,
         settings: Sequence[NmsSettings],
-        *,
+        threads: int,
+        for_latency: bool,
         gpu: Gpu | None = None,
-        threads: int = 0,
         nms_driver: Driver | None = None,
-        for_latency: bool = False,
     ) -> None:
         """With `nms_driver`, which it then closes, the output is uploaded to the CUDA NMS."""
         self.detector, self.provenance, self._driver = detector, model.provenance, nms_driver

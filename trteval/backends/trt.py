@@ -82,7 +82,7 @@ class TrtNetwork(Network):
                 raise loaded.failure(f"bind {name}")
 
     def enqueue(self) -> None:
-        # Rows that are not written this time must not be the last image's, so they get score 0.
+        # Clear variable-length outputs, so that no row of the last image is left in them.
         for output, address in zip(self.detector.outputs, self.outputs, strict=True):
             if output.name in self._open_ended:
                 self._driver.zero(address, output.nbytes, self.stream)
@@ -90,7 +90,7 @@ class TrtNetwork(Network):
             raise self._loaded.failure("run it")
 
     def can_capture(self) -> bool:
-        # TensorRT waits for the GPU to learn an open length, which no capture may do.
+        # For a variable-length output TensorRT waits for the GPU, which a capture forbids.
         return not self._open_ended and self._loaded.trt.can_capture(self._context, self.stream)
 
     def _output(self, name: str) -> Output:

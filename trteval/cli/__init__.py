@@ -7,7 +7,7 @@ import traceback
 import click
 
 import trteval
-from trteval.cli import accuracy, conversion, device, judging
+from trteval.cli import accuracy, judging, preparing
 from trteval.cli.running import COULD_NOT_RUN, INTERRUPTED
 from trteval.errors import describe_failure
 from trteval.system.text import printable
@@ -52,8 +52,8 @@ def main(debug: bool) -> None:
 
 for _verb in (
     *(accuracy.demo, accuracy.evaluate, accuracy.score),
-    *(conversion.calibrate, conversion.quantize, conversion.check),
+    *(preparing.calibrate, preparing.quantize, preparing.check),
     *(judging.compare, judging.bench, judging.accept, judging.report),
-    *(device.build, device.doctor),
+    *(preparing.build, preparing.doctor),
 ):
     main.add_command(_verb)

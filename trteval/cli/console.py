@@ -9,7 +9,7 @@ from rich import progress as bars
 from rich.console import Console, RenderableType
 from rich.text import Text
 
-from trteval.progress import Progress
+from trteval.progress import Progress, log
 from trteval.system.text import printable
 
 _PIPED_WIDTH = 120
@@ -63,8 +63,7 @@ def reporting(debug: bool) -> Iterator[Progress]:
         refresh_per_second=5,
         disable=not console.is_terminal,
     )
-    log, notes = logging.getLogger("trteval"), _Notes(console)
-    level = log.level
+    notes, level = _Notes(console), log.level
     log.setLevel(logging.DEBUG if debug else logging.INFO)
     log.addHandler(notes)
     try:

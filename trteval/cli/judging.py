@@ -7,9 +7,7 @@ import click
 import trteval
 from trteval.cli import options
 from trteval.cli.running import exit_with, run_verb
-from trteval.settings.data import DataSettings
-from trteval.settings.evaluation import Scoring, Timing
-from trteval.settings.runtime import RunSettings
+from trteval.settings.evaluation import BenchSettings, Scoring
 from trteval.settings.verdict import AcceptSettings, VerdictSettings
 from trteval.workflows.keywords import AcceptOptions, BenchOptions, ReportOptions, VerdictOptions
 
@@ -36,13 +34,13 @@ def compare(**settings: Any) -> None:
       trteval compare runs/eval-1 runs/eval-2 --max-drop 1
       trteval compare runs/eval-1 runs/eval-2 --limits limits.yaml
     """
-    exit_with(run_verb(trteval.compare, settings).verdict)
+    exit_with(run_verb(trteval.compare, settings, "comparison:comparison_view").verdict)
 
 
 @click.command()
 @click.argument("model")
 @options.data
-@options.of(BenchOptions, DataSettings, RunSettings, Timing)
+@options.of(BenchOptions, BenchSettings)
 @click.option(
     "--batch",
     multiple=True,
@@ -64,7 +62,7 @@ def bench(**settings: Any) -> None:
       trteval bench yolov5s.engine --data images/val --fps 30 --duration 600
       trteval bench yolov5s.onnx --data images/val --precision fp16 --batch 1,4,8
     """
-    run_verb(trteval.bench, settings)
+    run_verb(trteval.bench, settings, "bench:bench_view")
 
 
 @click.command()
@@ -85,7 +83,7 @@ def accept(**settings: Any) -> None:
       trteval accept yolov5s.onnx --data data.yaml --calib images/train
       trteval accept yolov5s.engine --data data.yaml --reference runs/eval-1 --limits limits.yaml
     """
-    exit_with(run_verb(trteval.accept, settings).verdict)
+    exit_with(run_verb(trteval.accept, settings, "acceptance:acceptance_view").verdict)
 
 
 @click.command()
@@ -105,4 +103,4 @@ def report(**settings: Any) -> None:
     Example:
       trteval report runs/* --budget-ms 20 --out report.html
     """
-    run_verb(trteval.report, settings)
+    run_verb(trteval.report, settings, "acceptance:report_view")

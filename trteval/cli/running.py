@@ -1,5 +1,6 @@
 """What every verb does: call its function with a progress bar, and print what comes back."""
 
+import pkgutil
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
@@ -20,10 +21,10 @@ def exit_with(verdict: str | None) -> None:
     raise click.exceptions.Exit(codes.get(verdict, COULD_NOT_RUN))
 
 
-def run_verb(workflow: Callable[..., R], settings: dict[str, Any]) -> R:
-    """An option that was not given takes the function's own default."""
+def run_verb(workflow: Callable[..., R], settings: dict[str, Any], view: str) -> R:
+    """An option that was not given takes its default. `view` is a function in `views`."""
     # Imported here, so that --help loads nothing but click.
-    from trteval.cli import console, views
+    from trteval.cli import console
 
     context = click.get_current_context()
     source, default = context.get_parameter_source, click.core.ParameterSource.DEFAULT
@@ -34,5 +35,5 @@ def run_verb(workflow: Callable[..., R], settings: dict[str, Any]) -> R:
     if as_json:
         console.show_json(result.to_dict())
     else:
-        console.show(views.render(result))
+        console.show(pkgutil.resolve_name(f"trteval.cli.views.{view}")(result))
     return result

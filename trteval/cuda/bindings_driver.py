@@ -78,7 +78,7 @@ class BindingsDriver(Driver):
                 graph = self._own("cuStreamEndCapture", "cuGraphDestroy", stream)
             executable = self._own("cuGraphInstantiate", "cuGraphExecDestroy", graph, 0)
         except DeviceError:
-            return None  # some engines do what a capture forbids, and still run when called
+            return None  # some engines cannot be captured, and still run when called directly
 
         def replay() -> None:
             self._call("cuGraphLaunch", executable, stream)

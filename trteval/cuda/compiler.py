@@ -109,7 +109,7 @@ def _cached(compiler: Compiler, source: Path, capability: int) -> bytes:
     key = sha256_of(repr((str(compiler), FLAGS, source.read_bytes())).encode())[:20]
     home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     path = home / "trteval" / "kernels" / f"{source.stem}-sm_{capability}-{key}.bin"
-    # The driver trusts a cubin's own lengths, so a damaged one must never reach it.
+    # The driver does not validate a cubin, so a damaged one must never reach it.
     with suppress(OSError):
         stored = path.read_bytes()
         if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:

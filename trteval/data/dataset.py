@@ -87,7 +87,7 @@ class Sample:
 class Dataset:
     """Samples and categories, each in ascending id: the order in which pycocotools breaks ties.
 
-    `repairs` counts what the reader had to mend or assume, keyed by a phrase for people, and
+    `repairs` counts what the reader had to repair or assume, keyed by a phrase for people, and
     `notes` say the rest. `left_out` holds the images that are not evaluated, by the reason.
     """
 

@@ -1,6 +1,5 @@
 """Choose the reader for whatever `--data` names."""
 
-import logging
 import os
 import re
 from dataclasses import replace
@@ -16,18 +15,17 @@ from trteval.data.voc.layout import is_voc
 from trteval.data.voc.reader import read_voc
 from trteval.data.yolo.reader import read_yolo, read_yolo_folder
 from trteval.errors import InputError, examples
+from trteval.progress import log
 from trteval.settings.data import DEFAULTS, DataSettings
 from trteval.system import yaml_file
 from trteval.system.files import read_text
-
-log = logging.getLogger(__name__)
 
 
 def load_dataset(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
     """Read a COCO, YOLO or VOC dataset from a file of it or from its folder."""
     dataset = _from_folder(path, settings) if os.path.isdir(path) else _from_file(path, settings)
     if settings.voc_origin is not None and dataset.format != "voc":
-        raise InputError(f"{path}: this is no VOC dataset, so leave --voc-origin out.")
+        raise InputError(f"{path}: this is not a VOC dataset, so leave --voc-origin out.")
     select(dataset, settings)
     if not dataset.samples:
         raise InputError(f"{path}: it has no image that can be read.")
@@ -95,7 +93,7 @@ def _from_folder(folder: Path, settings: DataSettings) -> Dataset:
         return plain
     raise InputError(
         f"{folder}: this folder holds no data.yaml, COCO JSON, VOC XML or YOLO labels"
-        f"{', and no images' * (not settings.need_labels)}. Give --data the dataset's own folder."
+        f"{'' if settings.need_labels else ', and no images'}. Give --data the dataset's folder."
     )
 
 

@@ -11,7 +11,7 @@ from trteval.errors import InputError, examples
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".bmp", ".webp", ".tif", ".tiff"}
-    # These are not read. They are listed so that they are refused, and do not go missing.
+    # These cannot be read. They are listed so that they are refused, and not silently skipped.
     | {".avif", ".dng", ".gif", ".heic", ".heif", ".jp2", ".jxl", ".pfm", ".pgm", ".ppm"}
 )
 _SYSTEM_FOLDERS = (".", "__MACOSX", "@", "$RECYCLE")
@@ -45,7 +45,7 @@ def find_images(folder: Path) -> list[Path]:
 
 
 def subfolder(folder: Path, name: str) -> Path | None:
-    """In whatever case it is written, since that plays no part on Windows."""
+    """In upper or lower case, since Windows does not tell them apart."""
     matches = (path for path in sorted(folder.glob("*")) if path.name.lower() == name.lower())
     return folder / name if (folder / name).is_dir() else next(filter(Path.is_dir, matches), None)
 
@@ -107,7 +107,7 @@ def relative_names(paths: Sequence[Path]) -> list[PurePosixPath]:
 
 
 def _by_tail(root: Path, names: Sequence[PurePosixPath]) -> list[Path | None]:
-    """Longest tail first, so that another machine's leading folders fall away."""
+    """Drop leading folders, which may be another machine's, until the name is found."""
 
     def find(name: PurePosixPath) -> Path | None:
         skips = range(name.is_absolute(), len(name.parts))
@@ -118,7 +118,7 @@ def _by_tail(root: Path, names: Sequence[PurePosixPath]) -> list[Path | None]:
 
 
 def _by_name(root: Path, names: Sequence[PurePosixPath]) -> list[Path | None]:
-    """Anywhere below the root and in any case, where no folder of the name says otherwise."""
+    """Search below the root, ignoring case. The folders that a name has must match too."""
     on_disk = defaultdict(list)
     for path in find_images(root):
         on_disk[folded(path.name)].append(path)
@@ -127,7 +127,8 @@ def _by_name(root: Path, names: Sequence[PurePosixPath]) -> list[Path | None]:
         matches = []
         for path in on_disk.get(folded(name.name), ()):
             pairs = zip(path.relative_to(root).parts[::-1], name.parts[::-1], strict=False)
-            matches += [path] * all(folded(one) == folded(other) for one, other in pairs)
+            if all(folded(one) == folded(other) for one, other in pairs):
+                matches.append(path)
         return matches[0] if len(matches) == 1 else None
 
     return list(map(find, names))

@@ -6,7 +6,7 @@ import numpy as np
 
 from trteval.boxes import Floats, Ints
 
-SLACK = 0.1  # of the image's side: this far outside is a sloppy label, and further is another unit
+SLACK = 0.1  # of the image's side: a label further outside than this is in the wrong unit
 _ROUNDING = 1e-4  # a corner this far out comes from the file's decimals, and is not worth a count
 _DIFFERS = "so its scores can differ"
 

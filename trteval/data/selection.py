@@ -1,11 +1,11 @@
-"""Narrow a dataset to the images that will be evaluated. The model plays no part in the choice."""
+"""Narrow a dataset to the images that will be evaluated. The model does not affect the choice."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from trteval.data.dataset import Dataset, Sample
-from trteval.data.images.batches import turn_for
+from trteval.data.images.batches import memory_guard
 from trteval.data.images.decode import open_image, read_size
 from trteval.data.images.letterbox import Size
 from trteval.data.paths import posix
@@ -34,12 +34,12 @@ def select(dataset: Dataset, settings: DataSettings) -> None:
         dataset.leave_out(absent, MISSING)
     if settings.subset:
         # By name, so that every format and every larger subset draws the same images.
-        def lot(sample: Sample) -> str:
+        def draw_order(sample: Sample) -> str:
             return sha256_of(
                 f"{settings.subset_seed}/{posix(sample.file).stem or sample.id}".encode()
             )
 
-        dataset.leave_out(sorted(dataset.samples, key=lot)[settings.subset :], NOT_DRAWN)
+        dataset.leave_out(sorted(dataset.samples, key=draw_order)[settings.subset :], NOT_DRAWN)
     if settings.skip_bad_images:
         with ThreadPoolExecutor(usable_cores()) as pool:
             pairs = zip(dataset.samples, pool.map(_decodes, dataset.samples), strict=True)
@@ -50,7 +50,7 @@ def _decodes(sample: Sample) -> bool:
     try:
         if sample.path:
             image = open_image(sample.path)
-            with turn_for(image):
+            with memory_guard(image):
                 image.decode()
     except InputError:
         return False

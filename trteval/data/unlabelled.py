@@ -1,6 +1,5 @@
 """Images without their labels, and a seeded sample of them for calibration."""
 
-import logging
 import random
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +11,12 @@ from trteval.data.selection import measure
 from trteval.data.splits import choose_splits, split_of
 from trteval.data.yolo.data_yaml import DataYaml, list_images
 from trteval.errors import InputError
+from trteval.progress import log
 from trteval.settings.conversion import Sampling
 from trteval.settings.data import DataSettings
 from trteval.system import yaml_file
 from trteval.system.files import sha256_of_file
 
-log = logging.getLogger(__name__)
 FEW_CALIBRATION_IMAGES = 50
 
 

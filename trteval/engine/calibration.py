@@ -1,6 +1,5 @@
 """What TensorRT's own calibrators work from: images, or a calibration cache of theirs."""
 
-import logging
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,11 +9,11 @@ from trteval.errors import InputError, examples
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.provenance import Provenance, fingerprints
 from trteval.model.topology import Topology
+from trteval.progress import log
 from trteval.settings.data import AS_YOLOV5, Preprocessing
 from trteval.system.files import read_start, read_text, sha256_of, write_atomically
 from trteval.system.json_files import to_json, to_plain
 
-log = logging.getLogger(__name__)
 # TensorRT's class, and its name in a cache's first line.
 CALIBRATORS = {
     "entropy": ("IInt8EntropyCalibrator2", "EntropyCalibration2"),

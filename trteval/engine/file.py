@@ -1,7 +1,6 @@
 """Recognise an engine file by its content, and gather what is known about it."""
 
 import json
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,10 @@ from trteval.engine.manifest import Manifest, manifest_path, read_manifest
 from trteval.errors import InputError
 from trteval.model.names import parse_names
 from trteval.model.onnx_file import identify_other_file
+from trteval.progress import log
 from trteval.system.files import read_bytes, reading, sha256_of
 
-log = logging.getLogger(__name__)
-# The header is undocumented. It gives hints, and never decides that an engine cannot load.
+# The header is undocumented, so it only gives hints. TensorRT decides whether an engine loads.
 _MAGICS = (b"ftrt", b"ptrt", b"vtrt")
 _RTX_MAGIC = b"vtrt"
 _VERSION_BYTES = slice(24, 28)
@@ -53,7 +52,7 @@ class EngineFile:
 
 
 def is_engine(path: Path) -> bool:
-    """By content. The suffix decides only for content that is nothing else known."""
+    """By content. The suffix decides only if the content is of no known kind."""
     with reading(path, "model"), path.open("rb") as file:
         start = file.read(32)
     if start.startswith(_MAGICS):

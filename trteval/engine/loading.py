@@ -1,6 +1,5 @@
 """Deserialise an engine, and explain it when TensorRT will not."""
 
-import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,8 +9,8 @@ from trteval.cuda.gpus import Gpu
 from trteval.engine.file import EngineFile
 from trteval.engine.versions import TensorRT, is_out_of_memory
 from trteval.errors import DeviceError, InputError, TrtevalError
+from trteval.progress import log
 
-log = logging.getLogger(__name__)
 _REBUILD = "Build it again on this device from its ONNX file: trteval build model.onnx"
 _CAUSES = {
     "not compatible with this version|Version tag": (

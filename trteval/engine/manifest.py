@@ -19,7 +19,7 @@ FORMAT, VERSION = "trteval.engine", 1
 
 @dataclass(frozen=True)
 class GpuKind:
-    """Every Orin has the same name, so the size counts too. Memory wavers by a few MiB."""
+    """Every Orin has the same name, so size counts too. Memory varies a little, so is rounded."""
 
     name: str
     capability: int

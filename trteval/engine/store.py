@@ -1,6 +1,5 @@
 """Build an engine into `engines/`, or find the one there that was made from the same recipe."""
 
-import logging
 import platform
 import re
 from dataclasses import dataclass, replace
@@ -26,7 +25,7 @@ from trteval.model.describe import fix_input
 from trteval.model.graph import conv_precisions, float32_arithmetic, tail_arithmetic, uses_float16
 from trteval.model.graph_nms import find_graph_nms
 from trteval.model.onnx_file import OnnxFile
-from trteval.progress import Progress, Stopwatch, now
+from trteval.progress import Progress, Stopwatch, log, now
 from trteval.settings.runtime import RunSettings
 from trteval.system.files import (
     read_bytes,
@@ -37,8 +36,6 @@ from trteval.system.files import (
 )
 from trteval.system.json_files import to_json, to_plain
 from trteval.system.signals import uninterrupted
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -82,11 +79,8 @@ def obtain_engine(
     target: EngineTarget,
     progress: Progress,
 ) -> Engine:
-    model, folder, recipe = (
-        source.model,
-        settings.engines_folder,
-        _recipe(source, settings, trt, gpu),
-    )
+    model, folder = source.model, settings.engines_folder
+    recipe = _recipe(source, settings, trt, gpu)
     path = target.out or folder / f"{_short_name(model)}-{recipe.precision}-{recipe.key}.engine"
     if not target.overwrite and (manifest := _reusable(path, recipe)):
         log.info("Reusing %s", path)

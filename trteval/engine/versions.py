@@ -16,7 +16,7 @@ from trteval.engine.calibrator import Feed
 from trteval.errors import DeviceError, InputError
 
 MODULES = ("tensorrt", "tensorrt_rtx")
-_OLDEST = (8, 5)  # the first with one runtime API for every later version
+_OLDEST = (8, 5)  # the first whose runtime API every later version has too
 _OUT_OF_MEMORY = re.compile(r"out ?of ?memory|cudaErrorMemoryAllocation", re.IGNORECASE)
 # trt.nptype fails with some versions of NumPy, and on types that NumPy lacks.
 _DTYPES = {"FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16", "BOOL": "bool"}
@@ -187,7 +187,7 @@ class TensorRT:
         return monitor
 
     def can_capture(self, context: Any, stream: int) -> bool:
-        """RTX may allocate or compile inside a call, and says whether it will."""
+        """TensorRT-RTX may allocate or compile inside a call, which a CUDA graph cannot hold."""
         return not hasattr(context, "is_stream_capturable") or context.is_stream_capturable(stream)
 
 
@@ -200,7 +200,7 @@ def dtype_bytes(name: str) -> int:
 
 
 def tensor_type_text(tensor: dict[str, Any]) -> str:
-    """The inspector's words for a tensor's type, which 11 moved to a key of their own."""
+    """A tensor's type as the inspector gives it. TensorRT 11 renamed the key."""
     return str(tensor.get("Datatype") or tensor.get("Format/Datatype") or "")
 
 

@@ -1,61 +1,86 @@
 """The end that `evaluate` and `score` share: compute the figures, plot them and store the run."""
 
-import dataclasses
-import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from trteval.backends.base import BackendInfo
 from trteval.data.selection import NOT_DRAWN
 from trteval.evaluation import sanity
-from trteval.metrics.coco.scorer import Scorer
-from trteval.metrics.deployed import tally
+from trteval.metrics.coco.figures import Scorer
 from trteval.metrics.scores import Scores, compute_scores
-from trteval.model.detector import Detector
-from trteval.progress import Progress, Stopwatch, now
+from trteval.progress import Progress, Stopwatch, log, now
 from trteval.run import folder
 from trteval.run.destination import Destination
 from trteval.run.environment import describe_environment
 from trteval.run.folder import Run, RunData
 from trteval.run.record import (
-    ClassPair,
-    Conversion,
     Counts,
     DataClass,
     DataRecord,
     RunRecord,
     Settings,
-    SourceFile,
     Timings,
 )
 from trteval.settings.evaluation import Scoring
+from trteval.settings.nms import NmsSettings
 from trteval.system.files import sha256_of
 
-log = logging.getLogger(__name__)
 _CONFUSION_PLOT, _MOSAIC = "confusion_matrix.png", "mosaic.jpg"
 _PLOTS = (*(f"{kind}_curve.png" for kind in ("pr", "p", "r", "f1")), _CONFUSION_PLOT, _MOSAIC)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Origin:
-    """Where a run's detections came from: a model on a backend, or a predictions file.
+@dataclass(frozen=True)
+class Evaluation:
+    """One run in the making. Its clock starts when it is made."""
 
-    Where the order of the classes was only assumed, `class_order_fix` says how to give it.
-    """
+    scoring: Scoring
+    destination: Destination
+    progress: Progress
+    watch: Stopwatch = field(default_factory=Stopwatch)
 
-    command: str
-    settings: Settings
-    of_other_classes: int
-    warnings: list[str]
-    class_order_fix: str = ""
-    model: Detector | None = None
-    model_bytes: int | None = None
-    conversion: Conversion | None = None
-    graph_faults: list[str] = field(default_factory=list)
-    backend: BackendInfo | None = None
-    predictions: SourceFile | None = None
-    class_map: list[ClassPair] = field(default_factory=list)
-    per_image_ms: dict[str, float] = field(default_factory=dict)
+    def score(self, data: RunData, coco: Scorer | None) -> Scores:
+        dataset, letterboxes = data.dataset, [image.letterbox for image in data.images]
+        found = (data.detections, data.results, data.deployed, letterboxes)
+        return compute_scores(dataset, *found, self.scoring, coco, self.watch, self.progress)
+
+    def draft(self, data: RunData, scores: Scores, command: str, settings: Settings) -> RunRecord:
+        """The record, without what only a model or a predictions file can add."""
+        return RunRecord(
+            command=command,
+            created=now(),
+            images=len(data.images),
+            metrics=scores.metrics,
+            data=_describe_data(data),
+            settings=settings,
+            counts=_count(data, settings.nms),
+            timings=Timings(0, {}, {}),
+            warnings=[],
+            environment=describe_environment(settings.coco_eval),
+        )
+
+    def store(self, data: RunData, scores: Scores, record: RunRecord, order_fix: str) -> Run:
+        """Where the order of the classes was only assumed, `order_fix` says how to give it."""
+        watch, has_found = self.watch, record.model and len(data.results)
+        warnings = [
+            *sanity.score_warnings(data.results.score),
+            *record.warnings,
+            *sanity.check_class_order(scores.confusion, data.dataset, order_fix),
+            *(sanity.low_score_warnings(scores.metrics) if has_found else ()),
+            *sanity.partial_warnings(data.dataset),
+        ]
+        for warning in warnings:
+            log.warning("%s", warning)
+        with self.destination.staged() as staging:
+            if self.scoring.plots:
+                self.progress("Plotting", 0, 0)
+                with watch.stage("plots"):
+                    _plot(data, scores, record, staging)
+            with watch.stage("write"):
+                files = folder.write_data(data, scores.confusion, staging)
+            phases_s = {name: spent_ms / 1000 for name, spent_ms in watch.stage_ms.items()}
+            timings = Timings(watch.elapsed_ms / 1000, phases_s, data.per_image_ms)
+            record = replace(record, timings=timings, warnings=warnings, files=files)
+            folder.write_record(record, staging)
+        return Run(self.destination.folder, record)
 
 
 def run_destination(out: Path | None, verb: str, overwrite: bool) -> Destination:
@@ -63,72 +88,7 @@ def run_destination(out: Path | None, verb: str, overwrite: bool) -> Destination
     return Destination(out, verb, names, overwrite)
 
 
-def score_run(
-    data: RunData, scoring: Scoring, coco: Scorer | None, watch: Stopwatch, progress: Progress
-) -> Scores:
-    dataset, letterboxes = data.dataset, [image.letterbox for image in data.images]
-    scores = compute_scores(
-        dataset, data.detections, data.results, letterboxes, scoring, coco, watch, progress
-    )
-    deployed = tally(dataset, data.deployed).metrics() if dataset.labelled else None
-    return dataclasses.replace(
-        scores, metrics=dataclasses.replace(scores.metrics, deployed=deployed)
-    )
-
-
-def finish_run(
-    data: RunData,
-    scores: Scores,
-    origin: Origin,
-    destination: Destination,
-    plots: bool,
-    watch: Stopwatch,
-    progress: Progress,
-) -> Run:
-    dataset, metrics = data.dataset, scores.metrics
-    warnings = [
-        *sanity.score_warnings(data.results.score),
-        *origin.warnings,
-        *sanity.check_class_order(scores.confusion, dataset, origin.class_order_fix),
-        *(sanity.low_score_warnings(metrics) if origin.model and len(data.results) else ()),
-        *sanity.partial_warnings(dataset),
-    ]
-    for warning in warnings:
-        log.warning("%s", warning)
-
-    with destination.staged() as staging:
-        if plots:
-            progress("Plotting", 0, 0)
-            with watch.stage("plots"):
-                _plot(data, scores, origin, staging)
-        with watch.stage("write"):
-            files = folder.write_data(data, scores.confusion, staging)
-        phases_s = {name: spent_ms / 1000 for name, spent_ms in watch.stage_ms.items()}
-        record = RunRecord(
-            command=origin.command,
-            created=now(),
-            images=len(dataset.samples),
-            metrics=metrics,
-            model=origin.model,
-            model_bytes=origin.model_bytes,
-            conversion=origin.conversion,
-            graph_faults=origin.graph_faults,
-            backend=origin.backend,
-            predictions=origin.predictions,
-            data=_describe_data(data),
-            settings=origin.settings,
-            counts=_count(data, origin),
-            timings=Timings(watch.elapsed_ms / 1000, phases_s, origin.per_image_ms),
-            warnings=warnings,
-            class_map=origin.class_map,
-            environment=describe_environment(origin.settings.coco_eval),
-            files=files,
-        )
-        folder.write_record(record, staging)
-    return Run(destination.folder, record)
-
-
-def _plot(data: RunData, scores: Scores, origin: Origin, staging: Path) -> None:
+def _plot(data: RunData, scores: Scores, origin: RunRecord, staging: Path) -> None:
     # Imported late, since matplotlib takes a while to load.
     from trteval.run.mosaic import draw_mosaic
     from trteval.run.plots import plot_confusion, plot_curves
@@ -164,7 +124,7 @@ def _describe_data(data: RunData) -> DataRecord:
     )
 
 
-def _count(data: RunData, origin: Origin) -> Counts:
+def _count(data: RunData, limits: NmsSettings | None) -> Counts:
     labels = [sample.labels for sample in data.dataset.samples]
     counts = Counts(
         labels=int(data.dataset.label_counts().sum()),
@@ -172,12 +132,12 @@ def _count(data: RunData, origin: Origin) -> Counts:
         background_images=sum(not len(one) for one in labels),
         detections=len(data.results),
         deployed_detections=len(data.deployed),
-        detections_of_other_classes=origin.of_other_classes,
+        detections_of_other_classes=data.of_other_classes,
     )
-    if (limits := origin.settings.nms) is None:
+    if limits is None:
         return counts
     nms = [image.nms for image in data.images if image.nms]
-    return dataclasses.replace(
+    return replace(
         counts,
         images_at_max_det=sum(one.reached_max_det(limits) for one in nms),
         images_at_max_candidates=sum(one.candidates > limits.max_candidates for one in nms),

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from trteval.data.dataset import Dataset
 from trteval.data.images.batches import Loaded, load_batches
 from trteval.data.predictions.results import CocoResults
 from trteval.evaluation import sanity
-from trteval.metrics.coco.scorer import Scorer
+from trteval.metrics.coco.figures import Scorer
 from trteval.nms.contract import Kept
 from trteval.progress import Progress, Stopwatch
 from trteval.run.folder import RunData
@@ -57,8 +58,8 @@ def detect_dataset(
     workers: int,
     coco: Scorer | None,
     progress: Progress,
-) -> tuple[RunData, dict[str, float]]:
-    """Gather what a run folder keeps. Also gives each stage's milliseconds for an image."""
+) -> RunData:
+    """Gather what a run folder keeps."""
     paths, stages = dataset.paths, Stopwatch()
     records, detections, deployed = [], [], []
     progress("Detecting", 0, len(paths))
@@ -74,9 +75,11 @@ def detect_dataset(
             if coco:
                 coco.feed(detections[-1])
             progress("Detecting", len(records), len(paths))
-    per_image_ms = {name: spent_ms / len(paths) for name, spent_ms in stages.stage_ms.items()}
+    ms = {name: spent_ms / len(paths) for name, spent_ms in stages.stage_ms.items()}
     results, kept = map(CocoResults.rounded, (detections, deployed))
-    return RunData(dataset, records, detections, results, kept), per_image_ms
+    others = sum(one.nms.kept for one in records if one.nms) - len(results)
+    data = RunData(dataset, records, detections, results, kept)
+    return replace(data, of_other_classes=others, per_image_ms=ms)
 
 
 def _finish(backend: Backend, images: list[Loaded], watch: Stopwatch) -> list[Detected]:

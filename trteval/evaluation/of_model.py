@@ -1,16 +1,18 @@
 """Run a model over a dataset, and store the run."""
 
+import itertools
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 from trteval.data.load import load_dataset
 from trteval.evaluation import sanity
 from trteval.evaluation.classes import check_classes, pair_classes
-from trteval.evaluation.finish import Origin, finish_run, score_run
+from trteval.evaluation.finish import Evaluation
 from trteval.evaluation.loop import detect_dataset
 from trteval.metrics.scores import coco_scorer
 from trteval.model.provenance import Provenance, fingerprints
-from trteval.progress import Progress, Stopwatch
+from trteval.progress import Progress
 from trteval.run.destination import Destination
 from trteval.run.folder import Run
 from trteval.run.record import ClassPair, Conversion, ImageRecord, Settings
@@ -24,8 +26,8 @@ from trteval.system.children import usable_cores
 def evaluate_model(
     model: Path, data: Path, wanted: EvalSettings, destination: Destination, progress: Progress
 ) -> Run:
-    watch, scoring, how = Stopwatch(), wanted.scoring, wanted.run.preprocessing
-    workers = wanted.workers or usable_cores()
+    job, how = Evaluation(wanted.scoring, destination, progress), wanted.run.preprocessing
+    watch, scoring, workers = job.watch, wanted.scoring, wanted.workers or usable_cores()
     progress("Loading", 0, 0)
     with ExitStack() as stack:
         with watch.stage("load"):
@@ -40,10 +42,8 @@ def evaluate_model(
             detector = backend.detector
             nms, deployed = wanted.run.thresholds.applied_to(detector.path, detector.head.graph_nms)
             classes = pair_classes(dataset, detector, wanted.data)
-            run_data, per_image_ms = detect_dataset(
-                backend, dataset, classes, how, workers, coco, progress
-            )
-        scores = score_run(run_data, scoring, coco, watch, progress)
+            found = detect_dataset(backend, dataset, classes, how, workers, coco, progress)
+        scores = job.score(found, coco)
 
     settings = Settings(
         protocols=list(scoring.protocols) if dataset.labelled else [],
@@ -58,29 +58,23 @@ def evaluate_model(
         workers=workers,
         threads=wanted.run.threads,
     )
-    warnings, conversion = sanity.nms_warnings(run_data, nms, detector), None
+    warnings, conversion = sanity.nms_warnings(found, nms, detector), None
     if provenance := backend.provenance:
-        conversion = _conversion(provenance, run_data.images)
+        conversion = _conversion(provenance, found.images)
         warnings += sanity.overlap_warnings(conversion) + provenance.warnings(detector.precision)
-    hint = "List its classes, in its own order, with --names"
-    origin = Origin(
-        command="eval",
-        settings=settings,
+    pairs = enumerate(itertools.zip_longest(classes.names or (), classes.to_dataset))
+    record = replace(
+        job.draft(found, scores, "eval", settings),
         warnings=warnings,
-        class_order_fix=hint if classes.rule == "order" else "",
         conversion=conversion,
         graph_faults=faults,
         model=detector,
         model_bytes=Path((backend.info.engine or detector).path).stat().st_size,
         backend=backend.info,
-        class_map=[
-            ClassPair.of(n, classes.names[n] if classes.names else None, index, dataset)
-            for n, index in enumerate(classes.to_dataset)
-        ],
-        of_other_classes=sum(i.nms.kept for i in run_data.images if i.nms) - len(run_data.results),
-        per_image_ms=per_image_ms,
+        class_map=[ClassPair.of(number, *pair, dataset) for number, pair in pairs],
     )
-    return finish_run(run_data, scores, origin, destination, scoring.plots, watch, progress)
+    fix = "List its classes, in its own order, with --names" if classes.rule == "order" else ""
+    return job.store(found, scores, record, fix)
 
 
 def _conversion(provenance: Provenance, images: list[ImageRecord]) -> Conversion:

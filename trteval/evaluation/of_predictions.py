@@ -5,10 +5,10 @@ from pathlib import Path
 
 from trteval.data.images.letterbox import Letterbox, Size
 from trteval.data.predictions.load import load_predictions
-from trteval.evaluation.finish import Origin, finish_run, score_run
+from trteval.evaluation.finish import Evaluation
 from trteval.evaluation.sanity import coverage_warnings, cut_curve_warnings
 from trteval.metrics.scores import coco_scorer
-from trteval.progress import Progress, Stopwatch
+from trteval.progress import Progress
 from trteval.run.destination import Destination
 from trteval.run.folder import PREDICTIONS, RECORD, Run, RunData, filter_deployed, read_record
 from trteval.run.record import FORMAT, ClassPair, ImageRecord, Settings, SourceFile
@@ -19,10 +19,11 @@ from trteval.system.json_files import has_format
 def score_predictions(
     path: Path, data: Path, wanted: ScoreSettings, destination: Destination, progress: Progress
 ) -> Run:
-    watch, scoring, deployed = Stopwatch(), wanted.scoring, wanted.thresholds.deployed
+    scoring, deployed = wanted.scoring, wanted.thresholds.deployed
+    job = Evaluation(scoring, destination, progress)
     imgsz, how = wanted.predictions.imgsz, wanted.data.preprocessing
     progress("Loading", 0, 0)
-    with watch.stage("load"):
+    with job.watch.stage("load"):
         reading = replace(wanted.data, names=_names_of_its_voc_run(path) or wanted.data.names)
         dataset, found = load_predictions(path, data, reading, wanted.predictions)
     records = [
@@ -37,9 +38,9 @@ def score_predictions(
     kept = filter_deployed(results, deployed)
     source = SourceFile(str(path.absolute()), found.sha256)
     to_copy = source if found.is_standard else None
-    run_data = RunData(dataset, records, per_image, results, kept, from_file=True, source=to_copy)
+    run = RunData(dataset, records, per_image, results, kept, True, to_copy, found.of_other_classes)
     with coco_scorer(scoring, dataset) as coco:
-        scores = score_run(run_data, scoring, coco, watch, progress)
+        scores = job.score(run, coco)
 
     settings = Settings(
         protocols=list(scoring.protocols),
@@ -51,17 +52,14 @@ def score_predictions(
         class_rule=found.class_ids,
         image_rule=found.image_ids,
     )
-    hint = f"List the file's classes with --names, or insist with --class-ids {found.class_ids}"
-    origin = Origin(
-        command="score",
-        settings=settings,
+    record = replace(
+        job.draft(run, scores, "score", settings),
         warnings=coverage_warnings(dataset, per_image) + cut_curve_warnings(results.score),
-        class_order_fix="" if wanted.predictions.class_ids else hint,
         predictions=source,
         class_map=[ClassPair.of(number, *one, dataset) for number, one in found.classes.items()],
-        of_other_classes=found.of_other_classes,
     )
-    return finish_run(run_data, scores, origin, destination, scoring.plots, watch, progress)
+    fix = f"List the file's classes with --names, or insist with --class-ids {found.class_ids}"
+    return job.store(run, scores, record, "" if wanted.predictions.class_ids else fix)
 
 
 def _names_of_its_voc_run(path: Path) -> list[str] | None:

@@ -19,7 +19,7 @@ from trteval.system.text import count
 
 _HIGHEST_SCORE = 1.01
 _IMPLAUSIBLE_AP50 = 0.03
-_DOMINANT = 4  # times as many, which no model's own confusion reaches in both directions
+_DOMINANT = 4  # a model's own confusion never reaches this ratio in both directions
 
 
 def check_size(path: Path, actual: Size, sample: Sample, dataset: Dataset) -> None:
@@ -96,10 +96,10 @@ def nms_warnings(data: RunData, nms: NmsSettings, detector: Detector) -> list[st
     )
 
 
-def check_class_order(confusion: Ints, dataset: Dataset, doubt: str) -> list[str]:
-    """A class is misplaced when it finds another's labels, and neither finds its own.
+def check_class_order(confusion: Ints, dataset: Dataset, fix: str) -> list[str]:
+    """Warn of a class whose detections lie on another's labels, while neither finds its own.
 
-    That is an error where the order was assumed, and `doubt` says how to settle it.
+    Where the order of the classes was only assumed, `fix` is given and this is an error.
     """
     on_labels = confusion[:-1, :-1]
     own, usual, most = on_labels.diagonal(), on_labels.argmax(1), on_labels.max(1)
@@ -109,8 +109,8 @@ def check_class_order(confusion: Ints, dataset: Dataset, doubt: str) -> list[str
     names = dataset.names
     cases = (f"{most[n]:,} of {names[n]!r} lie on {names[usual[n]]!r}" for n in misplaced[:3])
     fault = f"The classes seem to be in another order: of the detections, {', '.join(cases)}."
-    if doubt:
-        raise InputError(f"{dataset.source}: {fault} {doubt}.")
+    if fix:
+        raise InputError(f"{dataset.source}: {fault} {fix}.")
     return [fault]
 
 
@@ -150,7 +150,7 @@ def score_warnings(score: Floats) -> list[str]:
         return ["There are no detections of the dataset's classes, so every figure is zero."]
     if score.min() < 0 or score.max() > _HIGHEST_SCORE:
         return [
-            f"Scores run from {score.min():.3g} to {score.max():.3g}, so they are no "
+            f"Scores run from {score.min():.3g} to {score.max():.3g}, so they are not "
             "probabilities. AP needs only their order, but P, R and F1 are read between 0 and 1."
         ]
     return []

@@ -39,6 +39,6 @@ def _measure(
         closing(open_artifact(prepare(model, settings, progress), settings)) as backend,
     ):
         how, workers = settings.preprocessing, usable_cores()
-        data, _ = detect_dataset(backend, dataset, classes, how, workers, coco, progress)
+        data = detect_dataset(backend, dataset, classes, how, workers, coco, progress)
         ap = coco.finish(data.results, progress).ap
     return ap or 0.0, [image.sha256 or "" for image in data.images]

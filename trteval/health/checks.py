@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from importlib import metadata
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from trteval.cuda import preprocess
 from trteval.cuda.choose import DRIVERS, choose_driver, driver_version
@@ -41,9 +41,7 @@ class Diagnosis:
     self_test: bool | None
     checks: list[Check]
 
-    def to_dict(self) -> dict[str, Any]:
-        """The object that `--json` prints."""
-        return to_plain(self)
+    to_dict = to_plain  # the object that `--json` prints
 
 
 def diagnose(index: int, self_test: bool, progress: Progress) -> Diagnosis:
@@ -128,7 +126,7 @@ def _onnxruntime(gpu: Gpu | None) -> list[Check]:
         return f"{runtime.__version__}, built with the providers {', '.join(providers)}"
 
     def on_cuda() -> str:
-        # It lists CUDA even where CUDA cannot start, so only a session tells.
+        # ONNX Runtime lists CUDA even where it cannot start, so open a session to find out.
         assert gpu is not None
         Session(load_onnx(MODEL_PATH).proto, MODEL_PATH, gpu=gpu.index).close()
         return "a session starts"

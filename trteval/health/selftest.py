@@ -1,4 +1,4 @@
-"""Prove the GPU path on this very device: the kernels against the CPU, then a whole engine."""
+"""Test the GPU path on this device: the kernels against the CPU, then a whole engine."""
 
 import tempfile
 from collections.abc import Iterator
@@ -55,7 +55,7 @@ def check_engine(trt: TensorRT, gpu: Gpu, progress: Progress) -> tuple[bool, str
         actual = _found(on_gpu, pictures, progress)
         expected = _found(RunSettings(device="cpu"), pictures, progress)
     pairs = list(zip(actual, expected, strict=True))
-    matched = np.concatenate([_has_twin(a, b) for pair in pairs for a, b in (pair, pair[::-1])])
+    matched = np.concatenate([_has_match(a, b) for pair in pairs for a, b in (pair, pair[::-1])])
     share = float(matched.mean())
     return share >= _LEAST_AGREEMENT, f"{share:.1%} of confident detections match ONNX Runtime's"
 
@@ -115,7 +115,7 @@ def _found(settings: RunSettings, pictures: list[Path], progress: Progress) -> l
         ]
 
 
-def _has_twin(detections: Detections, others: Detections) -> Floats:
+def _has_match(detections: Detections, others: Detections) -> Floats:
     confident = detections[detections.score > _CONFIDENT]
     same = pairwise_iou(confident.xyxy, others.xyxy) > _SAME_IOU
     same &= confident.class_id[:, None] == others.class_id

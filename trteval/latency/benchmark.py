@@ -1,9 +1,8 @@
 """Measure a model's latency by stage, and its throughput, at the deployed thresholds."""
 
 import itertools
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from trteval.boxes import Pixels
@@ -26,26 +25,16 @@ from trteval.run.folder import BENCH, Run
 from trteval.runtime.models import load_model, warn_of_faults
 from trteval.runtime.opening import open_artifact
 from trteval.runtime.prepare import Artifact, prepare
-from trteval.settings.data import DataSettings
-from trteval.settings.evaluation import Timing
+from trteval.settings.evaluation import BenchSettings, Timing
 from trteval.settings.runtime import RunSettings
 from trteval.system.files import check_target
 
 _WINDOWS = 10
 
 
-@dataclass(frozen=True)
-class BenchRequest:
-    """`run.batch` is timed in full, and the `other_batches` briefly."""
-
-    data: Path
-    reading: DataSettings
-    run: RunSettings
-    timing: Timing
-    other_batches: Sequence[int] = ()
-
-
-def benchmark(model: Path, request: BenchRequest, stored: Run | None, progress: Progress) -> Bench:
+def benchmark(
+    model: Path, data: Path, request: BenchSettings, stored: Run | None, progress: Progress
+) -> Bench:
     """The result is added to the `stored` run, which must be of the same file."""
     progress("Loading", 0, 0)
     model_file, how = load_model(model), request.run.preprocessing
@@ -54,7 +43,7 @@ def benchmark(model: Path, request: BenchRequest, stored: Run | None, progress: 
         check_target(stored.folder / BENCH, overwrite=True)
         require_related(stored, model_file.path, model_file.sha256)
     warn_of_faults(model_file)
-    images = load_images(load_dataset(request.data, request.reading).paths, how.exif)
+    images = load_images(load_dataset(data, request.data).paths, how.exif)
     artifact = prepare(model_file, request.run, progress)
     result = _measure(artifact, request.run, images, request.timing, stored, progress)
     for batch in request.other_batches:

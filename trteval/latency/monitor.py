@@ -30,7 +30,7 @@ class Monitor:
             while not stop.wait(_PERIOD_S):
                 self._sample()
 
-        self._sensors.read()  # events that were counted before now are not of these frames
+        self._sensors.read()  # discards the events from before these frames
         thread = threading.Thread(target=watch, name="trteval-sensors")
         thread.start()
         try:
@@ -44,7 +44,7 @@ class Monitor:
     def device_mib(self) -> float | None:
         used = [reading.used_mib for _, reading in self._readings if reading.used_mib is not None]
         growth = max(used) - self._idle_mib if used and self._idle_mib is not None else 0
-        return growth if growth > 0 else None  # else another process has let go of more
+        return growth if growth > 0 else None  # negative if another process has freed memory
 
     def between(self, start: float = 0, end: float = math.inf) -> Sensors:
         readings = [reading for at, reading in self._readings if start <= at < end]

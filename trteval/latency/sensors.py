@@ -40,7 +40,7 @@ class Reading:
 
 
 class BoardSensors:
-    """This base stands for a device that has none."""
+    """This base class stands for a device without sensors."""
 
     def __init__(self, model: str) -> None:
         self.board = Board(model, platform.node())

@@ -32,7 +32,7 @@ class Frame(NamedTuple):
 
 
 def load_images(paths: Sequence[Path], exif: bool) -> list[Pixels]:
-    """A bounded number, spread over the whole set, since NMS takes longer on some."""
+    """Decode a bounded number from across the whole set, since NMS takes longer on some."""
     images: list[Pixels] = []
     for path in paths[:: -(-len(paths) // _MOST_IMAGES)]:
         images.append(open_image(path, exif).decode())

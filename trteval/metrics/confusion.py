@@ -1,4 +1,4 @@
-"""YOLOv5's confusion matrix, with the false detections that it forgets counted too."""
+"""YOLOv5's confusion matrix, also counting the false detections that YOLOv5 omits."""
 
 from collections.abc import Sequence
 

@@ -22,7 +22,7 @@ def corners(true: Bools, labels: int) -> tuple[Floats, Floats]:
 
 
 def falling(precision: Floats) -> Floats:
-    """Each precision raised to the best that follows it."""
+    """The precision envelope: each precision raised to the best that follows it."""
     return np.maximum.accumulate(precision[..., ::-1], -1)[..., ::-1]
 
 
@@ -38,8 +38,8 @@ def at_score(
 
 def as_line(at: Floats, recall: Floats, precision: Floats, to_the_corner: bool = True) -> Floats:
     """YOLOv5's curve: straight pieces from (0, 1) on, and a last one down to (1, 0)."""
-    end = int(to_the_corner)
-    points = np.r_[0, recall, [1] * end], np.r_[1, falling(precision), [0] * end]
+    last_recall, last_precision = ([1], [0]) if to_the_corner else ([], [])
+    points = np.r_[0, recall, last_recall], np.r_[1, falling(precision), last_precision]
     return np.asarray(np.interp(at, *points, right=0))
 
 

@@ -13,11 +13,10 @@ from trteval.data.images.letterbox import Letterbox
 from trteval.data.predictions.results import CocoResults
 from trteval.metrics import yolov5
 from trteval.metrics.coco.fast import FastScorer
-from trteval.metrics.coco.figures import CocoMetrics
+from trteval.metrics.coco.figures import CocoMetrics, Scorer
 from trteval.metrics.coco.reference import PycocotoolsScorer
-from trteval.metrics.coco.scorer import Scorer
 from trteval.metrics.confusion import confusion_matrix
-from trteval.metrics.deployed import DeployedMetrics
+from trteval.metrics.deployed import DeployedMetrics, tally
 from trteval.metrics.gap import Gap, explain_gap
 from trteval.metrics.voc import VocMetrics, voc_metrics
 from trteval.metrics.yolov3 import Yolov3Metrics, yolov3_metrics
@@ -61,6 +60,7 @@ def compute_scores(
     dataset: Dataset,
     detections: Sequence[Detections],
     results: CocoResults,
+    deployed: CocoResults,
     letterboxes: Sequence[Letterbox | None],
     scoring: Scoring,
     coco: Scorer | None,
@@ -82,7 +82,7 @@ def compute_scores(
             counts = dataset.label_counts()
             return yolov5.accumulate(correct, score, results.class_id, counts), confusion
 
-    # Both COCO scorers work outside the interpreter, which is free meanwhile.
+    # Neither COCO scorer holds the GIL, so this protocol runs beside them.
     with ThreadPoolExecutor(1, "trteval-score") as beside:
         job, metrics = beside.submit(as_yolov5), Metrics()
         if coco:
@@ -91,6 +91,8 @@ def compute_scores(
         curves, confusion = job.result()
     if curves:
         metrics = replace(metrics, yolov5=yolov5.summarise(curves, dataset.names))
+    if wanted:
+        metrics = replace(metrics, deployed=tally(dataset, deployed).metrics())
     if wanted and scoring.has_voc:
         with watch.stage("voc"):
             both = voc_metrics(dataset, results, scoring.match_iou or VOC_IOU)

@@ -14,7 +14,7 @@ def copy_of(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def set_nodes(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> None:
-    """Inferred types would now be stale, so they go."""
+    """Replace the nodes, and drop the inferred types, which are now out of date."""
     replacement = onnx.GraphProto(node=nodes)  # a copy, since `nodes` may be the graph's own
     del graph.node[:], graph.value_info[:]
     graph.node.extend(replacement.node)

@@ -16,7 +16,7 @@ _PLUGIN_KEYS = (
 
 
 def find_graph_nms(graph: onnx.GraphProto) -> GraphNms | None:
-    """A TopK in the decode tail counts, since that is all that the NMS-free YOLOs select with."""
+    """A TopK in the decode tail counts too, since the NMS-free YOLOs select with that."""
     topology = Topology(graph)
     for node in _all_nodes(graph):
         if GraphNms(node.op_type).is_plugin:

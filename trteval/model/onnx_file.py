@@ -21,7 +21,7 @@ _OTHER_FILES = {
     b"PK\x03\x04": f"this is a PyTorch checkpoint or another zip file. {_EXPORT}",
     b"\x80\x02": f"this is a PyTorch checkpoint. {_EXPORT}",
     b"version https://git-lfs": "this is a Git LFS pointer, not the model. Run git lfs pull",
-    b"[": "this is JSON, and no model. Give predictions to `trteval score`, then use `compare`",
+    b"[": "this is JSON, not a model. Give predictions to `trteval score`, then use `compare`",
     b"\x08": "this ONNX file is cut off or damaged. Copy or export it again",
 }
 
@@ -51,7 +51,7 @@ class OnnxFile:
 
     @cached_property
     def precision(self) -> Precision:
-        """INT8 if it quantises anything, else its convolutions'. The file's name plays no part."""
+        """INT8 if it quantises anything, else its convolutions'. The file's name is ignored."""
         found = {precision for _, precision in conv_precisions(self.proto)}
         quantised = any(node.op_type == "QuantizeLinear" for node in self.proto.graph.node)
         return "int8" if quantised or "int8" in found else "fp16" if "fp16" in found else "fp32"
@@ -70,7 +70,7 @@ class OnnxFile:
 
 
 def identify_other_file(start: bytes) -> str | None:
-    """What a file that starts so is, and what to do, if it should turn out to be no whole ONNX."""
+    """For a file that is not valid ONNX: what its first bytes say it is, and what to do."""
     causes = (cause for magic, cause in _OTHER_FILES.items() if start.startswith(magic))
     return next(causes, None) if start else "this file is empty. Copy it again"
 

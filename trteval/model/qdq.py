@@ -1,6 +1,6 @@
-"""Hold a quantised graph to TensorRT's rules for Q/DQ. Its builder lets several of them pass."""
+"""Check a graph against TensorRT's rules for Q/DQ. TensorRT's builder enforces only some."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -10,9 +10,12 @@ import onnx
 from onnx import TensorProto
 
 from trteval.errors import examples
+from trteval.model.detector import Precision
 from trteval.model.edit import opset_of
-from trteval.model.graph import tensor_types
+from trteval.model.graph import conv_precisions, tensor_types
+from trteval.model.onnx_file import OnnxFile
 from trteval.model.topology import DQ, MOVERS, Q, Topology
+from trteval.system.json_files import to_plain
 
 Severity: TypeAlias = Literal["fault", "advice"]
 
@@ -60,7 +63,7 @@ class Finding:
     places: list[str]
 
     def __str__(self) -> str:
-        return f"{self.message}." + f" At {examples(self.places, 2)}." * bool(self.places)
+        return f"{self.message}." + (f" At {examples(self.places, 2)}." if self.places else "")
 
 
 def check_qdq(model: onnx.ModelProto) -> list[Finding]:
@@ -165,3 +168,28 @@ class _Check:
 
     def _mixed(self, *tensors: str) -> bool:
         return {TensorProto.FLOAT, TensorProto.FLOAT16} <= {self.types.get(t) for t in tensors}
+
+
+@dataclass(frozen=True)
+class GraphCheck:
+    """`convolutions` counts them by precision. It has `passed` when no finding is a fault."""
+
+    file: str
+    precision: Precision
+    convolutions: dict[Precision, int]
+    findings: list[Finding]
+    passed: bool
+
+    to_dict = to_plain  # the object that `--json` prints
+
+
+def check_graph(file: OnnxFile) -> GraphCheck:
+    findings = check_qdq(file.proto)
+    try:
+        onnx.checker.check_model(file.proto)
+    except onnx.checker.ValidationError as error:
+        reason = " ".join(str(error).split())[:300]
+        findings.append(Finding("onnx", "fault", f"onnx.checker says: {reason}", []))
+    counts = Counter(precision for _, precision in conv_precisions(file.proto))
+    passed = all(finding.severity != "fault" for finding in findings)
+    return GraphCheck(str(file.path), file.precision, dict(counts.most_common()), findings, passed)

@@ -44,7 +44,7 @@ def with_fp16_rounding(model: onnx.ModelProto) -> onnx.ModelProto:
             nodes.append(cast(node.output[slot], f"{name}/rounded", TensorProto.FLOAT16))
             nodes.append(cast(f"{name}/rounded", name, TensorProto.FLOAT))
     nodes += [cast(inside[value.name], value.name, TensorProto.FLOAT16) for value in outputs]
-    for node in nodes:  # the graph's own casts may have the names that the new ones took
+    for node in nodes:  # unnamed, since an old cast and a new one may share a name
         node.name = "" if node.op_type == "Cast" else node.name
     set_nodes(graph, nodes)
     return rounded

@@ -50,7 +50,7 @@ class Session:
         threads: int = 0,
         arena: bool = True,
     ) -> None:
-        """With `arena`, runs are quicker, but an output that is kept holds on to much more."""
+        """With `arena`, runs are quicker, but keeping an output keeps much more memory."""
         runtime = import_onnxruntime()
         options = runtime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY

@@ -1,4 +1,4 @@
-"""How a graph's nodes connect, and where its decode tail begins. Node names play no part."""
+"""How a graph's nodes connect, and where its decode tail begins. Node names are ignored."""
 
 from collections import defaultdict
 from functools import cached_property
@@ -58,7 +58,7 @@ class Topology:
 
     @cached_property
     def convolutions(self) -> list[int]:
-        """The network's own. One that sums a softmax, as later YOLOs have, only decodes boxes."""
+        """Those of the network, without the one that later YOLOs use to decode boxes."""
 
         def decodes(tensor: str) -> bool:
             while self.made_by(tensor) in _PLUMBING:

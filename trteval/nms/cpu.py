@@ -1,6 +1,6 @@
 """Greedy NMS in NumPy, without a loop over boxes.
 
-A candidate's fate depends only on better ones, so candidates are taken in bands, best first, until
+Only a better box can suppress a candidate, so candidates are taken in bands, best first, until
 enough are kept. Within a band only boxes that start near each other are compared, and the greedy
 walk is replayed on the few pairs that overlap.
 """

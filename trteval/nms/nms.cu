@@ -314,7 +314,7 @@ __device__ inline Mask walk_tile(
     return chosen;
 }
 
-// A block for each image. A candidate's fate depends only on better ones, so bands of the best
+// A block for each image. Whether a candidate is kept depends only on better ones, so bands of the best
 // keys are sorted and walked until enough are kept, and the rest are never sorted.
 extern "C" __global__ void __launch_bounds__(SWEEP_THREADS, 1) nms_sweep(Job job) {
     __shared__ Selection selection;

@@ -1,4 +1,4 @@
-"""The NMS methods that change boxes or scores, or drop lonely boxes. docs/nms.md defines them."""
+"""The NMS methods that change boxes or scores, or drop isolated boxes. docs/nms.md defines them."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ def merge(kept: Detections, candidates: Detections, settings: NmsSettings) -> De
 
 
 def with_support(kept: Detections, candidates: Detections, settings: NmsSettings) -> Detections:
-    """Those that another candidate overlaps. Each is a candidate itself."""
+    """The kept boxes that another candidate overlaps. Each also overlaps itself, hence > 1."""
     overlaps = [near.sum() for _, near in _overlaps(kept, candidates, settings)]
     return kept[np.array(overlaps) > 1]
 

@@ -1,6 +1,5 @@
 """Measure a model's activation ranges, or find them in a file or in `calib/`."""
 
-import logging
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 from trteval.data.unlabelled import calibration_sample
 from trteval.engine.calibration import is_cache
 from trteval.errors import InputError
-from trteval.progress import Progress
+from trteval.progress import Progress, log
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.ranges import (
     FORMAT,
@@ -22,8 +21,6 @@ from trteval.quantization.ranges import (
 from trteval.settings.conversion import Sampling
 from trteval.system.files import sha256_of_file, write_atomically
 from trteval.system.json_files import has_format, to_json, to_plain
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

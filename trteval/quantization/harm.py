@@ -1,4 +1,4 @@
-"""How far an output has moved from the FP32 model's, where that matters. It needs no labels."""
+"""Harm: how far scores and boxes differ from the FP32 model's on objects. It needs no labels."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path

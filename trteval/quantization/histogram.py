@@ -12,9 +12,9 @@ PERCENTILE = 99.999
 _BINS = 0x7F80
 _EDGES = (np.arange(_BINS + 1, dtype=np.uint32) << 16).view(np.float32).astype(np.float64)
 _ENTROPY_BINS = 2048
-# Left free, the divergence spends the levels on the spike at SiLU's minimum, and clips the objects.
+# Without a floor, the method fits the spike at SiLU's minimum and clips the objects' activations.
 _ENTROPY_FLOOR = 99.99
-# The largest activations lie on objects, and clipping errs one way where rounding averages out.
+# Clipping counts more than rounding: it is biased, and hits the large activations on objects.
 _CLIPPING_WEIGHT = 8
 
 

@@ -67,7 +67,7 @@ def for_one_image(plain: onnx.ModelProto, batch: int | None) -> onnx.ModelProto:
 
 
 def _drop_idle_casts(model: onnx.ModelProto) -> None:
-    """An FP16 export has them around each Resize. They would hide that it only moves values."""
+    """Drop FP32-to-FP32 casts. An FP16 export has them around each Resize, hiding shared scales."""
     types, outputs = tensor_types(model), {value.name for value in model.graph.output}
     same: dict[str, str] = {}
     for node in model.graph.node:
@@ -79,7 +79,7 @@ def _drop_idle_casts(model: onnx.ModelProto) -> None:
 
 
 def _own_parameters(model: OnnxFile, graph: onnx.GraphProto) -> None:
-    """Exporters share equal tensors between layers, and the layers are about to differ."""
+    """Give each convolution its own weights and bias. Exporters share equal ones."""
     topology = Topology(graph)
     if not topology.convolutions:
         raise InputError(f"{model.path}: it has no convolution, so there is nothing to convert.")

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from trteval.model.graph import conv_precisions
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.provenance import FloatLayer
 from trteval.quantization.search import Search
 from trteval.system.files import write_atomically
-from trteval.system.json_files import to_plain
+from trteval.system.json_files import with_file_key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,9 +30,7 @@ class Quantized:
     ranges: str | None = None
     search: Search | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        """The object that `--json` prints."""
-        return {"file": (content := to_plain(self)).pop("path"), **content}
+    to_dict = with_file_key  # the object that `--json` prints
 
 
 def write_converted(model: OnnxFile, target: Path | None, base: str) -> Quantized:

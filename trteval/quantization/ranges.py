@@ -1,6 +1,5 @@
 """Activation ranges: measuring them, and the file in `calib/` that keeps them."""
 
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +19,6 @@ from trteval.quantization.stepper import open_part
 from trteval.system.files import sha256_of
 from trteval.system.json_files import read_versioned
 
-log = logging.getLogger(__name__)
 FORMAT, VERSION = "trteval.ranges", 1
 
 
@@ -103,7 +101,7 @@ def require_fit(path: Path, ranges: Ranges, source: FloatModel) -> None:
             f"{made.model_sha256[:12]}, and not {source.file.sha256[:12]}. {again}"
         )
     then, wanted = (
-        f"at {size} with the {how.resize} resize{' and --no-exif' * (not how.exif)}"
+        f"at {size} with the {how.resize} resize{'' if how.exif else ' and --no-exif'}"
         for size, how in ((made.size, made), (source.detector.size, source.preprocessing))
     )
     if then != wanted:

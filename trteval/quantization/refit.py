@@ -45,7 +45,7 @@ def refit(
     paths: Sequence[Path],
     progress: Progress,
 ) -> Iterator[tuple[Conv, Parameters]]:
-    """Grouped convolutions, whose few weights have little to trade, are passed over."""
+    """Grouped convolutions, whose few weights have little to trade, are skipped."""
     layout = source.probe
     quantised = write_qdq(layout, int8, ranges)
     nodes = quantised.graph.node
@@ -114,7 +114,7 @@ def _solve(conv: Conv, moments: _Moments, in_int8: bool) -> Parameters:
     spread = max(float(moments.patch_patch.trace()) / inputs, 1e-12) * np.eye(inputs)
     stiff = moments.patch_patch + _RIDGE * spread
     new = old + np.linalg.solve(stiff, moments.miss_patch.T).T
-    new *= _unshrinking(old, new, moments)[:, None]
+    new *= _gain(old, new, moments)[:, None]
     scale = weight_scale(new)
     if in_int8:
         new = _round(new, scale, moments.patch_patch + _DAMPING * spread)
@@ -124,7 +124,7 @@ def _solve(conv: Conv, moments: _Moments, in_int8: bool) -> Parameters:
     return Parameters(weights.astype(np.float32, order="C"), bias.astype(np.float32), scale)
 
 
-def _unshrinking(old: Floats, new: Floats, moments: _Moments) -> Floats:
+def _gain(old: Floats, new: Floats, moments: _Moments) -> Floats:
     """The gain that makes each output rise one for one with its target.
 
     A regression on noisy inputs pulls its outputs towards their mean, and so every score down.

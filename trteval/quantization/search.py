@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trteval.model.onnx_file import OnnxFile
-from trteval.progress import Progress, within
+from trteval.progress import Progress, log, within
 from trteval.quantization.convert import Int8Maker, convert_float, with_provenance
 
 _SHARES = (1, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2)
@@ -62,6 +62,7 @@ def search(
         steps.append(Step(layout.share(int8), len(layout.convs) - len(int8), ap, reference_ap - ap))
         if passed := steps[-1].drop <= max_drop:
             break
+    log.info("The search ended at a loss of %.2f points on the tuning set.", 100 * steps[-1].drop)
     if not passed and (made := model.provenance) and made.int8:
         failed = replace(made, int8=replace(made.int8, search_failed=True))
         model = with_provenance(model.proto, model, failed)

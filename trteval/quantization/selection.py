@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from trteval.quantization.layout import Layout
 
-# What a border between float and INT8 must be worth, as a share of all the harm.
+# The cost of one more border between a float and an INT8 layer, as a share of all the harm.
 _BORDER_PRICE = 0.005
 
 

@@ -7,8 +7,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from trteval.acceptance.record import Acceptance
 from trteval.system.text import printable, simulated_mark
-from trteval.verdict.comparison import Comparison
-from trteval.verdict.reasons import reasons
+from trteval.verdict.comparison import Comparison, reasons
 
 OURS = b'<testsuites name="trteval '
 

@@ -18,7 +18,7 @@ def data_lines(record: RunRecord) -> list[str]:
 
 
 def selection(record: RunRecord) -> str:
-    """The NMS of the scored detections."""
+    """The NMS of the scored detections, in words."""
     nms, model = record.settings.nms, record.model
     assert nms and model and record.backend
     if model.head.graph_nms:

@@ -6,8 +6,8 @@ import io
 import re
 from dataclasses import astuple, fields
 
+from trteval.summary.entries import Row
 from trteval.summary.results import Summary
-from trteval.summary.rows import Row
 from trteval.system.text import printable
 
 _IN_POINTS = ("ap", "ap_change", "ap_change_low", "ap_change_high", "map50")
@@ -17,7 +17,7 @@ def to_csv(summary: Summary) -> str:
     def cell(value: object) -> object:
         if not isinstance(value, str):
             return round(value, 6) if isinstance(value, float) else value
-        # A spreadsheet would run these as formulas, also after a semicolon where that separates.
+        # A spreadsheet would run these as formulas. Some also split cells at a semicolon.
         return re.sub(r"(^|;)(?=[\s\"]*[=+@-])", r"\1'", printable(value))
 
     text = io.StringIO()

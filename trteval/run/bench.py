@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from trteval.backends.base import BackendInfo
 from trteval.errors import InputError
@@ -17,7 +16,7 @@ FORMAT, VERSION = "trteval.bench", 1
 
 @dataclass(frozen=True)
 class Latency:
-    """Each percentile is a time that was really measured."""
+    """Each percentile is one of the measured times, not an interpolation."""
 
     p50: float
     p90: float
@@ -104,12 +103,10 @@ class Bench:
 
     @property
     def peak_memory_mib(self) -> float | None:
-        """Of whatever ran the model."""
+        """Of the GPU, or of the process if the model ran on the CPU."""
         return self.process_memory_mib if self.backend.device == "cpu" else self.gpu_memory_mib
 
-    def to_dict(self) -> dict[str, Any]:
-        """The object that `--json` prints."""
-        return to_plain(self)
+    to_dict = to_plain  # the object that `--json` prints
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +117,7 @@ class _File:
 
 
 def require_related(run: Run, path: Path, sha256: str) -> None:
-    """Refuse at once a file from which the run's model cannot have come."""
+    """Refuse early a file that is neither the run's model nor what that was made from."""
     record = run.record
     if not (record.model and record.backend):
         return
@@ -134,7 +131,7 @@ def require_related(run: Run, path: Path, sha256: str) -> None:
 
 
 def require_same_model(run: Run, model: Detector, backend: BackendInfo) -> None:
-    """A timing says something of a run only if the very same thing ran."""
+    """A timing belongs to a run only if the same engine or graph ran in both."""
     record = run.record
     if record.model is None or record.backend is None:
         raise InputError(f"{run.folder}: it was scored from a file, so it has no model to time.")

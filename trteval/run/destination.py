@@ -1,4 +1,4 @@
-"""Put a finished folder in its place whole, and never over an earlier one unasked."""
+"""Move a finished folder into place in one step. An earlier one is replaced only on request."""
 
 import itertools
 import shutil
@@ -14,7 +14,7 @@ RUNS = Path("runs")
 
 
 def numbered_folders(verb: str) -> Iterator[Path]:
-    """Those after the last that exists."""
+    """The free names `runs/<verb>-N`, starting after the highest N in use."""
     RUNS.mkdir(exist_ok=True)
     taken = (path.name.rpartition("-")[2] for path in RUNS.glob(f"{verb}-*"))
     first = max(map(int, filter(str.isdecimal, taken)), default=0) + 1
@@ -56,8 +56,8 @@ class Destination:
             present = [name for name in self._names if (self._out / name).exists()]
         if present and self._names[0] not in present:
             raise InputError(
-                f"{self._out}: it holds {present[0]}, which is no part of a finished run and would "
-                "be lost. Choose another --out."
+                f"{self._out}: it holds {present[0]}, which is not part of a finished run and "
+                "would be lost. Choose another --out."
             )
         if present and not self._overwrite:
             raise InputError(

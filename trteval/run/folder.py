@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,7 +30,7 @@ RECORD = "run.json"
 PREDICTIONS, TRUTH, IMAGES = "predictions.json", "truth.json", "images.json"
 DETECTIONS, CONFUSION = "detections.npz", "confusion_matrix.json"
 DATA_FILES = (PREDICTIONS, TRUTH, IMAGES, DETECTIONS, CONFUSION)
-BENCH = "bench.json"  # added later, and so not among the files that the record seals
+BENCH = "bench.json"  # added later, so the record does not hold its hash
 _COLUMNS = ("image", "class_id", "xywh", "score")
 
 
@@ -49,6 +49,8 @@ class RunData:
     deployed: CocoResults
     from_file: bool = False
     source: SourceFile | None = None
+    of_other_classes: int = 0  # detections that were dropped, since the dataset lacks their class
+    per_image_ms: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +77,7 @@ def scoreless(data: RunData, nms: NmsSettings | None) -> list[int]:
 
 
 def filter_deployed(results: CocoResults, deployed: NmsSettings) -> CocoResults:
-    """The nearest that finished detections come to the deployed ones, without the model."""
+    """Approximate the deployed detections from the scored ones, where there is no model."""
     confident = results[np.flatnonzero(results.score > deployed.conf)]
     found = Detections(xywh_to_xyxy(confident.xywh), confident.score, confident.class_id)
     return confident[suppress_results(found, confident.image, deployed)]
@@ -122,7 +124,7 @@ def _write_arrays(data: RunData, path: Path) -> None:
 
 
 def write_record(record: RunRecord, folder: Path) -> None:
-    """It goes in last, and seals the folder with the hashes of the data files."""
+    """It is written last, and holds the hashes of the data files."""
     (folder / RECORD).write_bytes(to_json(record))
 
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from trteval.boxes import Detections, Floats, Ints
 from trteval.data.dataset import Dataset
-from trteval.data.images.thumbnail import thumbnail
+from trteval.data.images.decode import thumbnail
 from trteval.metrics.confusion import CONF
 from trteval.system.text import label
 
@@ -37,7 +37,7 @@ def draw_mosaic(
         picture, scale = thumbnail(sample.path, exif, (_PANEL_WIDTH, _PANEL_HEIGHT))
         labels = sample.labels[~sample.labels.crowd]
         found = everything[everything.score > CONF][::-1]
-        name = "Labels: " * dataset.labelled + label(sample.file, 40)
+        name = ("Labels: " if dataset.labelled else "") + label(sample.file, 40)
         true_texts = [label(dataset.categories[index].name) for index in labels.class_id]
         found_texts = [
             f"{label(dataset.categories[index].name)} {score:.2f}"

@@ -84,7 +84,7 @@ def plot_confusion(matrix: Ints, names: Sequence[str], caption: str, path: Path)
 
 @contextmanager
 def _axes(path: Path, inches: tuple[float, float], title: str, caption: str) -> Iterator[Axes]:
-    # A dollar sign in a name is no formula, and a script that the font lacks is no fault.
+    # Do not read a dollar sign in a name as a formula, nor warn of glyphs that the font lacks.
     plain = matplotlib.rc_context({"text.parse_math": False, "text.usetex": False})
     with plain, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")

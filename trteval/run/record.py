@@ -79,7 +79,7 @@ class Conversion:
 
 @dataclass(frozen=True)
 class Settings:
-    """A setting is None where it played no part, as NMS does not in `score`."""
+    """A setting is None where it was not used, like NMS in `score`."""
 
     protocols: list[str]
     coco_eval: str | None = None

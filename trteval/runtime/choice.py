@@ -3,8 +3,7 @@
 What was asked for never falls back. Where the choice was left open, the log gives the reason.
 """
 
-import logging
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from trteval.cuda import preprocess
 from trteval.cuda.choose import choose_driver
@@ -15,15 +14,13 @@ from trteval.engine.file import EngineFile
 from trteval.engine.versions import MODULES, TensorRT, import_tensorrt
 from trteval.errors import DeviceError, first_sentence
 from trteval.nms import cuda as cuda_nms
+from trteval.progress import log
 from trteval.runtime.conversion import uses_calibrator
 from trteval.runtime.models import ModelFile
 from trteval.settings.runtime import BuildSettings, RunSettings
 
-log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class Runtime:
+class Runtime(NamedTuple):
     """TensorRT if `trt` is set, and else ONNX Runtime. Our kernels need `gpu` and `driver`."""
 
     trt: TensorRT | None = None

@@ -1,6 +1,5 @@
 """Convert a graph to the precision that was asked for, and keep the result in `engines/`."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from trteval.engine.calibration import from_cache, from_images, is_cache
 from trteval.engine.store import Buildable
 from trteval.engine.versions import TensorRT
 from trteval.model.onnx_file import OnnxFile, load_onnx
-from trteval.progress import Progress
+from trteval.progress import Progress, log
 from trteval.quantization.calibration import obtain_ranges
 from trteval.quantization.convert import Int8Maker, convert_float
 from trteval.quantization.float_model import FloatModel
@@ -19,8 +18,6 @@ from trteval.settings.conversion import DEFAULT_SHARE, SEARCH_FLOOR, ConversionS
 from trteval.settings.runtime import RunSettings
 from trteval.system.files import sha256_of, write_atomically
 from trteval.system.json_files import to_json
-
-log = logging.getLogger(__name__)
 
 
 def uses_calibrator(conversion: ConversionSettings) -> bool:
@@ -59,11 +56,10 @@ def convert(
     source = FloatModel(model, settings.imgsz, settings.preprocessing)
     calibration = obtain_ranges(source, wanted.calib, Sampling(), settings.calib_folder, progress)
     maker = Int8Maker(source, calibration.ranges, base)
-    graph = (
-        _searched(maker, settings, tuning, progress)
-        if tuning
-        else _default_int8(maker, settings, progress)
-    )
+    if tuning:  # the last step's graph is kept even if it missed: other images give the verdict
+        graph = _kept(search(maker, tuning, SEARCH_FLOOR, progress)[0], settings)
+    else:
+        graph = _default_int8(maker, settings, progress)
     log.info("%s", graph.provenance and graph.provenance.int8)
     return Buildable(graph, by_flags)
 
@@ -84,16 +80,6 @@ def _default_int8(maker: Int8Maker, settings: RunSettings, progress: Progress) -
         graph = maker.make(maker.choose(DEFAULT_SHARE), progress)
         write_atomically(path, graph.proto.SerializeToString())
     return load_onnx(path)
-
-
-def _searched(
-    maker: Int8Maker, settings: RunSettings, tuning: Tuning, progress: Progress
-) -> OnnxFile:
-    """The last step's graph, even if it missed the limit: other images give the verdict."""
-    graph, record = search(maker, tuning, SEARCH_FLOOR, progress)
-    share, drop = 100 * record.steps[-1].int8_share, 100 * record.steps[-1].drop
-    log.info("The search ended with %.0f%% in INT8, which loses %.2f points there.", share, drop)
-    return _kept(graph, settings)
 
 
 def _kept(converted: OnnxFile, settings: RunSettings) -> OnnxFile:

@@ -1,6 +1,5 @@
 """Open the file that a verb was given as its MODEL."""
 
-import logging
 from pathlib import Path
 from typing import TypeAlias
 
@@ -9,8 +8,8 @@ from trteval.errors import InputError
 from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.model.provenance import Provenance
 from trteval.model.qdq import check_qdq
+from trteval.progress import log
 
-log = logging.getLogger(__name__)
 ModelFile: TypeAlias = OnnxFile | EngineFile
 
 

@@ -1,6 +1,5 @@
 """Open a prepared artifact as a backend."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -20,11 +19,10 @@ from trteval.model.describe import describe_onnx
 from trteval.model.head_layout import layout_of
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.session import ProviderError
+from trteval.progress import log
 from trteval.runtime.prepare import Artifact
 from trteval.settings.nms import NmsSettings
 from trteval.settings.runtime import RunSettings
-
-log = logging.getLogger(__name__)
 
 
 def open_artifact(artifact: Artifact, settings: RunSettings, for_latency: bool = False) -> Backend:
@@ -45,14 +43,10 @@ def open_artifact(artifact: Artifact, settings: RunSettings, for_latency: bool =
 def _open_tensorrt(
     artifact: Artifact, settings: RunSettings, nms: Sequence[NmsSettings], for_latency: bool
 ) -> Backend:
-    model, file, trt, gpu = (
-        artifact.model,
-        artifact.engine,
-        artifact.runtime.trt,
-        artifact.runtime.gpu,
-    )
-    assert file and trt and gpu and artifact.runtime.driver
-    with _owned_by_the_backend(artifact.runtime.driver(gpu)) as driver:
+    model, file, (trt, gpu, driver_type) = artifact.model, artifact.engine, artifact.runtime
+    assert file and trt and gpu and driver_type
+    on_cuda = settings.nms_device != "cpu"
+    with _owned_by_the_backend(driver_type(gpu)) as driver:
         loaded = LoadedEngine(trt, file, gpu, settings.plugins, settings.dla_core)
         network = TrtNetwork(driver, loaded, settings.batch, settings.imgsz, for_latency)
         network.has_graph = isinstance(model, OnnxFile)
@@ -60,15 +54,12 @@ def _open_tensorrt(
         path = str(model.path.absolute())
         network.detector = replace(network.detector, path=path, sha256=model.sha256)
         source = file.manifest.recipe.model_sha256 if file.manifest else None
-        layers, nms_gpu = (
-            count_precisions(network.layers),
-            None if settings.nms_device == "cpu" else gpu,
-        )
+        layers = count_precisions(network.layers)
         info = BackendInfo(
             name=trt.module.replace("_", "-"),
             version=trt.version,
             device=device_name(gpu),
-            nms_device=nms_location(network.detector, gpu, nms_gpu),
+            nms_device=nms_location(network.detector, gpu, gpu if on_cuda else None),
             simulated=False,
             engine=EngineInfo(str(file.path.absolute()), file.sha256, source, layers),
         )
@@ -84,9 +75,7 @@ def _open_onnxruntime(
     assert isinstance(model, OnnxFile)
     detector = describe_onnx(model, settings.batch, settings.imgsz)
     driver_type = artifact.runtime.driver if layout_of(detector).output_is_table else None
-    through_host = partial(
-        OrtBackend, model, detector, nms, threads=threads, for_latency=for_latency
-    )
+    through_host = partial(OrtBackend, model, detector, nms, threads, for_latency)
 
     def on_gpu(gpu: Gpu) -> Backend:
         if not driver_type:

@@ -1,6 +1,5 @@
 """Turn a model and its settings into the files to run. Every verb that runs one comes here."""
 
-import logging
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,8 +17,6 @@ from trteval.runtime.conversion import changes, convert
 from trteval.runtime.models import ModelFile
 from trteval.settings.conversion import NEEDS_CALIBRATION
 from trteval.settings.runtime import BuildSettings, RunSettings
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

@@ -69,3 +69,7 @@ class Int8Settings:
                 "The search needs both --max-drop, in AP points, and --tune-data, a labelled set "
                 "that is not the one you will sign off on."
             )
+
+    @property
+    def least_share(self) -> float:
+        return self.min_int8 or (SEARCH_FLOOR if self.tune_data else DEFAULT_SHARE)

@@ -92,3 +92,13 @@ class Timing:
     def length(self) -> tuple[int, float]:
         """The least batches and the least seconds."""
         return (self.frames or 1, self.duration or 0) if self.frames or self.duration else FRAMES
+
+
+@dataclass(frozen=True)
+class BenchSettings:
+    """`run.batch` is timed in full, and the `other_batches` briefly."""
+
+    data: DataSettings
+    run: RunSettings
+    timing: Timing
+    other_batches: tuple[int, ...] = ()

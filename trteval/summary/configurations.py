@@ -1,5 +1,6 @@
 """Group entries: one configuration over all its boards, Pareto fronts, and what fits a budget."""
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 
 @dataclass(frozen=True)
 class Configuration:
-    """One model, size and precision on one kind of device. Its worst board speaks for it."""
+    """A model, size and precision on one kind of device. It takes its worst board's figures."""
 
     label: str
     entries: list[Entry]
@@ -100,10 +101,11 @@ def configurations(entries: Sequence[Entry]) -> list[Configuration]:
         return (*kind, seen[kind, entry.board.host, entry.board.serial])
 
     groups = grouped(sorted((entry for entry in entries if entry.run), key=_place), key)
-    names = Counter((one.label, one.board.model, one.scoring) for one, *_ in groups)
+    identity = operator.attrgetter("label", "board.model", "scoring")
+    names = Counter(identity(one) for one, *_ in groups)
     return [
         Configuration(
-            one.label + f" ({one.folder})" * (names[one.label, one.board.model, one.scoring] > 1),
+            f"{one.label} ({one.folder})" if names[identity(one)] > 1 else one.label,
             [one, *rest],
         )
         for one, *rest in groups

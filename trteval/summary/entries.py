@@ -154,3 +154,62 @@ def accepted_entries(test: Acceptance) -> list[Entry]:
 def _plain_name(file: str) -> str:
     """Without a precision, which is shown as it was measured, and not as the name claims."""
     return re.sub(r"(?i)([-_](fp32|fp16|int8)(-[0-9a-f]{12})?)+$", "", Path(file).stem) or file
+
+
+@dataclass(frozen=True)
+class Row:
+    """Accuracy is in fractions, and None is unknown."""
+
+    model: str
+    size: str
+    precision: str | None
+    device: str
+    host: str
+    backend: str
+    simulated: bool
+    dataset: str
+    batch: int | None
+    verdict: str | None
+    ap: float | None
+    ap_change: float | None
+    ap_change_low: float | None
+    ap_change_high: float | None
+    map50: float | None
+    p50_ms: float | None
+    p99_ms: float | None
+    throughput: float | None
+    file_mb: float | None
+    folder: str
+    reference: str | None
+    reasons: str
+    warnings: str
+
+
+def to_row(entry: Entry) -> Row:
+    record, bench = entry.record, entry.bench
+    change = entry.comparison.delta.ap if entry.comparison else None
+    return Row(
+        model=entry.model,
+        size=entry.size,
+        precision=entry.precision,
+        device=entry.board.model,
+        host=entry.board.host,
+        backend=entry.backend,
+        simulated=entry.simulated,
+        dataset=entry.dataset,
+        batch=bench.model.batch if bench else None,
+        verdict=entry.verdict,
+        ap=entry.ap,
+        ap_change=change.value if change else None,
+        ap_change_low=change.low if change else None,
+        ap_change_high=change.high if change else None,
+        map50=record.metrics.yolov5.map50 if record and record.metrics.yolov5 else None,
+        p50_ms=bench.latency_ms.p50 if bench else None,
+        p99_ms=bench.latency_ms.p99 if bench else None,
+        throughput=bench.throughput if bench else None,
+        file_mb=record.model_bytes / 1e6 if record and record.model_bytes else None,
+        folder=entry.folder,
+        reference=str(entry.reference.folder) if entry.reference else None,
+        reasons=" ".join(entry.reasons),
+        warnings=" ".join(entry.warnings),
+    )

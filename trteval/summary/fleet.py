@@ -9,7 +9,7 @@ from trteval.run.bench import Board
 from trteval.summary.configurations import Configuration, grouped
 from trteval.summary.entries import Entry
 
-FLEET = 3  # boards; of two, neither is the odd one
+FLEET = 3  # the fewest boards among which one can be an outlier
 _DEVIATIONS = 3.5 * 1.4826  # median absolute deviations, as 3.5 standard ones
 _LEAST_LATENCY_SHARE, _LEAST_AP = 0.1, 0.003
 

@@ -1,20 +1,16 @@
 """Compare each run of a report with its reference."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
 from trteval.errors import InputError
 from trteval.metrics import gap
-from trteval.progress import Progress, within
+from trteval.progress import Progress, log, within
 from trteval.run.folder import Run, load_data
 from trteval.settings.verdict import Resampling
 from trteval.summary.entries import Entry, run_entry
-from trteval.verdict.comparison import compare_runs, why_no_verdict
+from trteval.verdict.comparison import compare_runs, reasons, why_no_verdict
 from trteval.verdict.limits import Limits
-from trteval.verdict.reasons import reasons
-
-log = logging.getLogger(__name__)
 
 
 def judge_entries(

@@ -3,15 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from trteval.acceptance.record import WORST_FIRST, Acceptance
 from trteval.summary.configurations import Choice, Configuration, choose, configurations
-from trteval.summary.entries import Entry
+from trteval.summary.entries import Entry, Row, to_row
 from trteval.summary.fleet import Fleet, fleets
-from trteval.summary.rows import Row, to_row
 from trteval.summary.worse_images import Pictures, WorseImages, worse_images
-from trteval.system.json_files import to_plain
+from trteval.system.json_files import with_file_key
 
 _DETAILED = 6
 
@@ -24,9 +22,7 @@ class Report:
     rows: list[Row]
     choices: list[Choice]
 
-    def to_dict(self) -> dict[str, Any]:
-        """The object that `--json` prints."""
-        return {"file": (content := to_plain(self)).pop("path"), **content}
+    to_dict = with_file_key  # the object that `--json` prints
 
 
 @dataclass(frozen=True)
@@ -59,6 +55,10 @@ class Summary:
         """Those with a verdict, the worst first."""
         judged = (entry for entry in self.entries if entry.verdict)
         return sorted(judged, key=lambda entry: WORST_FIRST.index(entry.verdict))
+
+    @property
+    def has_many_boards(self) -> bool:
+        return len({(e.board.model, e.board.host, e.board.serial) for e in self.judged}) > 1
 
     @cached_property
     def compared(self) -> list[Entry]:

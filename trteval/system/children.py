@@ -26,11 +26,10 @@ import loky
 from loky.process_executor import TerminatedWorkerError
 
 from trteval.errors import DeviceError
-from trteval.progress import Progress, silent
+from trteval.progress import Progress, log, silent
 from trteval.system.files import writing
 from trteval.system.signals import uninterrupted
 
-log = logging.getLogger("trteval")
 T = TypeVar("T")
 _MOST_WORKERS = 16  # each takes from 30 MB to a few hundred
 _NICENESS = 10

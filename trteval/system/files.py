@@ -65,7 +65,7 @@ def check_target(path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> No
 
 
 def read_start(path: Path) -> bytes:
-    """Enough to tell a file's kind. Nothing, for what is no file."""
+    """The first bytes, which tell a file's kind. Empty if `path` is not a file."""
     with reading(path, "file"):
         if not path.is_file():
             return b""

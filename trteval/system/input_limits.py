@@ -1,4 +1,4 @@
-"""The most that trteval takes of each thing. Each is well above real use, and in docs/inputs.md."""
+"""The largest inputs that trteval takes. Each is well above real use; docs/inputs.md lists them."""
 
 from dataclasses import dataclass
 
@@ -26,4 +26,4 @@ YAML_VALUES = InputLimit(50_000, "values, counting those that aliases repeat")
 CLASSES = InputLimit(5_000, "classes")
 LABELS = InputLimit(10_000, "labels in one image")
 DETECTIONS = InputLimit(30_000, "detections in one image")
-FARTHEST_PIXEL = 1e9  # a coordinate past this is damage, and its square could overflow
+FARTHEST_PIXEL = 1e9  # a larger coordinate means a damaged file, and could overflow

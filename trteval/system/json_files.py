@@ -78,3 +78,8 @@ def to_json(value: object) -> bytes:
 def to_plain(record: object) -> dict[str, Any]:
     """A dataclass as the maps and lists of its JSON."""
     return dict(msgspec.json.decode(to_json(record)))
+
+
+def with_file_key(result: object) -> dict[str, Any]:
+    """`to_plain`, with the result's `path` under the key that `--json` gives it."""
+    return {"file": (content := to_plain(result)).pop("path"), **content}

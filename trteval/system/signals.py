@@ -1,4 +1,4 @@
-"""Keep Ctrl-C out of the few steps that must happen together."""
+"""Keep Ctrl-C from interrupting the few steps that must happen together."""
 
 import signal
 import threading
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Hold Ctrl-C back until the block has ended."""
+    """Delay Ctrl-C until the block has ended."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -1,4 +1,4 @@
-"""Read YAML as strings, lists and maps only, so that a class called "no" stays one."""
+"""Read YAML as strings, lists and maps only, so that a class called "no" is not read as false."""
 
 import re
 from collections import Counter
@@ -21,7 +21,7 @@ class _Loader(yaml.BaseLoader):
         self._extent: dict[yaml.Node | None, int] = {}
 
     def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
-        """An alias counts for all that it repeats, so a few lines cannot stand for billions."""
+        """An alias counts as all the values that it repeats, to stop a "billion laughs" file."""
         self._depth += 1
         input_limits.NESTING.check(self._depth, self._path)
         before, node = self._values, super().compose_node(parent, index)
@@ -42,7 +42,7 @@ class _Loader(yaml.BaseLoader):
 
 def read_yaml(path: Path, what: str) -> Any:
     text = read_text(path, what, input_limits.YAML_BYTES)
-    # PyYAML takes a tab for a space nowhere, though JSON does everywhere, and YAML within a line.
+    # PyYAML rejects tabs, though JSON allows them anywhere and YAML within a line.
     tabs = r"\t" if text.lstrip().startswith("{") else r"(?m)(?<=[:,-])\t+|\t+(?= *(#|\r?$))"
     try:
         return _Loader(re.sub(tabs, " ", text), path).get_single_data()

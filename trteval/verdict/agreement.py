@@ -17,7 +17,7 @@ class Agreement:
     """`lost`, `new` and `reclassified` are shares of the reference's `objects`.
 
     `box_drift` is the mean of 1 - IoU, and `score_drift` the mean change in score, of the objects
-    that both runs have. `faded` counts the lost ones that are still there, below the confidence.
+    that both runs have. `faded` counts the lost ones that are still found at a lower score.
     """
 
     objects: int

@@ -1,4 +1,4 @@
-"""Hold a candidate to its limits, one check for each."""
+"""Check a candidate against its limits, with one result for each."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -50,7 +50,7 @@ def overall(checks: Iterable[Check]) -> Verdict | None:
 def accuracy_checks(
     limits: Limits, delta: Delta, candidate: RunRecord, doubt: str, class_doubts: Mapping[str, str]
 ) -> Iterator[Check]:
-    """A doubt, unless it is empty, says why an interval cannot be trusted."""
+    """`doubt` and `class_doubts` say why an interval is not valid, and are empty if it is."""
     why = "a run has no deployed detection" if candidate.labelled else "the images have no labels"
     for key, name, change in (
         ("max_drop", "COCO AP", delta.ap),
@@ -93,26 +93,26 @@ def agreement_checks(limits: Limits, agreement: Agreement, doubt: str) -> Iterat
 
 
 def soundness_checks(limits: Limits, reference: RunRecord, candidate: RunRecord) -> Iterator[Check]:
-    """What no candidate may pass with, whichever limits are set."""
+    """The faults that fail a candidate whichever limits are set."""
     key, name = "max_nonfinite", "The number of anchors with NaN or infinity"
     if (nonfinite := candidate.counts.nonfinite_anchors) is None:
         if limits.max_nonfinite is not None:
             yield _unmeasured(key, name, "the run was scored from a file")
     elif nonfinite or limits.max_nonfinite is not None:
         yield _most(key, name, nonfinite, limits.max_nonfinite or 0)
-    # An engine's figures show what a fault in its graph costs. A simulation's may not.
+    # A simulation may hide what a fault in the graph costs on TensorRT, so the fault itself fails.
     if candidate.backend and candidate.backend.simulated:
         yield from (Check("graph", "fail", fault) for fault in candidate.graph_faults)
     if not candidate.counts.detections:
         yield Check("detections", "fail", "The candidate detects nothing at all.")
     elif not reference.counts.detections:
-        yield Check("detections", "unmeasured", "The reference detects nothing, so it is no guide.")
+        yield Check("detections", "unmeasured", "The reference detects nothing to compare with.")
 
 
-def silence_checks(
+def zero_score_checks(
     reference: RunData, candidate: RunData, nms: NmsSettings | None
 ) -> Iterator[Check]:
-    """An empty scene may rightly have no score. One in which the reference is confident may not."""
+    """Fail a candidate that scores nothing on an image where the reference detects objects."""
     seen = set(reference.deployed.image.tolist())
     if files := [candidate.dataset.samples[n].file for n in scoreless(candidate, nms) if n in seen]:
         yield Check(
@@ -130,7 +130,7 @@ def speed_checks(limits: Limits, bench: Bench | None) -> Iterator[Check]:
         if bench is None:
             yield _unmeasured(key, name, "the run has no timing; add it with trteval bench --run")
         elif bench.backend.simulated:
-            yield _unmeasured(key, name, "the run is simulated, and says nothing of an engine's")
+            yield _unmeasured(key, name, "the run is simulated, and an engine's speed will differ")
         elif key == "max_p99_ms" and bench.frames < FRAMES_FOR_P99:
             yield _unmeasured(key, name, f"it needs {FRAMES_FOR_P99} frames, not {bench.frames}")
         elif key == "max_p99_ms":
@@ -152,7 +152,8 @@ def speed_checks(limits: Limits, bench: Bench | None) -> Iterator[Check]:
 def interval(found: Estimate, signed: bool = True) -> str:
     """In points or per cent: -0.31 (-0.62 to +0.02)."""
     value, low, high = (
-        f"{number * 100:{'+' * signed}.2f}" for number in (found.value, found.low, found.high)
+        f"{number * 100:{'+' if signed else ''}.2f}"
+        for number in (found.value, found.low, found.high)
     )
     return value if found.low == found.high == found.value else f"{value} ({low} to {high})"
 

@@ -16,7 +16,7 @@ _SWAPPED = {("int8", "fp32"), ("int8", "fp16"), ("fp16", "fp32")}
 
 
 def require_comparable(runs: tuple[Run, Run], data: tuple[RunData, RunData]) -> list[str]:
-    """Returns what the reader should know of differences that are allowed."""
+    """Raises InputError, or returns warnings about the differences that are allowed."""
     first, second = (run.record for run in runs)
     found = list(label_differences(data[0].dataset, data[1].dataset))
     if found and first.data.path != second.data.path:
@@ -57,7 +57,7 @@ def require_comparable(runs: tuple[Run, Run], data: tuple[RunData, RunData]) -> 
 
 
 def _cut_short(runs: tuple[Run, Run], data: tuple[RunData, RunData]) -> Iterator[str]:
-    """A file does not state its confidence, but one that was cut at a high one shows it."""
+    """A predictions file does not state its confidence threshold, so infer a high one."""
     for run, own, other in zip(runs, data, data[::-1], strict=True):
         lowest, scores = own.results.score.min(initial=np.inf), other.results.score
         cut = not run.record.model and FULL_CURVE_CONF < lowest < np.inf
@@ -80,7 +80,7 @@ def _how_to_match(settings: Settings) -> str:
 
 
 def setting_differences(first: Settings, second: Settings) -> Iterator[str]:
-    """A setting that one of them does not know is no difference."""
+    """A setting that one of them does not record is not compared."""
     for prefix, one, other in (
         ("", first.nms, second.nms),
         ("deployed ", first.deployed, second.deployed),
@@ -110,7 +110,7 @@ def label_differences(one: Dataset, other: Dataset) -> Iterator[str]:
 
 
 def changed_images(run: RunData, sha256s: Sequence[str | None]) -> list[str]:
-    """The difference, if there is one. An image that was never read is none."""
+    """The images whose content differs, in words. Images that were never read are skipped."""
     files = [
         sample.file
         for sample, image, other in zip(run.dataset.samples, run.images, sha256s, strict=True)

@@ -1,9 +1,9 @@
-"""Compare two runs, and give the verdict."""
+"""Compare two runs, give the verdict, and say why."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class Side:
 
 @dataclass(frozen=True)
 class Outlook:
-    """Where an inconclusive AP drop stands. `passing_limit` is in points, as limits are.
+    """What would settle an inconclusive AP drop. `passing_limit` is in points.
 
     `images_needed` is None where the measured drop is too near the limit for any set to settle.
     """
@@ -72,9 +72,7 @@ class Comparison:
     resampling: Resampling
     warnings: list[str]
 
-    def to_dict(self) -> dict[str, Any]:
-        """The object that `--json` prints."""
-        return to_plain(self)
+    to_dict = to_plain  # the object that `--json` prints
 
 
 def compare_runs(
@@ -118,7 +116,7 @@ def compare_runs(
         *checks.agreement_checks(limits, agreed, doubt),
         *checks.speed_checks(limits, benches[-1] if benches else None),
         *(checks.soundness_checks(limits, reference.record, record) if limits else ()),
-        *(checks.silence_checks(before, after, record.settings.nms) if limits else ()),
+        *(checks.zero_score_checks(before, after, record.settings.nms) if limits else ()),
     ]
     unsettled = any((c.limit, c.status) == ("max_drop", "inconclusive") for c in results)
     outlook = None
@@ -187,3 +185,31 @@ def _outlook(ap: Change, drawn: Floats, limit: float, images: int) -> Outlook:
         passing_limit=math.ceil(-ap.low * 1e4) / 100,
         images_needed=rounded,
     )
+
+
+def reasons(comparison: Comparison) -> list[str]:
+    """The checks that decided the verdict: graph faults, then failures, then the inconclusive."""
+    open_checks = [check for check in comparison.checks if check.status != "pass"]
+    open_checks.sort(key=lambda check: (check.limit != "graph", check.status != "fail"))
+    return [*(c.reason for c in open_checks or comparison.checks), *outlook_lines(comparison)]
+
+
+def outlook_lines(comparison: Comparison) -> Iterator[str]:
+    """What an inconclusive AP drop means, and what would settle it."""
+    if not ((outlook := comparison.outlook) and (ap := comparison.delta.ap)):
+        return
+    yield (
+        f"The measured change, {ap.value * 100:+.2f} points, is "
+        f"{'within' if outlook.within_limit else 'beyond'} the limit, but "
+        f"{comparison.images:,} images are too few to be sure."
+    )
+    yield (
+        f"{outlook.share_within_limit:.0%} of the resamples are within the limit. The smallest "
+        f"limit that would pass is {outlook.passing_limit:g}."
+    )
+    if outlook.images_needed:
+        ending = "pass" if outlook.within_limit else "fail"
+        yield f"At this change, about {outlook.images_needed:,} images would make it a {ending}."
+    else:
+        yield "The change is so near the limit that more images are unlikely to settle it."
+    yield "If these very images are the acceptance set, --confidence 0 lets their figure decide."

@@ -65,7 +65,7 @@ def read_limits(path: Path) -> Limits:
     stamp = (content.pop("format", FORMAT), content.pop("version", None))
     if not (isinstance(stamp[1], str) and re.fullmatch(r"[1-9][0-9]{0,8}", stamp[1])):
         raise InputError(
-            f"{path}: its version is missing or no whole number. Start it with 'version: 1'."
+            f"{path}: its version is missing or not a whole number. Start it with 'version: 1'."
         )
     require_version(path, (stamp[0], int(stamp[1])), FORMAT, VERSION)
     values = {key: _value(path, key, text) for key, text in content.items()}
@@ -79,7 +79,7 @@ def _value(path: Path, key: str, text: Any) -> Any:
     if key not in kinds:
         near = difflib.get_close_matches(key, kinds, 1)
         advice = f"Did you mean {near[0]}?" if near else f"The keys are {', '.join(kinds)}."
-        raise InputError(f"{path}: {key!r} is no limit. {advice}")
+        raise InputError(f"{path}: {key!r} is not a limit. {advice}")
     if (isinstance(text, str) and text.lower() in ("", "null", "~")) or not text:
         raise InputError(f"{path}: {key} has no value. Give it one, or remove the line.")
     try:

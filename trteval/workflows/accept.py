@@ -4,7 +4,7 @@ from pathlib import Path
 
 from typing_extensions import Unpack
 
-from trteval.acceptance.plan import plan_test
+from trteval.acceptance.plan import Plan
 from trteval.acceptance.record import JUNIT, RECORD, REPORT, Acceptance
 from trteval.acceptance.trial import run_test
 from trteval.progress import Progress, silent
@@ -48,7 +48,7 @@ def accept(
     int8 = resolve(ConversionSettings, options, precision="int8")
     settings = resolve(AcceptSettings, options, evaluation=evaluation, int8=int8)
     stored = None if reference is None else load_run(reference)
-    plan = plan_test(Path(model), Path(data), settings, stored, progress)
+    plan = Plan(Path(model), Path(data), settings, stored, progress)
     result = run_test(plan, optional_path(out), overwrite, progress)
 
     folder = Path(result.folder)

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing_extensions import Unpack
 
 from trteval.errors import InputError
-from trteval.latency.benchmark import BenchRequest, benchmark
+from trteval.latency.benchmark import benchmark
 from trteval.progress import Progress, silent
 from trteval.run.bench import Bench
 from trteval.run.folder import Run, load_run
 from trteval.settings.data import Preprocessing
-from trteval.settings.evaluation import Timing
+from trteval.settings.evaluation import BenchSettings, Timing
 from trteval.settings.nms import Thresholds
 from trteval.settings.option import given_flags, resolve
 from trteval.settings.runtime import RunSettings
@@ -43,8 +43,8 @@ def bench(
     each = [run_settings({**options, "batch": size}) for size in sizes] or [run_settings(options)]
     settings = _as_in_run(each[0], stored, options) if stored else each[0]
     reading = data_settings(options, need_labels=False, preprocessing=settings.preprocessing)
-    request = BenchRequest(Path(data), reading, settings, timing, list(sizes)[1:])
-    return benchmark(Path(model), request, stored, progress)
+    request = BenchSettings(reading, settings, timing, tuple(sizes)[1:])
+    return benchmark(Path(model), Path(data), request, stored, progress)
 
 
 def _as_in_run(asked: RunSettings, run: Run, options: BenchOptions) -> RunSettings:

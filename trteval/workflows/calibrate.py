@@ -11,12 +11,7 @@ from trteval.quantization.float_model import FloatModel
 from trteval.runtime.models import load_graph
 from trteval.system.files import PathLike, check_target, write_atomically
 from trteval.system.json_files import to_json
-from trteval.workflows.arguments import (
-    optional_path,
-    require_known,
-    run_settings,
-    sampling_settings,
-)
+from trteval.workflows import arguments
 from trteval.workflows.keywords import CalibrateOptions
 
 
@@ -33,17 +28,12 @@ def calibrate(
 
     The arguments are the options of `trteval calibrate`. Raises `TrtevalError` when it cannot run.
     """
-    require_known(options, CalibrateOptions)
-    settings, sampling, target = (
-        run_settings(options),
-        sampling_settings(options),
-        optional_path(out),
-    )
+    arguments.require_known(options, CalibrateOptions)
+    settings, sampling = arguments.run_settings(options), arguments.sampling_settings(options)
     progress("Loading", 0, 0)
-    source = FloatModel(
-        load_graph(Path(model), "calibrate"), settings.imgsz, settings.preprocessing
-    )
-    if target:
+    graph = load_graph(Path(model), "calibrate")
+    source = FloatModel(graph, settings.imgsz, settings.preprocessing)
+    if target := arguments.optional_path(out):
         check_target(target, overwrite, inputs=[source.path, Path(calib)])
     found = obtain_ranges(source, Path(calib), sampling, settings.calib_folder, progress)
     if target:

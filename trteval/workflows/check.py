@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from trteval.model.graph_check import GraphCheck, check_graph
+from trteval.model.qdq import GraphCheck, check_graph
 from trteval.progress import Progress, silent
 from trteval.runtime.models import load_graph
 from trteval.system.files import PathLike

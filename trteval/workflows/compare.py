@@ -1,12 +1,11 @@
 """`trteval compare`."""
 
-import logging
 from pathlib import Path
 
 from typing_extensions import Unpack
 
 from trteval.errors import InputError
-from trteval.progress import Progress, silent
+from trteval.progress import Progress, log, silent
 from trteval.reports.junit import OURS, comparison_junit
 from trteval.run.folder import Run, load_run
 from trteval.settings.option import resolve
@@ -16,8 +15,6 @@ from trteval.verdict.comparison import Comparison, compare_runs
 from trteval.verdict.limits import choose_limits
 from trteval.workflows.arguments import require_known
 from trteval.workflows.keywords import VerdictOptions
-
-log = logging.getLogger(__name__)
 
 
 def compare(

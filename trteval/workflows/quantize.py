@@ -15,23 +15,11 @@ from trteval.quantization.float_model import FloatModel
 from trteval.quantization.quantized import Quantized, write_converted
 from trteval.quantization.search import search
 from trteval.runtime.models import load_graph, warn_of_conversion, warn_of_faults
-from trteval.settings.conversion import (
-    DEFAULT_SHARE,
-    NEEDS_CALIBRATION,
-    PRECISIONS,
-    SEARCH_FLOOR,
-    Int8Settings,
-    Sampling,
-)
+from trteval.settings.conversion import NEEDS_CALIBRATION, PRECISIONS, Int8Settings, Sampling
 from trteval.settings.data import DataSettings, Preprocessing
 from trteval.settings.option import given_flags, resolve
 from trteval.system.files import PathLike, check_target
-from trteval.workflows.arguments import (
-    data_settings,
-    require_known,
-    run_settings,
-    sampling_settings,
-)
+from trteval.workflows import arguments
 from trteval.workflows.keywords import QuantizeOptions
 
 
@@ -49,13 +37,10 @@ def quantize(
     The arguments are the options of `trteval quantize`; `max_drop` is in AP points. A search that
     fails writes nothing, and returns a `path` of None. Raises `TrtevalError` when it cannot run.
     """
-    require_known(options, QuantizeOptions)
+    arguments.require_known(options, QuantizeOptions)
     _check_options(precision, options)
-    settings, int8 = (
-        run_settings({**options, "precision": precision}),
-        resolve(Int8Settings, options),
-    )
-    sampling, tuning_data = sampling_settings(options), data_settings(options)
+    settings = arguments.run_settings({**options, "precision": precision})
+    int8, sampling = resolve(Int8Settings, options), arguments.sampling_settings(options)
     progress("Loading", 0, 0)
     source, target = load_graph(Path(model), "quantize"), Path(out)
     if target.suffix.lower() in ENGINE_SUFFIXES:
@@ -66,13 +51,14 @@ def quantize(
 
     ready, tuning, record = FloatModel(source, settings.imgsz, settings.preprocessing), None, None
     if int8.tune_data and int8.max_drop is not None:
-        tuning = tuning_on(int8.tune_data, int8.max_drop, source, tuning_data, settings.imgsz)
+        reading = arguments.data_settings(options)
+        tuning = tuning_on(int8.tune_data, int8.max_drop, source, reading, settings.imgsz)
     calibration = obtain_ranges(ready, calib, sampling, settings.calib_folder, progress)
     maker = Int8Maker(ready, calibration.ranges, int8.base)
     if tuning:
-        made, record = search(maker, tuning, int8.min_int8 or SEARCH_FLOOR, progress)
+        made, record = search(maker, tuning, int8.least_share, progress)
     else:
-        made = maker.make(maker.choose(int8.min_int8 or DEFAULT_SHARE), progress)
+        made = maker.make(maker.choose(int8.least_share), progress)
     if passed := not record or record.passed:
         warn_of_faults(made)
         warn_of_conversion(made.provenance, made.precision)

@@ -1,6 +1,5 @@
 """`trteval report`."""
 
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing_extensions import Unpack
 
 from trteval.errors import InputError
-from trteval.progress import Progress, silent
+from trteval.progress import Progress, log, silent
 from trteval.reports.page.html import OUR_PAGE, to_html
 from trteval.reports.table import to_csv, to_markdown
 from trteval.run.folder import Run, load_run
@@ -22,7 +21,6 @@ from trteval.verdict.limits import choose_limits
 from trteval.workflows.arguments import optional_path, require_known
 from trteval.workflows.keywords import ReportOptions
 
-log = logging.getLogger(__name__)
 _FORMS = (".html", ".md", ".csv")
 
 

@@ -11,8 +11,7 @@ from trteval.reports.phrases import accuracy_rows, agreement_rows
 from trteval.system.text import count, printable, simulated_mark
 from trteval.verdict.bootstrap import Change, Estimate
 from trteval.verdict.checks import Check
-from trteval.verdict.comparison import Comparison, Side
-from trteval.verdict.reasons import outlook_lines
+from trteval.verdict.comparison import Comparison, Side, outlook_lines
 
 STYLES = {"pass": "bold green", "fail": "bold red", "error": "bold red"}
 _CLASSES = 15
@@ -69,7 +68,7 @@ def checks_grid(checks: Iterable[Check], notes: Iterable[str]) -> Table:
 def _verdict(result: Comparison, simulated: str) -> RenderableType:
     if result.verdict is None:
         option = "--max-drop or --limits" if result.delta.ap else "--limits"
-        return Text(f"No verdict, since there is no limit. Give {option}.")
+        return Text(f"No verdict, since there is not a limit. Give {option}.")
     line = Text.assemble(("Verdict: ", "bold"), status(result.verdict), simulated)
     return Group(checks_grid(result.checks, outlook_lines(result)), Text(), line)
 

@@ -5,7 +5,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from trteval.cli.views.parts import facts, precisions, spaced, titled_table
-from trteval.model.graph_check import GraphCheck
+from trteval.model.qdq import GraphCheck
 from trteval.quantization.calibration import Calibration
 from trteval.quantization.quantized import Quantized
 from trteval.quantization.search import Search
@@ -74,7 +74,7 @@ def _trade_off(search: Search) -> RenderableType:
     worst = max(search.max_drop, *(step.drop for step in search.steps)) or 1
     for step in search.steps:
         within = step.drop <= search.max_drop
-        bar = "#" * round(_BAR_WIDTH * step.drop / worst) + " within the limit" * within
+        bar = "#" * round(_BAR_WIDTH * step.drop / worst) + (" within the limit" if within else "")
         figures = (str(step.float_layers), f"{step.ap * 100:.2f}", f"{step.drop * 100:.2f}")
         table.add_row(f"{step.int8_share:.1%}", *figures, Text(bar, "green" if within else "red"))
     return titled
@@ -90,4 +90,4 @@ def check_view(result: GraphCheck) -> RenderableType:
         ("Graph", f"{result.file}, {precisions(result.convolutions)} convolutions"),
         ("Result", count(faults, "fault") if faults else "no fault"),
     ]
-    return spaced(*[grid] * bool(result.findings), facts(rows))
+    return spaced(grid, facts(rows)) if result.findings else spaced(facts(rows))

@@ -51,7 +51,7 @@ def by_protocol(record: RunRecord, simulated: str) -> Iterator[Group]:
         title = f"yolov5: YOLOv5's matcher{simulated} (P, R and F1 at confidence {found.conf:.3f})"
         yield _one_row(title, found, {**_YOLOV5, "Fitness": "fitness"})
     if metrics.coco:
-        scorer = "ultrafast-" * (record.settings.coco_eval == "fast") + "pycocotools"
+        scorer = "ultrafast-pycocotools" if record.settings.coco_eval == "fast" else "pycocotools"
         yield _coco(metrics.coco, f"coco: {scorer}{simulated}")
     for title, voc in (("voc: the whole area", metrics.voc), ("voc07: 11 recalls", metrics.voc07)):
         if voc:

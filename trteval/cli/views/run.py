@@ -1,4 +1,4 @@
-"""A run as text: classes first, so that the figures for the whole set are what stays on screen."""
+"""A run as terminal text. The classes come first, so that the totals stay on screen."""
 
 from collections.abc import Iterator
 from pathlib import Path

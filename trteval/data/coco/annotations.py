@@ -129,7 +129,7 @@ def _fault(
 
 
 def _overhanging(path: Path, samples: list[Sample]) -> int:
-    """Corners that are read as a corner and a size mostly overhang, and fit when read rightly."""
+    """Count the boxes far outside their image. Refuse the file if they are really two corners."""
     xywh = np.concatenate([np.empty((0, 4)), *(sample.labels.xywh for sample in samples)])
     sizes = np.repeat(
         np.reshape([sample.size for sample in samples], (-1, 2)),
@@ -167,4 +167,4 @@ def _roots(path: Path, images: Path | None) -> list[Path]:
     split, above = path.stem.removeprefix("instances_"), path.absolute().parent.parent
     usual = [path.parent, above / "images" / split, above / split, path.parent / "images"]
     in_annotations = path.absolute().parent.name.lower() == "annotations"
-    return [images] if images else usual + [above / "images"] * in_annotations
+    return [images] if images else usual + ([above / "images"] if in_annotations else [])

@@ -28,7 +28,7 @@ def find_coco_files(folder: Path) -> dict[Path, str]:
         if kind_of(one.name) or one.name.lower() == "annotations"
     ]
     return {
-        file: split_of([*re.split(r"[._ -]", file.stem), home.name * (home != folder)])
+        file: split_of([*re.split(r"[._ -]", file.stem), "" if home == folder else home.name])
         for home in (folder, *inner)
         for file in sorted(home.glob("*.[jJ][sS][oO][nN]"))
         if not file.name.startswith(_OTHER_TASKS + _NO_LABELS)

@@ -41,7 +41,7 @@ class Batch:
     images: list[Loaded]
 
 
-def turn_for(image: Encoded) -> AbstractContextManager[object]:
+def memory_guard(image: Encoded) -> AbstractContextManager[object]:
     """Huge images are decoded one at a time, so that memory does not grow with the workers."""
     width, height = image.header.size
     return _HUGE_IMAGE if width * height > _HUGE_PIXELS else nullcontext()
@@ -82,7 +82,7 @@ def _load(path: Path, out: Pixels, how: Preprocessing) -> Loaded:
     with watch.stage("decode"):
         image = open_image(path, how.exif)
         sha256 = sha256_of(image.content)
-    with turn_for(image):
+    with memory_guard(image):
         with watch.stage("decode"):
             bgr = image.decode()
         with watch.stage("letterbox"):

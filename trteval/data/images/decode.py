@@ -1,4 +1,4 @@
-"""Read images' sizes from their headers, and decode them."""
+"""Read images' sizes from their headers, and decode them, in full or as thumbnails."""
 
 import io
 import re
@@ -42,7 +42,7 @@ _JPEG_END = b"\xff\xd9"
 
 class Header(NamedTuple):
     size: Size  # as it will be decoded
-    turn: int  # what is left for us to do, in EXIF's numbering
+    turn: int  # the rotation still to apply after decoding, as an EXIF orientation
     jpeg_start: int | None  # the offset at which a JPEG's pixels begin
     is_alpha_tiff: bool
     repairs: list[str]
@@ -114,6 +114,16 @@ def _read_header(file: BinaryIO, path: Path, exif: bool) -> Header:
 
 def _unreadable(path: Path) -> InputError:
     return InputError(
-        f"{path}: this image cannot be decoded: it is cut off, damaged, or no JPEG, PNG, BMP, WebP "
-        "or TIFF. Replace it, or leave it out of an evaluation with --skip-bad-images."
+        f"{path}: this image cannot be decoded: it is cut off, damaged, or not JPEG, PNG, BMP, "
+        "WebP or TIFF. Replace it, or leave it out of an evaluation with --skip-bad-images."
     )
+
+
+def thumbnail(path: Path, exif: bool, room: tuple[int, int]) -> tuple[Image.Image, float]:
+    """Fitted into a width and a height. Also gives the scale."""
+    bgr = open_image(path, exif).decode()
+    height, width = bgr.shape[:2]
+    scale = min(room[0] / width, room[1] / height)
+    size = (max(round(width * scale), 1), max(round(height * scale), 1))
+    small = cv2.resize(bgr, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
+    return Image.fromarray(np.ascontiguousarray(small[..., ::-1])), scale

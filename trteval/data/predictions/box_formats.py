@@ -1,7 +1,7 @@
 """Where a file's boxes lie: as its format says, and as they are often written by mistake.
 
-The labels are the check. A file is refused when a mistaken reading lands on far more of them
-than the right one. No reading is ever chosen for scoring better.
+The boxes are checked against the labels. A file is refused when a mistaken format would match far
+more labels than the right one. A format is never chosen because it scores better.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,7 +18,7 @@ _USUAL_SIDES = (640, 416, 320, 512, 1280)
 
 
 class LabelCheck:
-    """The best detections of some of the images, as `rows`."""
+    """Counts the labels that `rows`, the best detections of some of the images, would match."""
 
     def __init__(self, samples: Sequence[Sample], image: Ints, score: Floats) -> None:
         counts = [len(sample.labels) for sample in samples]
@@ -40,7 +40,7 @@ class LabelCheck:
         return close[first], self._class_id[hit]
 
     def prefers(self, hits: int, own_hits: int) -> bool:
-        """By more than chance, or than a model's own errors, could explain."""
+        """Whether `hits` beats `own_hits` by more than chance or a model's errors explain."""
         return hits >= max(2 * own_hits + 2, self.labels / 10)
 
 
@@ -52,7 +52,7 @@ def as_specified(box: Floats, size: Floats, is_text: bool) -> Floats:
 def mistakes(
     box: Floats, score: Floats, size: Floats, is_text: bool, imgsz: int | None
 ) -> Iterator[tuple[str, Floats]]:
-    """What the boxes would then look like, with the fix, and their corners if so."""
+    """Each common mistake: its description and fix, and the corners that it would mean."""
     sides, longest = np.tile(size, 2), size.max(1, keepdims=True)
     margin = np.tile((longest - size) / 2, 2)
     form = "Write " + ("the centre, width and height" if is_text else "left, top, width and height")

@@ -26,7 +26,7 @@ K = TypeVar("K")
 _FIXES = {
     "image": "Check --split",
     "category": "Or say how they are numbered: --class-ids from1 counts from 1, "
-    "--class-ids dataset passes over the ids that it lacks, and --names lists the file's classes",
+    "--class-ids dataset ignores ids that it lacks, and --names lists the file's classes",
 }
 
 
@@ -91,7 +91,7 @@ def _interpret(
         found, true_class = hits[image_rule]
         if not (given.image_ids or rows.is_text):
             landing = {rule: len(hit) for rule, (hit, _) in hits.items()}
-            _no_doubt(path, "image", IMAGE_IDS, landing, image_rule, check)
+            _refuse_if_ambiguous(path, "image", IMAGE_IDS, landing, image_rule, check)
         _check_boxes(path, rows, sizes, check, image, len(found), given.imgsz)
         if not given.class_ids:
             written = rows.category.index[few[found]]
@@ -99,7 +99,7 @@ def _interpret(
                 rule: int((_column(rows.category.values, ids, written) == true_class).sum())
                 for rule, ids in indices.items()
             }
-            _no_doubt(path, "class", CLASS_IDS, agreeing, class_rule, check)
+            _refuse_if_ambiguous(path, "class", CLASS_IDS, agreeing, class_rule, check)
 
     class_id = _column(rows.category.values, indices[class_rule], rows.category.index)
     xywh = xyxy_to_xywh(as_specified(rows.box, sizes[image], True)) if rows.is_text else rows.box
@@ -162,7 +162,7 @@ def _column(values: Sequence[K], meaning: Mapping[K, int | None], index: Ints) -
     return np.array(table, np.int32)[index]
 
 
-def _no_doubt(
+def _refuse_if_ambiguous(
     path: Path, kind: str, words: dict[str, str], hits: dict[str, int], rule: str, check: LabelCheck
 ) -> None:
     best = max(hits, key=hits.__getitem__)

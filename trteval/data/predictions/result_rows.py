@@ -64,7 +64,8 @@ def parse_pieces(path: Path, pieces: Sequence[tuple[int, int]]) -> Packed | None
 
         def read(start: int, end: int) -> bytes:
             file.seek(start)
-            return b"[" * (start > 0) + (file.read() if end < 0 else file.read(end - start) + b"]")
+            body = file.read() if end < 0 else file.read(end - start) + b"]"
+            return b"[" + body if start else body
 
         try:
             return pack(decode(read(*piece)) for piece in pieces)

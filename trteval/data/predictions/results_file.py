@@ -8,14 +8,8 @@ from typing import TypeVar
 import numpy as np
 
 from trteval.boxes import Floats
-from trteval.data.predictions.result_rows import (
-    Distinct,
-    Packed,
-    ResultRow,
-    find_pieces,
-    pack,
-    parse_pieces,
-)
+from trteval.data.predictions import result_rows
+from trteval.data.predictions.result_rows import Distinct, Packed, ResultRow, pack, parse_pieces
 from trteval.data.predictions.rows import Column, Rows
 from trteval.errors import InputError
 from trteval.system import input_limits
@@ -40,7 +34,7 @@ def reading_results(path: Path) -> Iterator[Callable[[], Rows]]:
     """Start on the file, and yield the function that waits for its rows. Call that once."""
     with reading(path, _WHAT):
         input_limits.FILE_BYTES.check(path.stat().st_size, path)
-        pieces = find_pieces(path)
+        pieces = result_rows.find_pieces(path)
     starts = range(0, len(pieces), _PIECES_AT_ONCE)
     with closing(Children.workers(len(starts) if len(pieces) > _FEW_PIECES else 0)) as workers:
         jobs = [workers.submit(parse_pieces, path, pieces[n : n + _PIECES_AT_ONCE]) for n in starts]

@@ -15,7 +15,7 @@ from trteval.errors import InputError, examples
 from trteval.system import input_limits
 from trteval.system.files import sha256_of, sha256_of_file
 
-_MOST_OVERHANG = 0.5  # a detection need not be clipped, but this far out it is in another unit
+_MOST_OVERHANG = 0.5  # a detection further outside than this is in the wrong unit
 
 
 def read_text_rows(folder: Path, samples: Sequence[Sample]) -> Rows:
@@ -41,7 +41,7 @@ def read_text_rows(folder: Path, samples: Sequence[Sample]) -> Rows:
                 f"{file}: its name fits {examples(rivals)} as well, so its image is in doubt. Keep "
                 "one file for each image, in subfolders like the images'."
             )
-        unknown += [file.name] * (not found)
+        unknown += [] if found else [file.name]
     if unknown:
         raise InputError(
             f"{folder}: {examples(unknown)} belong to no image of the dataset, whose images are "
@@ -74,7 +74,7 @@ def _prediction(row: list[float]) -> list[float]:
         raise ValueError(f"expected a class, a box and a confidence, but found {len(row)} numbers")
     class_id, *box, score = row
     if not (class_id.is_integer() and 0 <= class_id <= input_limits.CLASSES.most):
-        raise ValueError(f"{class_id:g} is no class; the class comes first, as a whole number")
+        raise ValueError(f"{class_id:g} is not a class; the class comes first, as a whole number")
     if not (
         all(abs(value - 0.5) <= 0.5 + _MOST_OVERHANG for value in box[:2])
         and all(0 <= side <= 4 for side in box[2:])

@@ -1,6 +1,5 @@
 """A YOLO `data.yaml`: its class names, and where the images of its splits are."""
 
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -9,11 +8,10 @@ from trteval.data.names import names_in
 from trteval.data.paths import absolute, find_images, locate_images, posix
 from trteval.data.splits import choose_splits, kind_of
 from trteval.errors import InputError
+from trteval.progress import log
 from trteval.system import input_limits
 from trteval.system.files import read_text
 from trteval.system.yaml_file import read_yaml
-
-log = logging.getLogger(__name__)
 
 
 class DataYaml:
@@ -63,13 +61,13 @@ class DataYaml:
         return [image for source in sources for image in list_images(source)]
 
     def _resolve(self, root: PurePosixPath, entry: PurePosixPath) -> Path:
-        """Find a split from the file's own folder, allowing for paths that have gone stale."""
+        """Find a split from the file's own folder, allowing for paths that are out of date."""
         home = absolute(self.path).parent
         parts = [part for part in entry.parts if part != ".."]
         tried = [home / root / entry, home.parent / root / entry] if root.parts else []
         # Roboflow writes ../valid/images for its own folder, and another download may lie above.
         tried += [home.joinpath(*parts), home / entry][:: 1 if "roboflow" in self._config else -1]
-        # Leading folders may fall away, but a bare "images" could be another split's.
+        # Leading folders may be dropped, but a bare "images" could be another split's.
         tried += [
             home.joinpath(*parts[skip:])
             for skip in range(1, len(parts))

@@ -21,7 +21,7 @@ _MIXED = "label files that mix polygons and boxes (YOLOv5 misreads them, so its 
 
 
 def read_labels(path: Path | None, size: Size, classes: int, repairs: Counter[str]) -> Labels:
-    """Labels in pixels; none for a `path` of None. What had to be mended goes into `repairs`."""
+    """Labels in pixels; none for a `path` of None. What had to be repaired goes into `repairs`."""
     rows = read_rows(path, input_limits.LABELS, lambda row: _label(row, classes)) if path else []
     if not rows:
         repairs[f"images with {'an empty' if path else 'no'} label file, taken as background"] += 1

@@ -1,7 +1,6 @@
 """Read a YOLO dataset: pair its images with their label files."""
 
 import itertools
-import logging
 import os
 from collections import Counter
 from fnmatch import fnmatch
@@ -16,10 +15,10 @@ from trteval.data.splits import choose_splits, kind_of, split_of
 from trteval.data.yolo.data_yaml import DataYaml, list_images
 from trteval.data.yolo.labels import read_labels
 from trteval.errors import InputError, examples
+from trteval.progress import log
 from trteval.settings.data import DataSettings
 
-log = logging.getLogger(__name__)
-_UNCLAIMED = "label files with no image, passed over"
+_UNCLAIMED = "label files with no image, ignored"
 
 
 def read_yolo(path: Path, settings: DataSettings) -> Dataset:

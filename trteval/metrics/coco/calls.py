@@ -56,7 +56,7 @@ def evaluate(found: Found, truth: Truth) -> tuple[Outcomes, Bools]:
     group, xywh, score = found.group[rows], found.xywh[rows], found.score[rows]
     image = np.where(_near_a_label(group, xywh, truth), group, _WITHOUT_LABELS)
     images = np.unique(np.r_[truth.group, _WITHOUT_LABELS])
-    with contextlib.redirect_stdout(io.StringIO()):  # it narrates every step
+    with contextlib.redirect_stdout(io.StringIO()):  # it prints every step
         evaluation = COCOeval(
             _index(images, truth.group, truth.xywh, truth.area, iscrowd=truth.crowd),
             _index(images, image, xywh, xywh[:, 2] * xywh[:, 3], score=score),

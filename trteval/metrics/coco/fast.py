@@ -7,8 +7,7 @@ import numpy as np
 
 from trteval.boxes import Floats, Ints
 from trteval.data.predictions.results import CocoResults
-from trteval.metrics.coco.figures import LANES
-from trteval.metrics.coco.scorer import Scorer
+from trteval.metrics.coco.figures import LANES, Scorer
 from trteval.progress import Progress
 from trteval.system.grouping import run_starts
 
@@ -39,7 +38,7 @@ class FastScorer(Scorer):
             "categories": [{"id": index} for index in classes.tolist()],
             "annotations": [dict(zip(keys, row, strict=True)) for row in rows],
         }
-        with contextlib.redirect_stdout(io.StringIO()):  # it narrates every step
+        with contextlib.redirect_stdout(io.StringIO()):  # it prints every step
             truth = COCO(content)
             found = truth.loadRes(_as_table(results, classes))
             evaluation = COCOeval(truth, found, "bbox")

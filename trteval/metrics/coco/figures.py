@@ -1,10 +1,16 @@
-"""The COCO figures, and how they follow from the tables that a scorer accumulates."""
+"""The COCO figures, and the interface of the scorers that compute them."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from trteval.boxes import Floats
+import numpy as np
 
-# The pairs of an area range and a cap that the figures read. pycocotools computes six more.
+from trteval.boxes import Detections, Floats
+from trteval.data.dataset import Dataset
+from trteval.data.predictions.results import CocoResults
+from trteval.progress import Progress, silent
+
+# A lane is a size range with a cap on detections. The figures need six of pycocotools' twelve.
 AREAS = ("all", "small", "medium", "large")
 LANES = (*((area, 100) for area in range(len(AREAS))), (0, 1), (0, 10))
 _ALL, _SMALL, _MEDIUM, _LARGE, _BEST_1, _BEST_10 = range(len(LANES))
@@ -63,3 +69,26 @@ def summarise(precision: Floats, recall: Floats, names: list[str]) -> CocoMetric
 def _mean(values: Floats) -> float | None:
     defined = values[values > -1]  # pycocotools marks what is undefined with -1
     return float(defined.mean()) if defined.size else None
+
+
+class Scorer(ABC):
+    """Close it when done. Only `classes`, those that have labels, are scored."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset, self.classes = dataset, np.flatnonzero(dataset.label_counts())
+        self.labels, self.label_image = dataset.joined_labels()
+
+    def feed(self, found: Detections) -> None:  # noqa: B027
+        """Offer the next image's detections early, for a scorer that can start on them."""
+
+    def finish(self, results: CocoResults, progress: Progress = silent) -> CocoMetrics:
+        """`results` are those of all images, fed or not."""
+        names = [self.dataset.categories[index].name for index in self.classes]
+        return summarise(*self._tables(results, progress), names)
+
+    def close(self) -> None:  # noqa: B027
+        """Stop whatever is still running."""
+
+    @abstractmethod
+    def _tables(self, results: CocoResults, progress: Progress) -> tuple[Floats, Floats]:
+        """Precision and recall, as `summarise` takes them."""

@@ -1,6 +1,5 @@
 """pycocotools in worker processes, which match images while the model is still running."""
 
-import logging
 from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import replace
@@ -12,11 +11,10 @@ from trteval.boxes import Bools, Detections, Floats
 from trteval.data.dataset import Dataset
 from trteval.data.predictions.results import CocoResults
 from trteval.metrics.coco import calls
-from trteval.metrics.coco.scorer import Scorer
-from trteval.progress import Progress
+from trteval.metrics.coco.figures import Scorer
+from trteval.progress import Progress, log
 from trteval.system.children import Children
 
-log = logging.getLogger(__name__)
 T = TypeVar("T")
 _IMAGES_AT_ONCE = 32
 _LONG_WAIT = 300_000  # detections for each process: about five seconds

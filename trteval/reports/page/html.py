@@ -9,13 +9,13 @@ import jinja2
 
 import trteval
 from trteval.acceptance.recommend import times
-from trteval.data.images.thumbnail import thumbnail
+from trteval.data.images.decode import thumbnail
 from trteval.progress import now
 from trteval.reports import phrases
 from trteval.reports.page import charts
 from trteval.summary.configurations import chart_groups
+from trteval.summary.entries import to_row
 from trteval.summary.results import Summary
-from trteval.summary.rows import to_row
 from trteval.system.text import count, label, points, printable
 from trteval.verdict.checks import interval
 from trteval.verdict.comparison import describe_side
@@ -25,7 +25,7 @@ _THUMBNAIL = (480, 480)
 
 
 def to_html(summary: Summary) -> str:
-    judged, found, budget_ms = summary.judged, summary.configurations, summary.budget_ms
+    found, budget_ms = summary.configurations, summary.budget_ms
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("trteval.reports.page"),
         autoescape=True,
@@ -41,19 +41,10 @@ def to_html(summary: Summary) -> str:
         frame=charts,
         version=trteval.__version__,
         created=now(),
-        entries=summary.entries,
-        configurations=found,
-        tests=summary.tests,
-        judged=judged,
-        tally=Counter(entry.verdict for entry in judged),
-        many_boards=len({(e.board.model, e.board.host, e.board.serial) for e in judged}) > 1,
-        budget_ms=budget_ms,
-        choices=summary.choices,
-        fleets=summary.fleets,
+        summary=summary,
+        tally=Counter(entry.verdict for entry in summary.judged),
         scatters=[c for group in chart_groups(found) for c in charts.scatters(group, budget_ms)],
         curves=charts.pr_charts(found),
-        compared=len(summary.compared),
-        details=summary.details,
     )
 
 

@@ -1,4 +1,4 @@
-"""The verbs that work on a graph: `calibrate`, `quantize` and `check`."""
+"""The verbs that prepare: `calibrate`, `quantize`, `check`, `build` and `doctor`."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from trteval.cli.running import FAILED, run_verb
 from trteval.settings.conversion import PRECISIONS, Int8Settings, Sampling
 from trteval.settings.data import DataSettings
 from trteval.settings.runtime import RunSettings
-from trteval.workflows.keywords import CalibrateOptions, QuantizeOptions
+from trteval.workflows.keywords import BuildOptions, CalibrateOptions, QuantizeOptions
 
 
 @click.command()
@@ -28,7 +28,7 @@ def calibrate(**settings: Any) -> None:
     Example:
       trteval calibrate yolov5s.onnx --calib images/train --out ranges.json
     """
-    run_verb(trteval.calibrate, settings)
+    run_verb(trteval.calibrate, settings, "conversion:calibration_view")
 
 
 @click.command()
@@ -49,7 +49,7 @@ def quantize(**settings: Any) -> None:
       trteval quantize yolov5s.onnx --precision int8 --calib images/train --out int8.onnx \\
           --max-drop 0.5 --tune-data tune.yaml
     """
-    if run_verb(trteval.quantize, settings).path is None:
+    if run_verb(trteval.quantize, settings, "conversion:quantized_view").path is None:
         raise click.exceptions.Exit(FAILED)
 
 
@@ -61,5 +61,36 @@ def check(**settings: Any) -> None:
 
     It needs no data and no GPU, and exits with 1 if it finds a fault.
     """
-    if not run_verb(trteval.check, settings).passed:
+    if not run_verb(trteval.check, settings, "conversion:check_view").passed:
+        raise click.exceptions.Exit(FAILED)
+
+
+@click.command()
+@click.argument("model")
+@options.of(BuildOptions, RunSettings)
+@options.gpu
+@options.output("FILE", "The engine.  [default: a name in ./engines]")
+def build(**settings: Any) -> None:
+    """Build a TensorRT engine from an ONNX file.
+
+    An engine that was built from the same model, options, TensorRT version and GPU is reused,
+    unless --overwrite is given. With a symbolic batch, the engine takes any batch up to --batch.
+
+    \b
+    Example:
+      trteval build yolov5s.onnx --precision fp16 --batch 8 --out yolov5s.engine
+    """
+    run_verb(trteval.build, settings, "device:engine_view")
+
+
+@click.command()
+@click.option("--self-test", is_flag=True, help="Also run the kernels and a small engine.")
+@options.gpu
+@options.as_json
+def doctor(**settings: Any) -> None:
+    """Check the driver, CUDA, TensorRT and ONNX Runtime, and say how to fix them.
+
+    The self-test exits with 1 if the GPU gives a wrong result, and 2 if it cannot run.
+    """
+    if run_verb(trteval.doctor, settings, "device:diagnosis_view").self_test is False:
         raise click.exceptions.Exit(FAILED)
