@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 from pathlib import Path
 
@@ -61,6 +62,17 @@ def real():
 def shapes(tmp_path_factory):
     """A COCO JSON of 11 generated pictures for the demo model. Tests must not change it."""
     return write_dataset(tmp_path_factory.mktemp("shapes"), 11)
+
+
+@pytest.fixture
+def steps_in_process(monkeypatch):
+    """Saves starting a child for each step of `accept`, where isolation is not what is tested."""
+
+    def call(step, progress):
+        return pickle.loads(pickle.dumps(step))(progress)
+
+    for module in ("plan", "trial"):
+        monkeypatch.setattr(f"trteval.acceptance.{module}.call_in_child", call)
 
 
 @pytest.fixture(autouse=True)

@@ -81,7 +81,7 @@ extern "C" int socket(int domain, int type, int protocol) noexcept {
 
 
 @pytest.mark.parametrize("images", [24, pytest.param(112, marks=pytest.mark.full)])
-def test_yolov5n_in_fp16_passes_and_a_broken_int8_fails(real, images):
+def test_yolov5n_in_fp16_passes_and_a_broken_int8_fails(real, images, steps_in_process):
     data = part_of_coco(real, images)
     broken = real / "models" / "yolov5n_qdq_320.onnx"
     options = ["--backend=onnxruntime", "--precision=fp16", "--candidate", broken, "--frames=2"]
@@ -156,7 +156,7 @@ def test_a_reference_that_cannot_run_still_leaves_junit():
     assert result.exit_code == 2 and junit(content)[1] == [1, 0, 1]
 
 
-@pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.full)])
+@pytest.mark.parametrize("stride", [7, pytest.param(1, marks=pytest.mark.full)])
 def test_a_ctrl_c_at_each_step_loses_only_that_step(emulated_steps, stride):
     steps = ["fp32 reference: Building", "fp32 reference: Detecting", "fp32 reference: Timing"]
     steps += ["fp16: Building", "fp16: Detecting", "fp16: Timing", "fp16: Resampling"]
@@ -184,14 +184,14 @@ def test_a_ctrl_c_at_each_step_loses_only_that_step(emulated_steps, stride):
     assert not [task for task in tasks if "Detecting" in task or "Building" in task]
 
 
-def test_without_labels(shapes):
+def test_without_labels(shapes, steps_in_process):
     shutil.copytree(shapes.parent, "plain", ignore=shutil.ignore_patterns("*.json"))
     result = cli("accept", MODEL_PATH, "--data=plain", *SIMULATE)
     assert result.exit_code == 0 and "no labels" in result.stdout and "AP" not in result.stdout
     assert "simulated" in result.stdout
 
 
-def test_inconclusive_is_never_green(shapes):
+def test_inconclusive_is_never_green(shapes, steps_in_process):
     limits = write("limits.yaml", "version: 1\nmax_drop: 9\nmax_memory_mib: 99999")
     result, content, _ = accept(MODEL_PATH, "--data", shapes, "--limits", limits, *SIMULATE)
     root, counts = junit(content)
@@ -210,7 +210,7 @@ def test_warnings_are_in_every_output():
     assert result.exit_code == 3 and result.stderr.count("Running on the CPU") == 1
 
 
-def test_the_search_makes_the_int8(shapes):
+def test_the_search_makes_the_int8(shapes, steps_in_process):
     tune = write_dataset(Path("tune"), 3, first=50)
     options = ["--precision=int8", "--calib", tune, "--tune-data", tune, "--max-drop=50"]
     result, _, _ = accept(MODEL_PATH, "--data", shapes, *options, *SIMULATE, "--out=out")
@@ -218,7 +218,7 @@ def test_the_search_makes_the_int8(shapes):
     assert trteval.load_run("out/int8").record.conversion.tuning_images == 3
 
 
-def test_nothing_is_replaced_unasked():
+def test_nothing_is_replaced_unasked(steps_in_process):
     hostile = shutil.copy(tiny_model(), "<b>&\x1b=.onnx")
     arguments = ["tiny.onnx", "--data", coco_file(), *SIMULATE, "--out=out", "--candidate"]
     write("out/reference/mine.txt", "mine")
@@ -236,7 +236,7 @@ def test_nothing_is_replaced_unasked():
     ]
 
 
-def test_bad_input_is_refused_before_any_work(shapes):
+def test_bad_input_is_refused_before_any_work(shapes, steps_in_process):
     command = ["accept", MODEL_PATH, "--data", shapes, *SIMULATE]
     other = trteval.evaluate(MODEL_PATH, shapes, plots=False, max_det=10, out="other")
     like = {"plots": False, "max_det": 20}

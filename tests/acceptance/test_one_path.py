@@ -56,7 +56,9 @@ def test_eval_and_accept_refuse_alike(given, options):
         (["--precision=fp16", "--dla-core=0", "--opt-level=1"], {"dla_core": 0, "opt_level": 1}),
     ],
 )
-def test_eval_and_accept_run_the_same_engine(given, emulated_steps, monkeypatch, options, recipe):
+def test_eval_and_accept_run_the_same_engine(
+    given, trt_double, steps_in_process, monkeypatch, options, recipe
+):
     monkeypatch.setenv("DOUBLE_CALIBRATES", "1")
     [candidate] = cli_json("accept", *given, *options, *QUICK, "--out=out")["candidates"]
     run = cli_json("eval", *given, *options, "--no-plots")
@@ -80,7 +82,7 @@ def test_an_engine_takes_no_build_options_in_either(given, trt_double):
     assert refusal("eval", *arguments) == refusal("accept", *arguments, "--reference", reference)
 
 
-def test_what_the_conversion_did_reaches_every_output(given):
+def test_what_the_conversion_did_reaches_every_output(given, steps_in_process):
     made = trteval.quantize(given[0], precision="int8", calib="pictures", out="own.onnx")
     result = cli("accept", *given, ORT, *INT8, "--candidate=own.onnx", *QUICK, "--out=out")
     layers = [layer.name for layer in made.float_layers]

@@ -13,8 +13,7 @@ from trteval.model.describe import describe_onnx
 from trteval.model.head import Head, Output
 from trteval.model.head_layout import Signature
 from trteval.model.heads import find_head
-from trteval.model.names import parse_names
-from trteval.model.onnx_file import load_onnx
+from trteval.model.onnx_file import load_onnx, parse_names
 from trteval.synthetic import MODEL_PATH
 
 FILE = Path("m.onnx")

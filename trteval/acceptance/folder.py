@@ -79,7 +79,8 @@ def _can_resume(folder: Path, plan: _PlanFile) -> bool:
     try:
         if read_versioned(folder / PLAN, _PlanFile, FORMAT, VERSION) != plan:
             return False
-        return not (folder / RECORD).exists() or load_acceptance(folder).has_errors
+        judged = load_acceptance(folder).candidates if (folder / RECORD).exists() else []
+        return not judged or any(one.verdict == "error" for one in judged)
     except InputError:
         return False
 

@@ -67,10 +67,6 @@ class Acceptance:
     rule: str
     candidates: list[Candidate]
 
-    @property
-    def has_errors(self) -> bool:
-        return any(candidate.verdict == "error" for candidate in self.candidates)
-
     to_dict = to_plain  # the object that `--json` prints
 
     def to_stored(self) -> bytes:

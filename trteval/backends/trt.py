@@ -9,7 +9,7 @@ from trteval.backends.gpu import Network
 from trteval.cuda.driver import Driver, Stream
 from trteval.engine.layers import Layer, inspect_layers, lowest_precision
 from trteval.engine.loading import LoadedEngine
-from trteval.engine.versions import dtype_bytes, dtype_name
+from trteval.engine.versions import DTYPE_BYTES, dtype_name
 from trteval.errors import InputError
 from trteval.model.describe import choose_shape
 from trteval.model.detector import Detector
@@ -75,7 +75,7 @@ class TrtNetwork(Network):
         addresses[image] = self.input
         for one in described:  # TensorRT writes every output, wanted or not
             if one.name not in addresses:
-                nbytes = max(math.prod(one.shape), 1) * dtype_bytes(one.dtype)
+                nbytes = max(math.prod(one.shape), 1) * DTYPE_BYTES.get(one.dtype, 1)
                 addresses[one.name] = driver.allocate(nbytes)
         for name, address in addresses.items():
             if not self._context.set_tensor_address(name, address):

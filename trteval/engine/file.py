@@ -7,8 +7,7 @@ from typing import Any
 
 from trteval.engine.manifest import Manifest, manifest_path, read_manifest
 from trteval.errors import InputError
-from trteval.model.names import parse_names
-from trteval.model.onnx_file import identify_other_file
+from trteval.model.onnx_file import identify_other_file, parse_names
 from trteval.progress import log
 from trteval.system.files import read_bytes, reading, sha256_of
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from trteval.engine.versions import TensorRT, tensor_type_text
+from trteval.engine.versions import TensorRT
 from trteval.model.detector import Precision
 
 _WORDS: dict[Precision, str] = {"int8": "int8", "fp16": "fp16|half", "fp32": "fp32|float"}
@@ -62,7 +62,7 @@ def lowest_precision(layers: Sequence[Layer]) -> Precision | None:
 def _precision(entry: dict[str, Any]) -> Precision | None:
     """A layer computes in the type of what it reads."""
     for tensor in [*entry.get("Inputs", []), *entry.get("Outputs", [])]:
-        text = tensor_type_text(tensor)
+        text = str(tensor.get("Datatype") or tensor.get("Format/Datatype"))  # renamed in 11
         for precision, words in _WORDS.items():
             if re.search(rf"\b({words})\b", text, re.IGNORECASE):
                 return precision

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import onnx
+
 from trteval.cuda.gpus import Gpu
 from trteval.engine.builder import Job
 from trteval.engine.calibration import ImplicitCalibration, store_cache
@@ -22,18 +24,12 @@ from trteval.engine.supervisor import run_builder
 from trteval.engine.versions import TensorRT
 from trteval.errors import InputError
 from trteval.model.describe import fix_input
-from trteval.model.graph import conv_precisions, float32_arithmetic, tail_arithmetic, uses_float16
+from trteval.model.graph import conv_precisions, float32_arithmetic, tail_arithmetic, tensor_types
 from trteval.model.graph_nms import find_graph_nms
 from trteval.model.onnx_file import OnnxFile
 from trteval.progress import Progress, Stopwatch, log, now
 from trteval.settings.runtime import RunSettings
-from trteval.system.files import (
-    read_bytes,
-    read_text,
-    sha256_of,
-    sha256_of_file,
-    write_atomically,
-)
+from trteval.system.files import read_bytes, read_text, sha256_of, sha256_of_file, write_atomically
 from trteval.system.json_files import to_json, to_plain
 from trteval.system.signals import uninterrupted
 
@@ -93,7 +89,8 @@ def obtain_engine(
         )
 
     own_cache, watch = settings.build.timing_cache, Stopwatch()
-    cache_path = own_cache or folder / f"timing-{_device_key(recipe)}.cache"
+    device = sha256_of(to_json([recipe.runtime, recipe.runtime_version, recipe.gpu]))[:12]
+    cache_path = own_cache or folder / f"timing-{device}.cache"
     job = _job(source, settings, recipe, cache_path)
     ranges_path = settings.calib_folder / _calibration_cache_name(model, recipe)
     if job.calibration and job.calibration.images and ranges_path.exists():
@@ -166,8 +163,8 @@ def _recipe(source: Buildable, settings: RunSettings, trt: TensorRT, gpu: Gpu | 
 
 def _job(source: Buildable, settings: RunSettings, recipe: Recipe, timing_cache: Path) -> Job:
     graph = source.model.proto
-    flags = {"FP16": (half := uses_float16(graph)) or source.fp16_flag}
-    flags["INT8"] = recipe.precision == "int8"
+    half = onnx.TensorProto.FLOAT16 in tensor_types(graph).values()
+    flags = {"FP16": half or source.fp16_flag, "INT8": recipe.precision == "int8"}
     keep_fp32 = float32_arithmetic(graph) if half else []
     return Job(
         module=recipe.runtime,
@@ -191,10 +188,6 @@ def _short_name(model: OnnxFile) -> str:
 def _calibration_cache_name(model: OnnxFile, recipe: Recipe) -> str:
     key = sha256_of(to_json([recipe.calibration_sha256, recipe.size, recipe.runtime_version]))
     return f"{_short_name(model)}-{recipe.calibrator}-{key[:12]}.cache"
-
-
-def _device_key(recipe: Recipe) -> str:
-    return sha256_of(to_json([recipe.runtime, recipe.runtime_version, recipe.gpu]))[:12]
 
 
 def _reusable(path: Path, recipe: Recipe) -> Manifest | None:

@@ -20,7 +20,7 @@ _OLDEST = (8, 5)  # the first whose runtime API every later version has too
 _OUT_OF_MEMORY = re.compile(r"out ?of ?memory|cudaErrorMemoryAllocation", re.IGNORECASE)
 # trt.nptype fails with some versions of NumPy, and on types that NumPy lacks.
 _DTYPES = {"FLOAT": "float32", "HALF": "float16", "BF16": "bfloat16", "BOOL": "bool"}
-_DTYPE_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "int32": 4, "int64": 8}
+DTYPE_BYTES = {"float32": 4, "float16": 2, "bfloat16": 2, "int32": 4, "int64": 8}
 
 
 def import_tensorrt(modules: Sequence[str] = MODULES) -> TensorRT:
@@ -193,15 +193,6 @@ class TensorRT:
 
 def dtype_name(data_type: Any) -> str:
     return _DTYPES.get(data_type.name, str(data_type.name).lower())
-
-
-def dtype_bytes(name: str) -> int:
-    return _DTYPE_BYTES.get(name, 1)
-
-
-def tensor_type_text(tensor: dict[str, Any]) -> str:
-    """A tensor's type as the inspector gives it. TensorRT 11 renamed the key."""
-    return str(tensor.get("Datatype") or tensor.get("Format/Datatype") or "")
 
 
 def is_out_of_memory(messages: str) -> bool:

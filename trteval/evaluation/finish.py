@@ -12,17 +12,11 @@ from trteval.run import folder
 from trteval.run.destination import Destination
 from trteval.run.environment import describe_environment
 from trteval.run.folder import Run, RunData
-from trteval.run.record import (
-    Counts,
-    DataClass,
-    DataRecord,
-    RunRecord,
-    Settings,
-    Timings,
-)
+from trteval.run.record import Counts, DataClass, DataRecord, RunRecord, Settings, Timings
 from trteval.settings.evaluation import Scoring
 from trteval.settings.nms import NmsSettings
 from trteval.system.files import sha256_of
+from trteval.system.json_files import to_json
 
 _CONFUSION_PLOT, _MOSAIC = "confusion_matrix.png", "mosaic.jpg"
 _PLOTS = (*(f"{kind}_curve.png" for kind in ("pr", "p", "r", "f1")), _CONFUSION_PLOT, _MOSAIC)
@@ -79,7 +73,7 @@ class Evaluation:
             phases_s = {name: spent_ms / 1000 for name, spent_ms in watch.stage_ms.items()}
             timings = Timings(watch.elapsed_ms / 1000, phases_s, data.per_image_ms)
             record = replace(record, timings=timings, warnings=warnings, files=files)
-            folder.write_record(record, staging)
+            (staging / folder.RECORD).write_bytes(to_json(record))
         return Run(self.destination.folder, record)
 
 

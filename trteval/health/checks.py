@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from importlib import metadata
 from typing import Literal, TypeAlias
 
@@ -91,10 +92,7 @@ def _problem(name: str, error: DeviceError) -> Check:
 
 
 def _driver_packages(gpu: Gpu | None) -> list[Check]:
-    def check(name: str) -> Check:
-        return _attempt(name, lambda: driver_version(name, gpu))
-
-    checks = [check(name) for name in DRIVERS]
+    checks = [_attempt(name, partial(driver_version, name, gpu)) for name in DRIVERS]
     if all(one.status == "problem" for one in checks):
         return checks
     spare = "{}; one of two is enough".format
@@ -114,7 +112,7 @@ def _compiler(gpu: Gpu | None) -> str:
 
 def _onnxruntime(gpu: Gpu | None) -> list[Check]:
     def version() -> str:
-        if _is_installed("onnxruntime") and _is_installed("onnxruntime-gpu"):
+        if all(list(metadata.distributions(name=n)) for n in ("onnxruntime", "onnxruntime-gpu")):
             raise DeviceError(
                 "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other. "
                 "Uninstall both, then install one."
@@ -133,10 +131,6 @@ def _onnxruntime(gpu: Gpu | None) -> list[Check]:
 
     checks = [_attempt("ONNX Runtime", version)]
     return [*checks, _attempt("ONNX Runtime on CUDA", on_cuda)] if gpu else checks
-
-
-def _is_installed(distribution: str) -> bool:
-    return any(True for _ in metadata.distributions(name=distribution))
 
 
 def _jetpack() -> Check:

@@ -110,9 +110,7 @@ def _as_bytes(results: list[list[Kept]]) -> list[object]:
 def _found(settings: RunSettings, pictures: list[Path], progress: Progress) -> list[Detections]:
     artifact = prepare(load_onnx(MODEL_PATH), settings, progress)
     with closing(open_artifact(artifact, settings)) as backend:
-        return [
-            image.on_canvas[0].detections for image in detect(backend, pictures, 2, Stopwatch())
-        ]
+        return [one.on_canvas[0].detections for one in detect(backend, pictures, 2, Stopwatch())]
 
 
 def _has_match(detections: Detections, others: Detections) -> Floats:

@@ -3,9 +3,9 @@
 Every figure is computed here, the first and the last too. None is copied from either protocol.
 """
 
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -100,7 +100,7 @@ def explain_gap(
         as_yolov5(rounded, nowhere, crowds=True).mean(labels, line),
         as_coco(None).mean(labels, line),
         capped.mean(labels, line),
-        capped.mean(labels, functools.partial(line, to_the_corner=False)),
+        capped.mean(labels, partial(line, to_the_corner=False)),
         capped.mean(labels, lambda *curve: float(as_steps(*curve).mean())),
     ]
     steps = map(GapStep, RULES, figures[1:], np.diff(figures).tolist())

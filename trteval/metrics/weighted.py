@@ -31,10 +31,6 @@ def weighted_ap(matches: Matches, weights: Ints, size: str = "all") -> Floats:
     return ap
 
 
-def plain_ap(matches: Matches, images: int) -> float:
-    return float(class_mean(weighted_ap(matches, np.ones((1, images), np.uint8)))[0])
-
-
 def precision_by_recall(matches: Matches) -> Floats:
     """The class mean of COCO's precision at its 101 recalls, at IoU 0.5."""
     outcome = np.zeros(len(matches.image), np.int8)

@@ -35,10 +35,6 @@ def conv_precisions(model: onnx.ModelProto) -> list[tuple[str, Precision]]:
     return [(n.name or n.output[0], precision(n)) for n in nodes if n.op_type in CONVOLUTIONS]
 
 
-def uses_float16(model: onnx.ModelProto) -> bool:
-    return TensorProto.FLOAT16 in tensor_types(model).values()
-
-
 def tail_arithmetic(model: onnx.ModelProto) -> list[str]:
     """The tensors that the decode tail computes."""
     graph = Topology(model.graph)

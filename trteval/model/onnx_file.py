@@ -1,5 +1,6 @@
 """Open an ONNX file, and say what it is when it is not one."""
 
+import ast
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,6 @@ from onnx import external_data_helper
 from trteval.errors import InputError
 from trteval.model.detector import Precision
 from trteval.model.graph import conv_precisions
-from trteval.model.names import parse_names
 from trteval.model.provenance import METADATA_KEY, Provenance
 from trteval.system.files import read_bytes, sha256_of_file
 
@@ -100,3 +100,24 @@ def load_onnx(path: Path) -> OnnxFile:
     for file in weight_files:
         digest.update(sha256_of_file(file).encode())
     return OnnxFile(path, digest.hexdigest(), proto, weight_files)
+
+
+def parse_names(path: Path, value: object) -> list[str] | None:
+    """Names from a list or an index map, as such or as Python or JSON text; None if absent."""
+    if not value:
+        return None
+    try:
+        names = ast.literal_eval(value.strip()) if isinstance(value, str) else value
+        if isinstance(names, dict):
+            by_index = {int(index): name for index, name in names.items()}
+            names = [by_index[index] for index in range(len(names))]
+    except (ValueError, TypeError, SyntaxError, KeyError, RecursionError, MemoryError):
+        names = None
+    if isinstance(names, list | tuple) and all(isinstance(name, str | int) for name in names):
+        # JSON spells a character outside the basic plane as two halves; this joins them.
+        texts = (str(name).encode("utf-16", "surrogatepass") for name in names)
+        return [text.decode("utf-16", "replace") for text in texts] or None
+    raise InputError(
+        f"{path}: the 'names' in its metadata are neither a list nor a map from 0, 1, 2... to "
+        f"names: {str(value)[:60]!r}. Export the model again, or remove that entry."
+    )

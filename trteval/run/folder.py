@@ -24,7 +24,7 @@ from trteval.run.record import FORMAT, VERSION, ImageRecord, RunRecord, SourceFi
 from trteval.settings.data import DataSettings
 from trteval.settings.nms import FULL_CURVE_CONF, IN_GRAPH, NmsSettings
 from trteval.system.files import PathLike, sha256_of_file
-from trteval.system.json_files import read_json, read_versioned, to_json, to_plain
+from trteval.system.json_files import read_json, read_versioned, to_plain
 
 RECORD = "run.json"
 PREDICTIONS, TRUTH, IMAGES = "predictions.json", "truth.json", "images.json"
@@ -121,11 +121,6 @@ def _write_arrays(data: RunData, path: Path) -> None:
         coco_score=results.score,
         **columns,
     )
-
-
-def write_record(record: RunRecord, folder: Path) -> None:
-    """It is written last, and holds the hashes of the data files."""
-    (folder / RECORD).write_bytes(to_json(record))
 
 
 def read_record(folder: Path) -> RunRecord:

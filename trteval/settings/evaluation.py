@@ -12,6 +12,7 @@ from trteval.settings.runtime import RunSettings
 FAST_SCORER = "ultrafast_pycocotools"
 VOC_IOU = 0.5
 FRAMES, WARMUP = (200, 2.0), (10, 0.5)  # the least batches, and the least seconds
+_LEAST = "{}, and at least {:g} s".format
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,14 +69,9 @@ class ScoreSettings:
 
 @dataclass(frozen=True)
 class Timing:
-    frames: int | None = option(
-        None, "Batches to time.", bounds=POSITIVE, shown="{}, and at least {:g} s".format(*FRAMES)
-    )
+    frames: int | None = option(None, "Batches to time.", bounds=POSITIVE, shown=_LEAST(*FRAMES))
     warmup: int | None = option(
-        None,
-        "Batches to run before those.",
-        bounds=NOT_NEGATIVE,
-        shown="{}, and at least {:g} s".format(*WARMUP),
+        None, "Batches to run before those.", bounds=NOT_NEGATIVE, shown=_LEAST(*WARMUP)
     )
     fps: float | None = option(
         None, "Let frames arrive at this rate, as from a camera.", bounds=POSITIVE

@@ -105,8 +105,7 @@ def configurations(entries: Sequence[Entry]) -> list[Configuration]:
     names = Counter(identity(one) for one, *_ in groups)
     return [
         Configuration(
-            f"{one.label} ({one.folder})" if names[identity(one)] > 1 else one.label,
-            [one, *rest],
+            f"{one.label} ({one.folder})" if names[identity(one)] > 1 else one.label, [one, *rest]
         )
         for one, *rest in groups
     ]

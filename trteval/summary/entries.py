@@ -6,12 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from trteval.acceptance.record import PLAN, RECORD, REFERENCE, Acceptance, Outcome, load_acceptance
 from trteval.boxes import Floats
 from trteval.errors import InputError
 from trteval.metrics.gap import Gap
 from trteval.metrics.matching import match
-from trteval.metrics.weighted import plain_ap, precision_by_recall
+from trteval.metrics.weighted import class_mean, precision_by_recall, weighted_ap
 from trteval.run.bench import Bench, Board, load_benches
 from trteval.run.folder import Run, load_data, load_run
 from trteval.run.record import RunRecord
@@ -82,7 +84,8 @@ class Entry:
         if coco := self.run.metrics.coco:
             return coco.ap
         data = load_data(self.run)
-        return plain_ap(match(data.dataset, data.results), len(data.images))
+        once = np.ones((1, len(data.images)), np.uint8)
+        return float(class_mean(weighted_ap(match(data.dataset, data.results), once))[0])
 
     def pr_curve(self) -> Floats:
         assert self.run

@@ -54,10 +54,7 @@ def _own_reference(entry: Entry, entries: Sequence[Entry]) -> Run | None:
         and other.record.source_sha256 == entry.record.source_sha256
         and (other.size, other.scoring) == (entry.size, entry.scoring)
     ]
-    same.sort(key=lambda other: other.folder)
-    same.sort(
-        key=lambda other: (other.board != entry.board, other.board.model != entry.board.model)
-    )
+    same.sort(key=lambda e: (e.board != entry.board, e.board.model != entry.board.model, e.folder))
     return same[0].run if same else None
 
 

@@ -1,7 +1,5 @@
 """A comparison as terminal text, with the verdict last, where it stays on screen."""
 
-from collections.abc import Iterable
-
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
@@ -10,7 +8,6 @@ from trteval.cli.views.parts import facts, spaced, titled_table
 from trteval.reports.phrases import accuracy_rows, agreement_rows
 from trteval.system.text import count, printable, simulated_mark
 from trteval.verdict.bootstrap import Change, Estimate
-from trteval.verdict.checks import Check
 from trteval.verdict.comparison import Comparison, Side, outlook_lines
 
 STYLES = {"pass": "bold green", "fail": "bold red", "error": "bold red"}
@@ -56,21 +53,17 @@ def status(word: str) -> Text:
     return Text(word, STYLES.get(word, "bold yellow"))
 
 
-def checks_grid(checks: Iterable[Check], notes: Iterable[str]) -> Table:
-    grid = Table.grid(Column(min_width=12), Column(overflow="fold"), padding=(0, 1))
-    for check in checks:
-        grid.add_row(status(check.status), Text(printable(check.reason)))
-    for note in notes:
-        grid.add_row("", Text(printable(note)))
-    return grid
-
-
 def _verdict(result: Comparison, simulated: str) -> RenderableType:
     if result.verdict is None:
         option = "--max-drop or --limits" if result.delta.ap else "--limits"
         return Text(f"No verdict, since there is not a limit. Give {option}.")
     line = Text.assemble(("Verdict: ", "bold"), status(result.verdict), simulated)
-    return Group(checks_grid(result.checks, outlook_lines(result)), Text(), line)
+    grid = Table.grid(Column(min_width=12), Column(overflow="fold"), padding=(0, 1))
+    for check in result.checks:
+        grid.add_row(status(check.status), Text(printable(check.reason)))
+    for note in outlook_lines(result):
+        grid.add_row("", Text(printable(note)))
+    return Group(grid, Text(), line)
 
 
 def _side(side: Side) -> str:

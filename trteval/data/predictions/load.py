@@ -72,7 +72,8 @@ def _interpret(
     if given.class_ids == "dataset":  # which may hold only some of the model's classes
         others = set(rows.category.values) - by_class["dataset"].keys()
         by_class["dataset"] |= {id_: Class(f"id {id_}", None) for id_ in sorted(others)}
-    image_rule = _first_fit(path, dataset, "image", image_ids, by_image, _image_rules(rows, given))
+    wanted = ["dataset"] if rows.is_text else [given.image_ids] if given.image_ids else [*IMAGE_IDS]
+    image_rule = _first_fit(path, dataset, "image", image_ids, by_image, wanted)
     wanted = [given.class_ids] if given.class_ids else _class_rules(dataset, rows, settings.names)
     class_rule = _first_fit(path, dataset, "category", rows.category.values, by_class, wanted)
 
@@ -119,12 +120,6 @@ def _interpret(
     return Predictions(
         results, rows.sha256, image_rule, class_rule, by_class[class_rule], dropped, is_standard
     )
-
-
-def _image_rules(rows: Rows, given: PredictionSettings) -> list[str]:
-    if rows.is_text:
-        return ["dataset"]
-    return [given.image_ids] if given.image_ids else list(IMAGE_IDS)
 
 
 def _class_rules(dataset: Dataset, rows: Rows, names: list[str] | None) -> list[str]:
