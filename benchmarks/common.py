@@ -17,7 +17,8 @@ import trteval
 from trteval.boxes import Floats, Ints
 from trteval.data.coco.annotations import write_coco
 from trteval.data.dataset import Dataset
-from trteval.data.images.batches import load_batches, to_network_input
+from trteval.data.images.batches import load_batches
+from trteval.data.images.input_format import to_network_input
 from trteval.data.load import load_dataset
 from trteval.data.predictions.results import CocoResults
 from trteval.model.describe import describe_onnx

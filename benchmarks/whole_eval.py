@@ -7,7 +7,8 @@ from pathlib import Path
 
 from common import YOLOV5N, many_images, measure
 
-from trteval.data.images.batches import load_batches, to_network_input
+from trteval.data.images.batches import load_batches
+from trteval.data.images.input_format import to_network_input
 from trteval.data.images.letterbox import Size
 from trteval.data.paths import find_images
 from trteval.model.session import import_onnxruntime

@@ -76,7 +76,7 @@ def test_a_broken_int8_export_is_scored_with_a_warning(real):
     model = real / "models/yolov5n_qdq_320.onnx"
     run = trteval.evaluate(model, real / JSON, device="cpu", plots=False)
     assert_agrees(run, reference(real, "coco112_qdq_320"), tolerance=0.02)
-    assert any("no probabilities" in warning for warning in run.record.warnings)
+    assert any("not probabilities" in warning for warning in run.record.warnings)
     assert (
         trteval.score(run.folder / "predictions.json", real / JSON).metrics.coco == run.metrics.coco
     )

@@ -1,6 +1,15 @@
 """The one exception family. Every message names the file, the cause and, where known, the fix."""
 
+import errno
+import re
 from collections.abc import Iterable
+
+# How NumPy, OpenCV, ONNX Runtime, C++, threads and the loader each say it.
+_NO_MEMORY = re.compile(
+    r"bad_alloc|Insufficient memory|(Cannot|Failed to|Unable to) allocate|can't start new thread"
+    r"|failed to map segment|cannot map zero-fill|pthread_create failed",
+    re.IGNORECASE,
+)
 
 
 class TrtevalError(Exception):
@@ -15,12 +24,22 @@ class DeviceError(TrtevalError):
     """A GPU, its driver or a runtime library is absent or has failed."""
 
 
+def lacks_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
+
+
+def system_cause(error: OSError) -> str:
+    return "the disk is full" if error.errno == errno.ENOSPC else str(error.strerror or error)
+
+
 def describe_failure(error: Exception) -> str:
     """The message for a user, whatever was raised."""
     if isinstance(error, TrtevalError):
         return str(error)
-    if isinstance(error, MemoryError):
-        return "out of memory. Try a smaller --batch or --imgsz, or fewer --workers."
+    if lacks_memory(error):
+        return "out of memory. Free some, or try a smaller --batch or --imgsz, or fewer --workers."
+    if isinstance(error, OSError) and error.errno:
+        return f"{error.filename or 'the system refused'}: {system_cause(error)}."
     return (
         f"unexpected {type(error).__name__}: {error}\nThis is a fault in trteval. "
         "Run `trteval --debug ...` for the traceback to report."

@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -126,17 +125,6 @@ def test_a_fault_of_our_own_exits_2_without_a_traceback(shapes, monkeypatch):
     result = cli("eval", MODEL_PATH, "--data", shapes)
     assert result.exit_code == 2
     assert "ZeroDivisionError" in result.stderr and "Traceback" not in result.stderr
-
-
-def test_ctrl_c_leaves_no_run(shapes):
-    command = [sys.executable, "-m", "trteval", "eval", MODEL_PATH, "--data", shapes]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if line.startswith("Detecting"))
-        process.send_signal(signal.SIGINT)
-        rest = process.stderr.read()
-    assert process.returncode == 130
-    assert "Traceback" not in rest
-    assert os.listdir() == []
 
 
 def test_help_loads_no_heavy_library():

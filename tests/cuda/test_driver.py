@@ -14,7 +14,7 @@ from trteval import DeviceError
 from trteval.cuda.choose import DRIVERS, choose_driver
 from trteval.cuda.gpus import find_gpu
 from trteval.cuda.preprocess import Preprocessor
-from trteval.data.images.batches import to_network_input
+from trteval.data.images.input_format import InputFormat, to_network_input
 from trteval.data.images.letterbox import Size
 
 
@@ -40,16 +40,17 @@ def test_an_event_orders_two_streams_and_times_them(driver):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
-def test_preprocessing_gives_the_cpus_bits_for_every_pixel_value(driver, dtype):
+@pytest.mark.parametrize("wanted", [InputFormat(), InputFormat("bgr", 255)], ids=str)
+def test_preprocessing_gives_the_cpus_bits_for_every_pixel_value(driver, dtype, wanted):
     stream, pixels = driver.stream(), driver.pinned((3, 19, 23, 3), "uint8")
     pixels[:] = (np.arange(pixels.size) * 7 % 256).reshape(pixels.shape)
     planes = driver.pinned((3, 3, 19, 23), dtype)
     source, target = driver.allocate(pixels.nbytes), driver.allocate(planes.nbytes)
     driver.upload(source, pixels, stream)
-    Preprocessor(driver, 3, Size(23, 19), dtype).enqueue(source, target, stream)
+    Preprocessor(driver, 3, Size(23, 19), dtype, wanted).enqueue(source, target, stream)
     driver.download(planes, target, stream)
     finish(driver, stream)
-    assert planes.tobytes() == to_network_input(pixels, dtype).tobytes()
+    assert planes.tobytes() == to_network_input(pixels, dtype, wanted).tobytes()
 
 
 def test_a_graph_runs_when_replayed_and_not_when_captured(driver):

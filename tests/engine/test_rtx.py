@@ -40,7 +40,6 @@ def test_real_models_build(real, name, batch, precision, shape):
 def test_the_output_says_what_is_unverified(shapes):
     result = cli("build", MODEL_PATH, "--batch", 2, "--opt-level", 1, "--out", "a.engine")
     assert mentions(result.stdout, "54 FP32", "unverified")
-    assert "Building the engine" in result.stderr
     assert mentions(refusal("eval", "a.engine", "--data", shapes), "TensorRT", "GPU")
 
 

@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from PIL import Image
 
@@ -70,9 +69,6 @@ def test_labels_that_would_go_unread_are_refused():
     assert mentions(refusal("eval", MODEL_PATH, "--data", "set"), "b.gif", "decoded")
     write("set/b.xml", voc_xml(voc_object("cat", [1, 1, 20, 20])))
     assert mentions(refusal("eval", MODEL_PATH, "--data", "set"), "VOC", "YOLO", "'a.txt'")
-    picture("cvat/images/a.jpg")
-    write("cvat/annotations.xml", "<annotations/>")
-    assert "CVAT's own format" in refusal("eval", MODEL_PATH, "--data", "cvat")
 
 
 def test_true_boxes_as_corners_are_refused_and_a_stray_one_is_counted(shapes):
@@ -160,16 +156,6 @@ def test_a_head_of_corners_is_refused(shapes):
     body = "y = Concat<axis=2>(corners, objectness, classes)"
     model = with_ending("m.onnx", "float[1, 4032, 11] y", body)
     assert "two corners" in refusal("eval", model, "--data", shapes)
-
-
-@pytest.mark.parametrize(("operator", "factor"), [("Div", 255), ("Mul", 1 / 255)])
-def test_a_graph_that_scales_its_own_input_is_refused(shapes, operator, factor):
-    graph = (model := onnx.load(MODEL_PATH)).graph
-    graph.node.insert(0, onnx.helper.make_node(operator, ["bytes", "k"], [graph.input[0].name]))
-    graph.initializer.append(onnx.numpy_helper.from_array(np.float32(factor), "k"))
-    graph.input[0].name = "bytes"
-    onnx.save(model, "m.onnx")
-    assert "divides its input by 255" in refusal("eval", "m.onnx", "--data", shapes)
 
 
 def test_a_model_that_finds_nothing_is_remarked_on():

@@ -120,7 +120,7 @@ def test_the_sample_of_version_1_works_without_its_images():
     result = cli("quantize", model, "--precision=int8", "--calib", SAMPLE, "--out=q.onnx")
     assert result.exit_code == 0 and "not fitted" in result.stderr
     run = cli_json("eval", "q.onnx", "--data", coco_file(), "--no-plots")
-    assert run["conversion"]["unfitted"] and "not fitted" in run["warnings"][-1]
+    assert run["conversion"]["unfitted"] and "not fitted" in " ".join(run["warnings"])
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,19 @@ def test_the_gallery_finds_pictures_by_hash(hostile):
     assert page(*hostile, "--images=moved").count("rect", "odd") == 1
 
 
+def test_advice_on_scored_runs_can_be_followed():
+    cat = {"image_id": 7, "category_id": 10, "bbox": [0, 0, 20, 22], "score": 0.9}
+    data, faint = coco_file(), {**cat, "score": 0.001}
+    Path("moved").mkdir()
+    Path("set/a.png").rename("moved/a.png")
+    for out, rows in {"a": [cat, faint], "b": [faint]}.items():
+        trteval.score(write(f"{out}.json", rows), data, out=out, plots=False)
+    limits = write("limits.yaml", "version: 1\nmax_p99_ms: 9")
+    text = page("b", "--reference=a", "--limits", limits).text
+    assert mentions(text, "--images", "no model to time") and "bench --run" not in text
+    assert page("b", "--reference=a", "--images=moved").count("rect", "odd") == 1
+
+
 def test_the_sample_of_version_1_opens_wherever_it_is():
     moved = Path(shutil.copytree(SAMPLES / "accept-v1", "moved"))
     [candidate] = load_acceptance(moved).candidates

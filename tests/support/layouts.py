@@ -107,7 +107,69 @@ def roboflow_voc(dataset, root):
     _voc(dataset, f"{root}/valid", f"{root}/valid", roboflow_stem)
 
 
+def _named_boxes(dataset, labels):
+    names = [dataset.names[class_id] for class_id in labels.class_id]
+    return zip(names, labels.xyxy.tolist(), strict=True)
+
+
+def yolo_with_extensions(dataset, root):
+    darknet(dataset, root)
+    for sample in dataset.samples:
+        text = Path(root, "obj", f"{plain_stem(sample)}.txt")
+        text.rename(text.with_suffix(".jpg.txt"))
+
+
+def cvat(dataset, root):
+    text = "<?xml version='1.0' encoding='utf-8'?>\n<annotations><version>1.1</version>\n"
+    for sample, name, labels in _placed(dataset, f"{root}/images", plain_stem):
+        text += '<image name="{}.jpg" width="{}" height="{}">'.format(name, *sample.size)
+        for label, xyxy in _named_boxes(dataset, labels):
+            text += '<box label="{}" xtl="{}" ytl="{}" xbr="{}" ybr="{}"/>\n'.format(label, *xyxy)
+        text += "</image>\n"
+    write(f"{root}/annotations.xml", text + "</annotations>")
+
+
+def labelme(dataset, root):
+    for sample, name, labels in _placed(dataset, root, plain_stem):
+        shapes = [
+            {"label": label, "points": [xyxy[2:], xyxy[:2]], "shape_type": "rectangle"}
+            for label, xyxy in _named_boxes(dataset, labels)
+        ]
+        sides = dict(zip(("imageWidth", "imageHeight"), sample.size, strict=True))
+        content = {"version": "5.4.1", "shapes": shapes, "imagePath": f"..\\{name}.jpg", **sides}
+        write(f"{root}/{name}.json", content)
+
+
+def _lines(dataset, images, texts, line):
+    for _, name, labels in _placed(dataset, images, plain_stem):
+        rows = (line.format(label, *xyxy) for label, xyxy in _named_boxes(dataset, labels))
+        write(f"{texts}/{name}.txt", "\n".join(rows))
+
+
+def kitti(dataset, root):
+    line = "{} 0.00 0 -1.57 {} {} {} {} 1.5 1.6 3.9 -1000 -1000 -1000 -10"
+    _lines(dataset, f"{root}/training/image_2", f"{root}/training/label_2", line)
+    write(f"{root}/training/calib/{plain_stem(dataset.samples[0])}.txt", "P0:" + " 7.07e+02" * 12)
+
+
+def corner_text(dataset, root):
+    _lines(dataset, f"{root}/images-optional", f"{root}/ground-truth", "{} {} {} {} {}")
+
+
+def open_images(dataset, root):
+    text = "ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax,IsGroupOf\n"
+    for sample, name, labels in _placed(dataset, f"{root}/validation/data", plain_stem):
+        for class_id, box in zip(labels.class_id, labels.xyxy / (sample.size * 2), strict=True):
+            text += "{},xclick,/m/{},1,{},{},{},{},0\n".format(name, class_id, *box[[0, 2, 1, 3]])
+    write(f"{root}/validation/labels/detections.csv", text)
+    codes = "".join(f"/m/{n},{name}\n" for n, name in enumerate(dataset.names))
+    write(f"{root}/validation/metadata/classes.csv", codes)
+
+
 LAYOUTS = {
     writer: roboflow_stem if "roboflow" in writer.__name__ else plain_stem
-    for writer in (coco, yolo, darknet, voc, roboflow_coco, roboflow_yolo, roboflow_voc)
+    for writer in (
+        *(coco, yolo, darknet, voc, roboflow_coco, roboflow_yolo, roboflow_voc),
+        *(yolo_with_extensions, cvat, labelme, kitti, corner_text, open_images),
+    )
 }

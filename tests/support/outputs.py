@@ -2,7 +2,8 @@
 
 import functools
 
-from trteval.data.images.batches import load_batches, to_network_input
+from trteval.data.images.batches import load_batches
+from trteval.data.images.input_format import to_network_input
 from trteval.data.paths import find_images
 from trteval.model.describe import describe_onnx
 from trteval.model.onnx_file import load_onnx

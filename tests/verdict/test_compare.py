@@ -75,6 +75,10 @@ def test_an_inconclusive_verdict_says_what_to_do(pair):
     assert trteval.compare(*pair, max_drop=outlook.passing_limit - 0.01).verdict == "inconclusive"
     shown = " ".join(cli("compare", *pair, "--max-drop", limit).stdout.split())
     assert "within" in shown and "--confidence 0" in shown
+    both = ["--max-drop", limit, "--limits", write("limits.yaml", "version: 1\nmax_p99_ms: 9")]
+    shown = " ".join(cli("compare", *pair, *both).stdout.split())
+    assert shown.index("may drop") < shown.index("--confidence 0") < shown.index("p99")
+    assert "bench --run" not in shown
 
 
 def test_the_seed_decides_the_interval(pair):

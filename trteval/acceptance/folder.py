@@ -1,10 +1,14 @@
-"""Choose the folder of an acceptance test: a fresh one, or an interrupted one to resume."""
+"""Choose and lock an acceptance test's folder: a fresh one, or an interrupted one to resume."""
 
 import itertools
+import os
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+import filelock
 
 from trteval.acceptance.record import JUNIT, PLAN, RECORD, REPORT, load_acceptance
 from trteval.errors import InputError
@@ -15,6 +19,7 @@ from trteval.system.json_files import read_versioned, to_json
 from trteval.system.text import file_name
 
 FORMAT, VERSION = "trteval.plan", 1
+_LOCK = ".trteval-lock"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,43 +32,67 @@ class _PlanFile:
     folders: list[str]
 
 
+@contextmanager
 def claim(
     out: Path | None, key: str, folders: list[str], overwrite: bool, inputs: list[Path]
-) -> Path:
+) -> Iterator[Path]:
     """A finished test is never reused, since the board may have changed since."""
     if out and out.is_file():
         raise InputError(f"{out}: this is a file. Give --out a folder's name.")
     plan = _PlanFile(key=key, folders=folders)
-    earlier = [out] if out else [path.parent for path in sorted(RUNS.glob(f"accept-*/{PLAN}"))]
-    for folder in () if overwrite else earlier:
-        if _can_resume(folder, plan):
-            log.info("Resuming %s", folder)
-            remove(folder, [RECORD, JUNIT, REPORT])
-            return folder
-    with writing(out or RUNS):
-        folder = out or _fresh_folder()
-        ours = []
-        if (folder / PLAN).exists():
-            if not overwrite:
+    earlier = [] if overwrite else sorted(path.parent for path in RUNS.glob(f"accept-*/{PLAN}"))
+    resumable = (folder for folder in earlier if _can_resume(folder, plan))
+    with ExitStack() as stack:
+        with writing(out or RUNS):
+            choices = [out] if out else itertools.chain(resumable, _fresh_folders())
+            folder = next((one for one in choices if _lock(one, stack)), None)
+            if folder is None:
                 raise InputError(
-                    f"{folder}: it holds an earlier acceptance test, finished or with other "
-                    "inputs. Choose another --out, or add --overwrite."
+                    f"{out}: another accept is running in it. Wait, or choose another --out."
                 )
-            stored = read_versioned(folder / PLAN, _PlanFile, FORMAT, VERSION)
-            ours = [RECORD, JUNIT, REPORT, *map(file_name, stored.folders)]
-        for name in (RECORD, JUNIT, REPORT, *folders):
-            if name not in ours and (folder / name).exists():
-                raise InputError(
-                    f"{folder}: it holds {name}, which would be lost. Choose another --out."
-                )
-        for path, name in itertools.product(inputs, ours):
-            if path.resolve().is_relative_to((folder / name).resolve()):
-                raise InputError(
-                    f"{path}: it lies in {folder}, and would be lost. Choose another --out."
-                )
-        remove(folder, ours)
-    write_atomically(folder / PLAN, to_json(plan))
-    return folder
+            if not overwrite and _can_resume(folder, plan):
+                log.info("Resuming %s", folder)
+                remove(folder, [RECORD, JUNIT, REPORT])
+            else:
+                _clear(folder, folders, overwrite, inputs)
+                write_atomically(folder / PLAN, to_json(plan))
+        yield folder
+
+
+def _lock(folder: Path, stack: ExitStack) -> bool:
+    """The system frees the lock of a process that dies, so a file that is left blocks nothing."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        stack.enter_context(filelock.FileLock(folder / _LOCK).acquire(blocking=False))
+    except filelock.Timeout:
+        return False
+    if os.name == "posix":  # on Windows, filelock removes it
+        stack.callback((folder / _LOCK).unlink, missing_ok=True)
+    return True
+
+
+def _clear(folder: Path, folders: list[str], overwrite: bool, inputs: list[Path]) -> None:
+    """Remove an earlier test, and nothing else."""
+    ours = []
+    if (folder / PLAN).exists():
+        if not overwrite:
+            raise InputError(
+                f"{folder}: it holds an earlier acceptance test, finished or with other inputs. "
+                "Choose another --out, or add --overwrite."
+            )
+        stored = read_versioned(folder / PLAN, _PlanFile, FORMAT, VERSION)
+        ours = [RECORD, JUNIT, REPORT, *map(file_name, stored.folders)]
+    for name in (RECORD, JUNIT, REPORT, *folders):
+        if name not in ours and (folder / name).exists():
+            raise InputError(
+                f"{folder}: it holds {name}, which would be lost. Choose another --out."
+            )
+    for path, name in itertools.product(inputs, ours):
+        if path.resolve().is_relative_to((folder / name).resolve()):
+            raise InputError(
+                f"{path}: it lies in {folder}, and would be lost. Choose another --out."
+            )
+    remove(folder, ours)
 
 
 def remove(folder: Path, names: list[str]) -> None:
@@ -85,9 +114,8 @@ def _can_resume(folder: Path, plan: _PlanFile) -> bool:
         return False
 
 
-def _fresh_folder() -> Path:
-    folders = numbered_folders("accept")
-    while True:
+def _fresh_folders() -> Iterator[Path]:
+    for folder in numbered_folders("accept"):
         with suppress(FileExistsError):  # another process has just taken that number
-            (folder := next(folders)).mkdir()
-            return folder
+            folder.mkdir()
+            yield folder

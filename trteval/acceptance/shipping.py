@@ -75,9 +75,9 @@ def describe(candidate: Path, record: RunRecord, sha256: str) -> None:
             "transposed": head.transposed,
         },
         "preprocessing": {
-            "channels": "RGB",
+            "channels": model.input_format.channels.upper(),
             "layout": "NCHW",
-            "divide_by": 255,
+            "divide_by": model.input_format.divisor,
             "resize": record.settings.resize,
             "resize_rule": RESIZES[record.settings.resize],
             "exif_orientation": record.settings.exif,

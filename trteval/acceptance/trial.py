@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -27,11 +28,15 @@ from trteval.system.text import simulated_mark
 from trteval.verdict.comparison import compare_runs, reasons
 
 
-def run_test(plan: Plan, out: Path | None, overwrite: bool, progress: Progress) -> Acceptance:
+def claim_folder(plan: Plan, out: Path | None, overwrite: bool) -> AbstractContextManager[Path]:
     stored = [plan.reference.folder] if isinstance(plan.reference, Run) else []
     inputs = [plan.model, *(one.path for one in plan.candidates), *stored]
     folders = [REFERENCE, *(one.folder for one in plan.candidates)]
-    trial = _Trial(plan, claim(out, plan.key, folders, overwrite, inputs), progress)
+    return claim(out, plan.key, folders, overwrite, inputs)
+
+
+def run_test(plan: Plan, folder: Path, progress: Progress) -> Acceptance:
+    trial = _Trial(plan, folder, progress)
     try:
         reference = trial.reference()
     except Exception as error:

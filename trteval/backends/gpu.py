@@ -95,7 +95,7 @@ class GpuBackend(Backend):
         self._driver, self._network, self._settings = driver, network, settings
         self._layout, self._uploads = layout_of(detector), driver.stream()
         self._preprocessor = Preprocessor(
-            driver, detector.batch, detector.size, detector.input_type
+            driver, detector.batch, detector.size, detector.input_type, detector.input_format
         )
         self._nms = [
             CudaNms(

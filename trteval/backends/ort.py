@@ -19,7 +19,7 @@ from trteval.backends.base import (
 from trteval.boxes import Pixels
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
-from trteval.data.images.batches import to_network_input
+from trteval.data.images.input_format import to_network_input
 from trteval.errors import InputError
 from trteval.model.detector import Detector
 from trteval.model.head_layout import layout_of
@@ -99,7 +99,7 @@ class OrtBackend(Backend):
     def _infer(self, pixels: Pixels) -> tuple[list[Any], Stopwatch]:
         detector, watch = self.detector, Stopwatch()
         with watch.stage("preprocess"):
-            images = to_network_input(pixels, detector.input_type)
+            images = to_network_input(pixels, detector.input_type, detector.input_format)
         with watch.stage("inference"):
             names = [output.name for output in detector.outputs]
             outputs = self._session.run(names, {detector.input: images})

@@ -30,7 +30,7 @@ class OrtCudaNetwork(Network):
         driver, detector = self._driver, self.detector
         image = driver.pinned(detector.input_shape, detector.input_type)
         outputs = set()
-        for brightness in (0, 1):
+        for brightness in (0, detector.input_format.maximum):
             image[:] = brightness
             driver.upload(self.input, image, self.stream)
             self.enqueue()

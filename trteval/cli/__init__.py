@@ -1,34 +1,49 @@
 """The command line: thin verbs, and the one place where errors become messages and exit codes."""
 
-import os
-import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import click
 
 import trteval
 from trteval.cli import accuracy, judging, preparing
 from trteval.cli.running import COULD_NOT_RUN, INTERRUPTED
+from trteval.cli.streams import guarded_streams
 from trteval.errors import describe_failure
+from trteval.system.signals import TERMINATING, handling, interrupter
 from trteval.system.text import printable
 
 
 class _Verbs(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        with guarded_streams(), handling(TERMINATING, interrupter()):
+            return super().main(*arguments, **options)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _reporting_errors(ctx):
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> object:
-        try:
+        with _reporting_errors(ctx):
             return super().invoke(ctx)
-        except (click.ClickException, click.exceptions.Exit):
-            raise
-        except KeyboardInterrupt:
-            click.echo("Interrupted. Nothing half-written is left.", err=True)
-            ctx.exit(INTERRUPTED)
-        except BrokenPipeError:
-            # The reader has gone. click would exit with 1, which means a failed limit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        except Exception as error:
-            if ctx.params["debug"]:
-                traceback.print_exc()
-            _complain(describe_failure(error))
+
+
+@contextmanager
+def _reporting_errors(ctx: click.Context) -> Iterator[None]:
+    """Python and click would exit with 1, which here means a failed check."""
+    try:
+        yield
+    except (click.ClickException, click.exceptions.Exit):
+        raise
+    except KeyboardInterrupt:
+        click.echo("Interrupted. Nothing half-written is left.", err=True)
+        ctx.exit(INTERRUPTED)
+    except Exception as error:
+        if ctx.params.get("debug"):
+            traceback.print_exc()
+        _complain(describe_failure(error))
         ctx.exit(COULD_NOT_RUN)
 
 

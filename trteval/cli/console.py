@@ -2,6 +2,9 @@
 
 import json
 import logging
+import math
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,6 +16,7 @@ from trteval.progress import Progress, log
 from trteval.system.text import printable
 
 _PIPED_WIDTH = 120
+FIRST_LINE_S, NEXT_LINE_S = 5.0, 30.0
 
 
 class _Notes(logging.Handler):
@@ -30,45 +34,71 @@ class _Notes(logging.Handler):
 
 
 class _Bar:
-    """One bar at a time on a terminal. In a log, a line for each quarter of a counted task."""
+    """For a terminal: one bar at a time."""
 
-    def __init__(self, display: bars.Progress) -> None:
-        self._display, self._task, self._quarter = display, "", -1
-        self._id = display.add_task("", total=None, steps="")
+    def __init__(self, console: Console) -> None:
+        self.display = bars.Progress(
+            bars.TextColumn("{task.description}", markup=False),
+            bars.BarColumn(),
+            bars.TextColumn("{task.fields[steps]}"),
+            bars.TimeRemainingColumn(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=5,
+        )
+        self._task, self._id = "", self.display.add_task("", total=None, steps="")
 
     def __call__(self, task: str, done: int, total: int) -> None:
         if task != self._task:
-            self._display.remove_task(self._id)
-            self._id = self._display.add_task(printable(task), total=total or None, steps="")
-            self._task, self._quarter = task, -1
-        steps = f"{done:,}/{total:,}" if total else ""
-        self._display.update(self._id, completed=done, steps=steps)
-        if self._display.disable and total and (quarter := 4 * done // total) > self._quarter:
-            self._quarter = quarter
-            self._display.console.print(Text(f"{printable(task)}: {steps}"), soft_wrap=True)
+            self.display.remove_task(self._id)
+            self._id = self.display.add_task(printable(task), total=total or None, steps="")
+            self._task = task
+        self.display.update(self._id, completed=done, steps=f"{done:,}/{total:,}" if total else "")
+
+
+class _Lines:
+    """For a log: a line once a task has run for some seconds, and then one now and again."""
+
+    def __init__(self, console: Console) -> None:
+        self._console, self._ended = console, threading.Event()
+        self._task, self._steps, self._started, self._due = "", "", 0.0, math.inf
+        self.display = self._watching()
+
+    def __call__(self, task: str, done: int, total: int) -> None:
+        self._steps = f"{done:,}/{total:,} " if total else ""
+        if task != self._task:
+            self._started = time.monotonic()
+            self._task, self._due = task, self._started + FIRST_LINE_S
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        (watcher := threading.Thread(target=self._watch, daemon=True)).start()
+        try:
+            yield
+        finally:
+            self._ended.set()
+            watcher.join()
+
+    def _watch(self) -> None:
+        while not self._ended.wait(FIRST_LINE_S / 10):
+            if (moment := time.monotonic()) >= self._due:
+                self._due = moment + NEXT_LINE_S
+                line = f"{printable(self._task)}: {self._steps}after {moment - self._started:.0f} s"
+                self._console.print(Text(line), soft_wrap=True)
 
 
 @contextmanager
 def reporting(debug: bool) -> Iterator[Progress]:
     """Show the library's log and progress while a job runs."""
     console = Console(stderr=True, highlight=False)
-    display = bars.Progress(
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TextColumn("{task.fields[steps]}"),
-        bars.TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        redirect_stdout=False,
-        refresh_per_second=5,
-        disable=not console.is_terminal,
-    )
+    progress = _Bar(console) if console.is_terminal else _Lines(console)
     notes, level = _Notes(console), log.level
     log.setLevel(logging.DEBUG if debug else logging.INFO)
     log.addHandler(notes)
     try:
-        with display:
-            yield _Bar(display)
+        with progress.display:
+            yield progress
     finally:
         log.removeHandler(notes)
         log.setLevel(level)

@@ -82,6 +82,10 @@ def map_classes(
     return ClassMap("explicit" if explicit else "name", to_dataset, list(names) if names else None)
 
 
+def is_among(name: str, names: Sequence[str]) -> bool:
+    return bool(_matches(name, names))
+
+
 def _by_order(dataset: Dataset, classes: int) -> ClassMap:
     count = len(dataset.categories)
     if count == classes or (dataset.has_unused_parent and count == classes + 1):

@@ -74,13 +74,14 @@ class Labels:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """`file` is the dataset's name for the image; `path` is where it is, if it was looked for."""
+    """`file` is the dataset's name for the image; `path` is where it is, if that is known."""
 
     id: ImageId
     file: str
     size: Size
     labels: Labels
     path: Path | None = None
+    marked_ignore: int = 0  # of its labels, which are scored all the same
 
 
 @dataclass(eq=False)

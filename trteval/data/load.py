@@ -2,17 +2,23 @@
 
 import os
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePath
 
 from trteval.data.coco.annotations import read_coco
-from trteval.data.coco.folder import find_coco_files, read_coco_folder
+from trteval.data.coco.folder import find_coco_files, is_coco, read_coco_folder
 from trteval.data.dataset import Dataset
-from trteval.data.paths import absolute, posix, subfolder
+from trteval.data.named.cvat import CVAT
+from trteval.data.named.formats import find_label_files, format_of, refuse_unread
+from trteval.data.named.layout import LABEL_FOLDERS, is_voc
+from trteval.data.named.reader import read_named
+from trteval.data.named.voc import VOC
+from trteval.data.names import require_named
+from trteval.data.paths import absolute, find_files, posix, subfolder
 from trteval.data.selection import select
 from trteval.data.unlabelled import read_folder
-from trteval.data.voc.layout import is_voc
-from trteval.data.voc.reader import read_voc
 from trteval.data.yolo.reader import read_yolo, read_yolo_folder
 from trteval.errors import InputError, examples
 from trteval.progress import log
@@ -22,10 +28,11 @@ from trteval.system.files import read_text
 
 
 def load_dataset(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
-    """Read a COCO, YOLO or VOC dataset from a file of it or from its folder."""
+    """Read a dataset from a file of it or from its folder."""
     dataset = _from_folder(path, settings) if os.path.isdir(path) else _from_file(path, settings)
     if settings.voc_origin is not None and dataset.format != "voc":
         raise InputError(f"{path}: this is not a VOC dataset, so leave --voc-origin out.")
+    require_named(dataset.source, ((one.id, one.name) for one in dataset.categories))
     select(dataset, settings)
     if not dataset.samples:
         raise InputError(f"{path}: it has no image that can be read.")
@@ -33,7 +40,7 @@ def load_dataset(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
         dataset.drop_labels(settings.dropped_classes)
         _require_labels(dataset)
     size, *others = {sample.size for sample in dataset.samples}
-    if len(dataset.samples) > 1 and not others and size.width == size.height:
+    if len(dataset.samples) > 1 and not others and size.width == size.height > 0:
         dataset.notes.append(
             f"every image is {size}: if they were stretched to that, as Roboflow often does, an "
             "application that letterboxes its frames will see other shapes"
@@ -45,16 +52,25 @@ def _from_file(path: Path, settings: DataSettings) -> Dataset:
     suffix, parents = path.suffix.lower(), absolute(path).parents
     if suffix in yaml_file.SUFFIXES:
         return read_yolo(path, settings)
-    if settings.splits and os.path.isfile(path):
+    kind = None if is_coco(path) else format_of(path)
+    if settings.splits and os.path.isfile(path) and kind is not CVAT:
         raise InputError(f"{path}: this file is one split. With --split, give --data the folder.")
-    if suffix == ".json":
-        return read_coco(path, settings)
+    if kind and not kind.file_per_image:
+        return replace(
+            read_named(_above_labels(parents[0]), kind, [absolute(path)], settings), source=path
+        )
+    if suffix == ".json" and not kind:
+        with _naming_unread_formats([path]):
+            return read_coco(path, settings)
     if not os.path.exists(path):
         raise InputError(f"{path}: this does not exist. Give --data a dataset's file or folder.")
+    if kind:
+        return _from_folder(parents[0], settings)
     if suffix == ".xml":
-        return read_voc(parents[parents[0].name.lower() == "annotations"], settings)
+        return _read_voc(parents[parents[0].name.lower() == "annotations"], settings)
     if suffix == ".txt" and (sets := [one for one in parents if one.name.lower() == "imagesets"]):
-        return read_voc(sets[0].parent, replace(settings, splits=(path.stem,)))
+        return _read_voc(sets[0].parent, replace(settings, splits=(path.stem,)))
+    refuse_unread(path)
     listed = _darknet_list(path) if suffix == ".data" else path
     if listed.suffix.lower() == ".txt" and (
         dataset := read_yolo_folder(path.parent, replace(settings, splits=(listed.stem,)))
@@ -82,19 +98,45 @@ def _from_folder(folder: Path, settings: DataSettings) -> Dataset:
             )
         return read_yolo(description, settings)
     if coco_files:
-        return read_coco_folder(folder, coco_files, settings)
+        with _naming_unread_formats(coco_files):
+            return read_coco_folder(folder, coco_files, settings)
     if is_voc(folder):
-        return read_voc(_devkit_in(folder), settings)
-    if dataset := read_yolo_folder(folder, settings):
-        return dataset
-    if (cvat := folder / "annotations.xml").is_file():
-        raise InputError(f"{cvat}: CVAT's own format is not read. Export as COCO, YOLO or VOC.")
+        return _read_voc(_devkit_in(folder), settings)
+    with _naming_unread_formats([folder]):
+        if dataset := read_yolo_folder(folder, settings):
+            return dataset
+    if settings.use_labels:
+        if found := find_label_files(absolute(folder)):
+            return replace(read_named(_above_labels(folder), *found, settings), source=folder)
+        refuse_unread(folder)
     if not settings.need_labels and (plain := read_folder(folder, settings)).samples:
         return plain
     raise InputError(
-        f"{folder}: this folder holds no data.yaml, COCO JSON, VOC XML or YOLO labels"
+        f"{folder}: this folder holds no data.yaml, and no labels in a format that trteval reads"
         f"{'' if settings.need_labels else ', and no images'}. Give --data the dataset's folder."
     )
+
+
+@contextmanager
+def _naming_unread_formats(paths: Iterable[Path]) -> Iterator[None]:
+    """Where reading fails because the files are another tool's, say that instead."""
+    try:
+        yield
+    except InputError:
+        for path in paths:
+            refuse_unread(path)
+        raise
+
+
+def _read_voc(folder: Path, settings: DataSettings) -> Dataset:
+    files = find_files(subfolder(folder, "Annotations") or folder, {".xml"})
+    return read_named(folder, VOC, files, settings)
+
+
+def _above_labels(folder: Path) -> Path:
+    """The dataset's folder, given that or its folder of labels."""
+    home = absolute(folder)
+    return home.parent if home.name.lower() in LABEL_FOLDERS else home
 
 
 def _data_yaml_in(folder: Path) -> Path | None:

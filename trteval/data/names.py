@@ -1,14 +1,22 @@
 """Class names by index: from a `data.yaml`, or from a text file with one to a line."""
 
+from collections.abc import Iterable
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
-from trteval.errors import InputError
+from trteval.errors import InputError, examples
 from trteval.system import input_limits
 from trteval.system.files import read_text
 from trteval.system.yaml_file import SUFFIXES, read_yaml
 
 NAMES_FILES = ("classes.txt", "labels.txt", "*.names", "_darknet.labels")
+
+
+def is_label_file(path: Path) -> bool:
+    others = (*NAMES_FILES, "readme*", ".*")
+    name = path.name.lower()
+    return name.endswith(".txt") and not any(fnmatch(name, pattern) for pattern in others)
 
 
 def read_names(path: Path) -> list[str]:
@@ -34,9 +42,17 @@ def names_in(path: Path, config: Any) -> list[str]:
             f"{path}: 'names' must be a list of class names, or a map from 0, 1, 2... to them."
         )
     input_limits.CLASSES.check(len(names), path)
+    require_named(path, enumerate(names))
     if config.get("nc") not in (None, "", str(len(names))):
         raise InputError(f"{path}: 'nc' is {config['nc']}, but there are {len(names)} names.")
     return names
+
+
+def require_named(source: Path, classes: Iterable[tuple[int, str]]) -> None:
+    if unnamed := [number for number, name in classes if not name.strip()]:
+        raise InputError(
+            f"{source}: its class {examples(unnamed)} has an empty or null name. Give it one."
+        )
 
 
 def find_names(folders: list[Path], given: list[str] | None = None) -> list[str] | None:

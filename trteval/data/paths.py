@@ -8,11 +8,17 @@ from pathlib import Path, PurePosixPath
 
 from trteval.data.dataset import ImageId
 from trteval.errors import InputError, examples
+from trteval.settings.data import DataSettings
 
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".bmp", ".webp", ".tif", ".tiff"}
     # These cannot be read. They are listed so that they are refused, and not silently skipped.
     | {".avif", ".dng", ".gif", ".heic", ".heif", ".jp2", ".jxl", ".pfm", ".pgm", ".ppm"}
+)
+# Calibration images and tuning sets are found by the same code, and have no such options.
+RESTORE_IMAGES = (
+    "Restore them. For the images of --data, --images can name their folder, and --subset N takes "
+    "only those that are there."
 )
 _SYSTEM_FOLDERS = (".", "__MACOSX", "@", "$RECYCLE")
 
@@ -42,6 +48,13 @@ def find_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
 
 def find_images(folder: Path) -> list[Path]:
     return find_files(folder, IMAGE_SUFFIXES)
+
+
+def image_stem(file: Path) -> str:
+    """The stem of an image, or of the image that a file such as `a.txt` or `a.jpg.txt` is for."""
+    inner = Path(file.stem)
+    is_label = file.suffix.lower() not in IMAGE_SUFFIXES
+    return inner.stem if is_label and inner.suffix.lower() in IMAGE_SUFFIXES else file.stem
 
 
 def subfolder(folder: Path, name: str) -> Path | None:
@@ -84,9 +97,23 @@ def locate_images(
     where = str(root) if any(found) else " or ".join(map(str, roots))
     raise InputError(
         f"{source}: {len(missing):,} of its {len(names):,} images are not in {where}, or are there "
-        f"twice: {examples(missing, 3)}. Restore them, name their folder with --images, or take "
-        "only images that are there with --subset N."
+        f"twice: {examples(missing, 3)}. {RESTORE_IMAGES}"
     )
+
+
+def images_at_hand(
+    source: Path, roots: Sequence[Path], file_names: Sequence[str], settings: DataSettings
+) -> list[Path | None]:
+    """For a job that can do without them. Only a folder that was named is searched in depth."""
+    names = [posix(name) for name in file_names]
+    searches = (_by_tail, _by_name) if settings.images else (_by_tail,)
+    attempts = (search(root, names) for search in searches for root in filter(os.path.isdir, roots))
+    nowhere: list[Path | None] = [None] * len(names)
+    found = next(filter(any, attempts), nowhere)
+    if all(found) or not (any(found) or (settings.images and settings.may_be_partial)):
+        return found
+    located = locate_images(source, roots, file_names, may_be_missing=True)
+    return [path if settings.may_be_partial or os.path.isfile(path) else None for path in located]
 
 
 def image_ids(files: Sequence[PurePosixPath]) -> list[ImageId]:
@@ -140,6 +167,6 @@ def _distinct(source: Path, names: Sequence[PurePosixPath], found: list[Path]) -
         if name_of.setdefault(file, name) != name:
             raise InputError(
                 f"{source}: '{name_of[file]}' and '{name}' both lead to {file}. "
-                "Use --images to name the folder that holds their subfolders."
+                "Restore their subfolders or, for --data, name the folder of those with --images."
             )
     return found

@@ -4,15 +4,17 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from trteval.data.images.input_format import STANDARD, InputFormat
 from trteval.data.unlabelled import ImageFile
 from trteval.errors import InputError, examples
+from trteval.model.input_probe import find_input_format
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.provenance import Provenance, fingerprints
 from trteval.model.topology import Topology
 from trteval.progress import log
 from trteval.settings.data import AS_YOLOV5, Preprocessing
 from trteval.system.files import read_start, read_text, sha256_of, write_atomically
-from trteval.system.json_files import to_json, to_plain
+from trteval.system.json_files import to_json
 
 # TensorRT's class, and its name in a cache's first line.
 CALIBRATORS = {
@@ -31,11 +33,19 @@ class ImplicitCalibration:
     images: list[str] = field(default_factory=list)
     cache: str = ""
     preprocessing: Preprocessing = AS_YOLOV5
+    input_format: InputFormat = STANDARD
 
     @property
     def sha256(self) -> str:
-        """Of the content, wherever the images are."""
-        content = to_plain(self) | {"images": [], "provenance": self.provenance.to_stored()}
+        """Of the content, wherever the images are. Stored engines are found again by it."""
+        how = {"resize": self.preprocessing.resize, "exif": self.preprocessing.exif}
+        content = {
+            "kind": self.kind,
+            "provenance": self.provenance.to_stored(),
+            "images": [],
+            "cache": self.cache,
+            "preprocessing": how | ({"input": text} if (text := self.input_format.unusual) else {}),
+        }
         return sha256_of(to_json(content))
 
 
@@ -48,7 +58,8 @@ def from_images(
 ) -> ImplicitCalibration:
     seen = fingerprints(image.sha256 for image in images)
     provenance = Provenance(source_sha256=model.sha256, calibration_images=seen)
-    return ImplicitCalibration(kind, provenance, [image.path for image in images], "", how)
+    wanted = find_input_format(model).overridden(how)
+    return ImplicitCalibration(kind, provenance, [image.path for image in images], "", how, wanted)
 
 
 def from_cache(path: Path, model: OnnxFile, kind: str | None) -> ImplicitCalibration:

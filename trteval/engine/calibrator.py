@@ -7,7 +7,8 @@ from pathlib import Path
 from trteval.cuda.choose import choose_driver
 from trteval.cuda.driver import Pointer
 from trteval.cuda.gpus import find_gpu
-from trteval.data.images.batches import load_batches, to_network_input
+from trteval.data.images.batches import load_batches
+from trteval.data.images.input_format import to_network_input
 from trteval.data.images.letterbox import Size
 from trteval.engine.calibration import ImplicitCalibration
 from trteval.errors import InputError
@@ -60,7 +61,7 @@ class Feed:
         how = self._calibration.preprocessing
         with closing(load_batches(paths, Size(width, height), batch, 2, how)) as batches:
             for done, loaded in enumerate(batches, 1):
-                staging[:] = to_network_input(loaded.pixels)
+                staging[:] = to_network_input(loaded.pixels, wanted=self._calibration.input_format)
                 driver.upload(buffer, staging, stream)
                 driver.record(arrived, stream)
                 driver.synchronize(arrived)

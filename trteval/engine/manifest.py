@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from trteval.cuda.gpus import Gpu
+from trteval.data.images.input_format import STANDARD, InputFormat
 from trteval.data.images.letterbox import Size
 from trteval.engine.layers import Layer
 from trteval.model.detector import Precision
@@ -83,6 +84,7 @@ class Manifest:
     layers: list[Layer]
     provenance: Provenance | None = None
     graph_nms: GraphNms | None = None
+    input_format: InputFormat = STANDARD
 
 
 def manifest_path(engine: Path) -> Path:

@@ -26,6 +26,7 @@ from trteval.errors import InputError
 from trteval.model.describe import fix_input
 from trteval.model.graph import conv_precisions, float32_arithmetic, tail_arithmetic, tensor_types
 from trteval.model.graph_nms import find_graph_nms
+from trteval.model.input_probe import find_input_format
 from trteval.model.onnx_file import OnnxFile
 from trteval.progress import Progress, Stopwatch, log, now
 from trteval.settings.runtime import RunSettings
@@ -126,6 +127,7 @@ def obtain_engine(
         layers=built.layers if got else graph_layers,
         provenance=job.calibration.provenance if job.calibration else model.provenance,
         graph_nms=find_graph_nms(model.proto.graph),
+        input_format=find_input_format(model),
     )
     with uninterrupted():  # the manifest goes last, since it makes the engine reusable
         write_atomically(path, plan)

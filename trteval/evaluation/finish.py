@@ -5,6 +5,8 @@ from pathlib import Path
 
 from trteval.data.selection import NOT_DRAWN
 from trteval.evaluation import sanity
+from trteval.evaluation.class_order import check_class_order
+from trteval.evaluation.suspects import dataset_warnings
 from trteval.metrics.coco.figures import Scorer
 from trteval.metrics.scores import Scores, compute_scores
 from trteval.progress import Progress, Stopwatch, log, now
@@ -53,12 +55,13 @@ class Evaluation:
 
     def store(self, data: RunData, scores: Scores, record: RunRecord, order_fix: str) -> Run:
         """Where the order of the classes was only assumed, `order_fix` says how to give it."""
-        watch, has_found = self.watch, record.model and len(data.results)
+        watch, has_found = self.watch, len(data.results)
         warnings = [
             *sanity.score_warnings(data.results.score),
             *record.warnings,
-            *sanity.check_class_order(scores.confusion, data.dataset, order_fix),
-            *(sanity.low_score_warnings(scores.metrics) if has_found else ()),
+            *check_class_order(scores.confusion, data, order_fix),
+            *(sanity.low_score_warnings(scores.metrics, record.model) if has_found else ()),
+            *dataset_warnings(data.dataset),
             *sanity.partial_warnings(data.dataset),
         ]
         for warning in warnings:

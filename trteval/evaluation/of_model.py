@@ -58,7 +58,8 @@ def evaluate_model(
         workers=workers,
         threads=wanted.run.threads,
     )
-    warnings, conversion = sanity.nms_warnings(found, nms, detector), None
+    warnings = detector.input_format.warnings + sanity.nms_warnings(found, nms, detector)
+    conversion = None
     if provenance := backend.provenance:
         conversion = _conversion(provenance, found.images)
         warnings += sanity.overlap_warnings(conversion) + provenance.warnings(detector.precision)

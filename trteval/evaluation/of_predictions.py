@@ -3,15 +3,18 @@
 from dataclasses import replace
 from pathlib import Path
 
+from trteval.data.dataset import Category
 from trteval.data.images.letterbox import Letterbox, Size
-from trteval.data.predictions.load import load_predictions
+from trteval.data.predictions.load import BY_NAME, Origin, load_predictions
 from trteval.evaluation.finish import Evaluation
-from trteval.evaluation.sanity import coverage_warnings, cut_curve_warnings
+from trteval.evaluation.sanity import check_headers, coverage_warnings, cut_curve_warnings
+from trteval.evaluation.suspects import labels_among, prediction_warnings
 from trteval.metrics.scores import coco_scorer
 from trteval.progress import Progress
 from trteval.run.destination import Destination
 from trteval.run.folder import PREDICTIONS, RECORD, Run, RunData, filter_deployed, read_record
 from trteval.run.record import FORMAT, ClassPair, ImageRecord, Settings, SourceFile
+from trteval.settings.data import DataSettings
 from trteval.settings.evaluation import ScoreSettings
 from trteval.system.json_files import has_format
 
@@ -24,8 +27,11 @@ def score_predictions(
     imgsz, how = wanted.predictions.imgsz, wanted.data.preprocessing
     progress("Loading", 0, 0)
     with job.watch.stage("load"):
-        reading = replace(wanted.data, names=_names_of_its_voc_run(path) or wanted.data.names)
-        dataset, found = load_predictions(path, data, reading, wanted.predictions)
+        reading, origin = _as_its_run(path, wanted.data)
+        dataset, found = load_predictions(path, data, reading, wanted.predictions, origin)
+        warnings = check_headers(dataset, how.exif)
+        if wanted.data.images and not dataset.paths:
+            warnings.append(f"None of the images is in {wanted.data.images}, so none was checked.")
     records = [
         ImageRecord(
             sample.id,
@@ -52,19 +58,30 @@ def score_predictions(
         class_rule=found.class_ids,
         image_rule=found.image_ids,
     )
+    draft, copies = job.draft(run, scores, "score", settings), labels_among(dataset, results)
+    warnings += coverage_warnings(dataset, per_image) + cut_curve_warnings(results.score)
     record = replace(
-        job.draft(run, scores, "score", settings),
-        warnings=coverage_warnings(dataset, per_image) + cut_curve_warnings(results.score),
+        draft,
+        counts=replace(draft.counts, labels_among_predictions=copies),
+        warnings=warnings + prediction_warnings(dataset, results, copies),
         predictions=source,
         class_map=[ClassPair.of(number, *one, dataset) for number, one in found.classes.items()],
     )
     fix = f"List the file's classes with --names, or insist with --class-ids {found.class_ids}"
-    return job.store(run, scores, record, "" if wanted.predictions.class_ids else fix)
+    is_assumed = not (wanted.predictions.class_ids or found.class_ids == BY_NAME)
+    return job.store(run, scores, record, fix if is_assumed else "")
 
 
-def _names_of_its_voc_run(path: Path) -> list[str] | None:
-    """VOC's classes have no numbers of their own, so a run's file keeps those of that run."""
+def _as_its_run(path: Path, settings: DataSettings) -> tuple[DataSettings, Origin | None]:
+    """A run's own file has that run's class ids, even in a format whose classes have none."""
     if path.name != PREDICTIONS or not has_format(path.parent / RECORD, FORMAT):
-        return None
-    data = read_record(path.parent).data
-    return [one.name for one in data.classes] if data.format == "voc" else None
+        return settings, None
+    record = read_record(path.parent)
+    categories, pairs = (
+        [Category(one.id, one.name) for one in record.data.classes],
+        record.class_map,
+    )
+    if record.data.format not in ("coco", "yolo", "images"):
+        settings = replace(settings, names=[one.name for one in categories])
+    names = [pair.model_name or str(pair.model_class) for pair in pairs]
+    return settings, Origin(categories, names, [pair.category_id for pair in pairs])

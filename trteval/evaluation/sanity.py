@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from trteval.boxes import Detections, Floats, Ints
+from trteval.boxes import Detections, Floats
 from trteval.data.dataset import Dataset, Sample
+from trteval.data.images.decode import read_size
 from trteval.data.images.letterbox import Size
 from trteval.data.selection import NOT_DRAWN
 from trteval.errors import InputError, examples
@@ -18,8 +19,7 @@ from trteval.settings.nms import FULL_CURVE_CONF, NmsSettings
 from trteval.system.text import count
 
 _HIGHEST_SCORE = 1.01
-_IMPLAUSIBLE_AP50 = 0.03
-_DOMINANT = 4  # a model's own confusion never reaches this ratio in both directions
+_IMPLAUSIBLE_AP50 = 0.1
 
 
 def check_size(path: Path, actual: Size, sample: Sample, dataset: Dataset) -> None:
@@ -32,6 +32,26 @@ def check_size(path: Path, actual: Size, sample: Sample, dataset: Dataset) -> No
             f"{cause} after labelling, so its boxes would not fit. Use the image that was labelled"
             + (", or change between --exif and --no-exif." if turned else ".")
         )
+
+
+def check_headers(dataset: Dataset, exif: bool) -> list[str]:
+    """`check_size` on the images that are at hand, for a job that decodes none."""
+    unreadable = []
+    for sample in dataset.samples:
+        if not sample.path:
+            continue
+        try:
+            size = read_size(sample.path, exif)
+        except InputError:
+            unreadable.append(sample.file)
+        else:
+            check_size(sample.path, size, sample, dataset)
+    if not unreadable:
+        return []
+    return [
+        f"The size of {count(len(unreadable), 'image')} was not checked, since it cannot be read: "
+        f"{examples(unreadable, 3)}."
+    ]
 
 
 def check_detections(detections: Detections, sample: Sample, detector: Detector) -> None:
@@ -96,33 +116,18 @@ def nms_warnings(data: RunData, nms: NmsSettings, detector: Detector) -> list[st
     )
 
 
-def check_class_order(confusion: Ints, dataset: Dataset, fix: str) -> list[str]:
-    """Warn of a class whose detections lie on another's labels, while neither finds its own.
-
-    Where the order of the classes was only assumed, `fix` is given and this is an error.
-    """
-    on_labels = confusion[:-1, :-1]
-    own, usual, most = on_labels.diagonal(), on_labels.argmax(1), on_labels.max(1)
-    misplaced = np.flatnonzero(most >= _DOMINANT * (np.maximum(own, own[usual]) + 1))
-    if not len(misplaced):
-        return []
-    names = dataset.names
-    cases = (f"{most[n]:,} of {names[n]!r} lie on {names[usual[n]]!r}" for n in misplaced[:3])
-    fault = f"The classes seem to be in another order: of the detections, {', '.join(cases)}."
-    if fix:
-        raise InputError(f"{dataset.source}: {fault} {fix}.")
-    return [fault]
-
-
-def low_score_warnings(metrics: Metrics) -> list[str]:
+def low_score_warnings(metrics: Metrics, model: Detector | None) -> list[str]:
     at_50 = [one.map50 for one in (metrics.yolov5, metrics.yolov3) if one]
     at_50 += [one.map for one in (metrics.voc, metrics.voc07) if one]
     at_50 += [metrics.coco.ap50 or 0] if metrics.coco else []
     if max(at_50, default=1) >= _IMPLAUSIBLE_AP50:
         return []
+    if model is None:
+        return ["Almost nothing is found. Check that these predictions are for these images."]
     return [
-        "Almost nothing is found. Check that the model was trained on these classes, takes RGB "
-        "from 0 to 1, and gives each box as a centre and a size."
+        "Almost nothing is found. Check that the model was trained on these classes, gives each "
+        f"box as a centre and a size, and takes {model.input_format}; if not, give --channels and "
+        "--input-max."
     ]
 
 

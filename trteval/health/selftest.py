@@ -1,5 +1,6 @@
 """Test the GPU path on this device: the kernels against the CPU, then a whole engine."""
 
+import itertools
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing
@@ -12,7 +13,7 @@ from trteval.boxes import Detections, Floats, pairwise_iou
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
 from trteval.cuda.preprocess import Preprocessor
-from trteval.data.images.batches import to_network_input
+from trteval.data.images.input_format import STANDARD, InputFormat, to_network_input
 from trteval.data.images.letterbox import Size
 from trteval.data.paths import find_images
 from trteval.engine.versions import TensorRT
@@ -66,14 +67,16 @@ def _preprocessing_outcomes(driver: Driver) -> Iterator[tuple[str, bool]]:
     staged[:] = np.random.default_rng(0).integers(0, 256, staged.shape)
     pixels = driver.allocate(staged.nbytes)
     driver.upload(pixels, staged, stream)
-    for dtype in ("float32", "float16"):
-        expected = to_network_input(staged, dtype)
+    for dtype, wanted in itertools.product(
+        ("float32", "float16"), (STANDARD, InputFormat("bgr", 255))
+    ):
+        expected = to_network_input(staged, dtype, wanted)
         actual, planes = driver.pinned(expected.shape, dtype), driver.allocate(expected.nbytes)
-        Preprocessor(driver, len(staged), size, dtype).enqueue(pixels, planes, stream)
+        Preprocessor(driver, len(staged), size, dtype, wanted).enqueue(pixels, planes, stream)
         driver.download(actual, planes, stream)
         driver.record(done, stream)
         driver.synchronize(done)
-        yield f"preprocessing to {dtype}", actual.tobytes() == expected.tobytes()
+        yield f"preprocessing to {dtype}, {wanted}", actual.tobytes() == expected.tobytes()
 
 
 def _nms_outcomes(driver: Driver) -> Iterator[tuple[str, bool]]:

@@ -10,7 +10,7 @@ from trteval.data.load import load_dataset
 from trteval.latency.monitor import Monitor
 from trteval.latency.sensors import open_sensors
 from trteval.latency.timing import Frame, Timer, load_images, mean_stages, summarise
-from trteval.progress import Progress, now, within
+from trteval.progress import Progress, log, now, within
 from trteval.run.bench import (
     BatchTiming,
     Bench,
@@ -22,7 +22,7 @@ from trteval.run.bench import (
     require_same_model,
 )
 from trteval.run.folder import BENCH, Run
-from trteval.runtime.models import load_model, warn_of_faults
+from trteval.runtime.models import input_format_of, load_model, warn_of_faults
 from trteval.runtime.opening import open_artifact
 from trteval.runtime.prepare import Artifact, prepare
 from trteval.settings.evaluation import BenchSettings, Timing
@@ -45,6 +45,8 @@ def benchmark(
     warn_of_faults(model_file)
     images = load_images(load_dataset(data, request.data).paths, how.exif)
     artifact = prepare(model_file, request.run, progress)
+    for warning in input_format_of(artifact.model).overridden(how).warnings:
+        log.warning("%s", warning)
     result = _measure(artifact, request.run, images, request.timing, stored, progress)
     for batch in request.other_batches:
         inner, settings = within(progress, f"Batch {batch}"), replace(request.run, batch=batch)

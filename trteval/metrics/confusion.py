@@ -16,7 +16,7 @@ def confusion_matrix(found: Sequence[Detections], truths: Sequence[Truth], class
     for detections, truth, (image, label_image) in in_blocks(found, truths):
         rows = np.flatnonzero(detections.score > CONF)
         confident = detections[rows]
-        detection, label = _pairs(confident, truth, (image[rows], label_image))
+        detection, label = pair_with_labels(confident, truth, (image[rows], label_image))
         true_class = np.full(len(confident), classes)
         true_class[detection] = truth.class_id[label]
         np.add.at(matrix, (confident.class_id, true_class), 1)
@@ -24,7 +24,9 @@ def confusion_matrix(found: Sequence[Detections], truths: Sequence[Truth], class
     return matrix
 
 
-def _pairs(detections: Detections, truth: Truth, images: tuple[Ints, Ints]) -> tuple[Ints, Ints]:
+def pair_with_labels(
+    detections: Detections, truth: Truth, images: tuple[Ints, Ints]
+) -> tuple[Ints, Ints]:
     """Each detection keeps its best label, then each label its best detection, of any class."""
     label, best = best_partners(detections.xyxy, truth.xyxy, images)
     # One anchor gives the same box for several classes; YOLOv5 then takes the least confident.

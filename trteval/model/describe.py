@@ -14,9 +14,11 @@ from trteval.model.graph_nms import find_graph_nms
 from trteval.model.head import Output
 from trteval.model.head_layout import Signature
 from trteval.model.heads import find_head
-from trteval.model.onnx_file import OnnxFile
+from trteval.model.input_probe import find_input_format
+from trteval.model.onnx_file import OnnxFile, declared_shape
 from trteval.model.refusals import refuse_by_graph
 from trteval.model.session import Session
+from trteval.settings.data import AS_YOLOV5, Preprocessing
 from trteval.settings.runtime import DEFAULT_SIDE
 
 _FLOAT_TYPES: dict[int, str] = {
@@ -37,7 +39,12 @@ def fix_input(model: OnnxFile, batch: int | None, imgsz: int | None) -> tuple[in
     return batch, size
 
 
-def describe_onnx(model: OnnxFile, batch: int | None = None, imgsz: int | None = None) -> Detector:
+def describe_onnx(
+    model: OnnxFile,
+    batch: int | None = None,
+    imgsz: int | None = None,
+    how: Preprocessing = AS_YOLOV5,
+) -> Detector:
     batch, size = fix_input(model, batch, imgsz)
     declared = declared_shape(model.input)
     input_type = _float_type(model, model.input, "input")
@@ -68,6 +75,7 @@ def describe_onnx(model: OnnxFile, batch: int | None = None, imgsz: int | None =
         size=size,
         head=head,
         names=model.names,
+        input_format=find_input_format(model).overridden(how),
     )
 
 
@@ -83,13 +91,6 @@ def _float_type(model: OnnxFile, value: onnx.ValueInfoProto, role: str) -> str:
         found = onnx.TensorProto.DataType.Name(element)
         raise InputError(f"{model.path}: its {role} is {found}. Export it with a float {role}.")
     return _FLOAT_TYPES[element]
-
-
-def declared_shape(value: onnx.ValueInfoProto) -> list[int | None]:
-    """None stands for a symbolic axis."""
-    return [
-        dim.dim_value if dim.dim_value > 0 else None for dim in value.type.tensor_type.shape.dim
-    ]
 
 
 def choose_shape(

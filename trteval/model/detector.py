@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from trteval.data.images.input_format import STANDARD, InputFormat
 from trteval.data.images.letterbox import Size
 from trteval.model.head import Head, Output
 from trteval.settings.conversion import PRECISIONS
@@ -29,6 +30,7 @@ class Detector:
     size: Size
     head: Head
     names: list[str] | None
+    input_format: InputFormat = STANDARD
 
     @property
     def input_shape(self) -> tuple[int, int, int, int]:

@@ -1,6 +1,8 @@
 """Small operations on ONNX graphs that the converters and the simulation share."""
 
-from collections.abc import Collection, Iterable, Mapping, MutableSequence, Sequence
+import graphlib
+import heapq
+from collections.abc import Collection, Iterable, Iterator, Mapping, MutableSequence, Sequence
 
 import numpy as np
 import onnx
@@ -18,6 +20,34 @@ def set_nodes(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> None:
     replacement = onnx.GraphProto(node=nodes)  # a copy, since `nodes` may be the graph's own
     del graph.node[:], graph.value_info[:]
     graph.node.extend(replacement.node)
+
+
+def sort_nodes(graph: onnx.GraphProto) -> None:
+    """Put each node after those that it reads from, and otherwise keep their order.
+
+    ONNX demands this and all our code assumes it, but runtimes do not, so some converters skip it.
+    """
+    nodes = list(graph.node)
+    producer = {name: at for at, node in enumerate(nodes) for name in node.output if name}
+    sources = ([producer[name] for name in _reads(node) if name in producer] for node in nodes)
+    sorter = graphlib.TopologicalSorter(dict(enumerate(sources)))
+    sorter.prepare()
+    ready, order = list[int](), []
+    while sorter.is_active():
+        for at in sorter.get_ready():
+            heapq.heappush(ready, at)
+        order.append(heapq.heappop(ready))
+        sorter.done(order[-1])
+    if order != sorted(order):
+        set_nodes(graph, [nodes[at] for at in order])
+
+
+def _reads(node: onnx.NodeProto) -> Iterator[str]:
+    """Its inputs, and those of the graphs inside it."""
+    yield from node.input
+    for graph in (attribute.g for attribute in node.attribute):
+        own = {name for inner in graph.node for name in inner.output}
+        yield from (name for inner in graph.node for name in _reads(inner) if name not in own)
 
 
 def cast(source: str, target: str, to: int) -> onnx.NodeProto:

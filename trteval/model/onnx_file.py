@@ -1,6 +1,7 @@
 """Open an ONNX file, and say what it is when it is not one."""
 
 import ast
+import graphlib
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,8 +11,10 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import external_data_helper
 
+from trteval.data.names import require_named
 from trteval.errors import InputError
 from trteval.model.detector import Precision
+from trteval.model.edit import sort_nodes
 from trteval.model.graph import conv_precisions
 from trteval.model.provenance import METADATA_KEY, Provenance
 from trteval.system.files import read_bytes, sha256_of_file
@@ -69,6 +72,13 @@ class OnnxFile:
         return inputs[0]
 
 
+def declared_shape(value: onnx.ValueInfoProto) -> list[int | None]:
+    """None stands for a symbolic axis."""
+    return [
+        dim.dim_value if dim.dim_value > 0 else None for dim in value.type.tensor_type.shape.dim
+    ]
+
+
 def identify_other_file(start: bytes) -> str | None:
     """For a file that is not valid ONNX: what its first bytes say it is, and what to do."""
     causes = (cause for magic, cause in _OTHER_FILES.items() if start.startswith(magic))
@@ -86,6 +96,10 @@ def load_onnx(path: Path) -> OnnxFile:
         cause = identify_other_file(content) or f"this is not an ONNX model or an engine. {_EXPORT}"
         raise InputError(f"{path}: {cause}.")
 
+    try:
+        sort_nodes(proto.graph)
+    except graphlib.CycleError:
+        raise InputError(f"{path}: its graph runs in a circle. Export it again.") from None
     digest = hashlib.sha256(content)
     external = filter(external_data_helper.uses_external_data, proto.graph.initializer)
     try:
@@ -116,7 +130,9 @@ def parse_names(path: Path, value: object) -> list[str] | None:
     if isinstance(names, list | tuple) and all(isinstance(name, str | int) for name in names):
         # JSON spells a character outside the basic plane as two halves; this joins them.
         texts = (str(name).encode("utf-16", "surrogatepass") for name in names)
-        return [text.decode("utf-16", "replace") for text in texts] or None
+        decoded = [text.decode("utf-16", "replace") for text in texts]
+        require_named(path, enumerate(decoded))
+        return decoded or None
     raise InputError(
         f"{path}: the 'names' in its metadata are neither a list nor a map from 0, 1, 2... to "
         f"names: {str(value)[:60]!r}. Export the model again, or remove that entry."

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx
 
-from trteval.errors import DeviceError, InputError
+from trteval.errors import DeviceError, InputError, TrtevalError, describe_failure, lacks_memory
 from trteval.model.rounding import with_fp16_rounding
 
 DeviceTensor: TypeAlias = tuple[str, str, tuple[int, ...], int]  # name, dtype, shape, address
@@ -30,6 +30,8 @@ def import_onnxruntime() -> Any:
     try:
         import onnxruntime
     except ImportError as error:
+        if lacks_memory(error):
+            raise
         raise DeviceError(
             f"ONNX Runtime cannot be imported: {error}. "
             "Install exactly one of onnxruntime and onnxruntime-gpu."
@@ -128,6 +130,8 @@ class Session:
 
     def _failure(self, action: str, error: Exception) -> Exception:
         reason = " ".join(str(error).split())
+        if self._gpu is None and lacks_memory(error):
+            return TrtevalError(f"{self._path}: {describe_failure(error)}")
         if self._gpu is None:
             return InputError(f"{self._path}: ONNX Runtime cannot {action} this model: {reason}")
         return DeviceError(

@@ -63,6 +63,7 @@ def obtain_ranges(
         resize=how.resize,
         exif=how.exif,
         method=sampling.method,
+        input=source.detector.input_format.unusual,
     )
     key = conditions.key(images)
     for stored in sorted(folder.glob(f"*-{key}.json")):

@@ -6,15 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from trteval.data.images.batches import load_batches, to_network_input
+from trteval.data.images.batches import load_batches
+from trteval.data.images.input_format import to_network_input
 from trteval.errors import InputError
-from trteval.model.describe import declared_shape, describe_onnx
+from trteval.model.describe import describe_onnx
 from trteval.model.head_layout import layout_of
-from trteval.model.onnx_file import OnnxFile
+from trteval.model.onnx_file import OnnxFile, declared_shape
+from trteval.model.parts import Tensors, open_part
 from trteval.model.topology import Topology
+from trteval.progress import log
 from trteval.quantization.layout import Layout
 from trteval.quantization.prepare import as_plain_fp32, for_one_image
-from trteval.quantization.stepper import Tensors, open_part
 from trteval.settings.data import AS_YOLOV5, Preprocessing
 
 PER_CHANNEL_OPSET = 13
@@ -27,7 +29,9 @@ class FloatModel:
     def __init__(self, model: OnnxFile, imgsz: int | None, how: Preprocessing = AS_YOLOV5) -> None:
         plain = as_plain_fp32(model, PER_CHANNEL_OPSET)
         self.file, self.path, self.preprocessing = model, model.path, how
-        self.detector = detector = describe_onnx(model, imgsz=imgsz)
+        self.detector = detector = describe_onnx(model, imgsz=imgsz, how=how)
+        for warning in detector.input_format.warnings:
+            log.warning("%s", warning)
         if not layout_of(detector).output_is_table:
             raise InputError(
                 f"{model.path}: its output is not one row for each anchor, so what INT8 does to "
@@ -44,9 +48,10 @@ class FloatModel:
 
     def inputs(self, paths: Sequence[Path]) -> Iterator[Tensors]:
         """Through the very preprocessing that evaluation uses."""
-        with closing(load_batches(paths, self.detector.size, 1, 2, self.preprocessing)) as batches:
+        detector = self.detector
+        with closing(load_batches(paths, detector.size, 1, 2, self.preprocessing)) as batches:
             for batch in batches:
-                yield {self.detector.input: to_network_input(batch.pixels)}
+                yield {detector.input: to_network_input(batch.pixels, wanted=detector.input_format)}
 
     def affordable(self, paths: Sequence[Path], most: int, walks: int) -> Sequence[Path]:
         """As many images as fit in memory, when `walks` copies go through the layers together."""

@@ -11,13 +11,13 @@ import numpy as np
 from trteval.data.images.letterbox import Size
 from trteval.data.unlabelled import ImageFile
 from trteval.errors import InputError
+from trteval.model.parts import open_part
 from trteval.progress import Progress, now
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.harm import measure_harm
 from trteval.quantization.histogram import Histogram
-from trteval.quantization.stepper import open_part
 from trteval.system.files import sha256_of
-from trteval.system.json_files import read_versioned
+from trteval.system.json_files import read_versioned, to_plain
 
 FORMAT, VERSION = "trteval.ranges", 1
 
@@ -31,9 +31,11 @@ class Conditions:
     resize: str
     exif: bool = True
     method: str
+    input: str | None = None  # unless it is RGB from 0 to 1
 
     def key(self, images: Sequence[ImageFile]) -> str:
-        return sha256_of(msgspec.json.encode([self, [image.sha256 for image in images]]))[:12]
+        stated = {name: value for name, value in to_plain(self).items() if value is not None}
+        return sha256_of(msgspec.json.encode([stated, [image.sha256 for image in images]]))[:12]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,9 +102,14 @@ def require_fit(path: Path, ranges: Ranges, source: FloatModel) -> None:
             f"{path}: these ranges are another model's: {ranges.model}, SHA-256 "
             f"{made.model_sha256[:12]}, and not {source.file.sha256[:12]}. {again}"
         )
+    detector = source.detector
     then, wanted = (
         f"at {size} with the {how.resize} resize{'' if how.exif else ' and --no-exif'}"
-        for size, how in ((made.size, made), (source.detector.size, source.preprocessing))
+        + (f", in {pixels}" if pixels else "")
+        for size, how, pixels in (
+            (made.size, made, made.input),
+            (detector.size, source.preprocessing, detector.input_format.unusual),
+        )
     )
     if then != wanted:
         raise InputError(f"{path}: these ranges were measured {then}, and not {wanted}. {again}")

@@ -1,46 +1,12 @@
-"""Run parts of a graph, and walk a set of images through it one layer at a time."""
+"""Walk a set of images through a graph, one layer at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypeAlias
 
 import onnx
-from onnx import helper
 
 from trteval.boxes import Floats
-from trteval.model.edit import needed_nodes
-from trteval.model.session import Session
-
-Tensors: TypeAlias = dict[str, Floats]
-
-
-def open_part(
-    model: onnx.ModelProto, given: Mapping[str, Floats], wanted: Sequence[str], path: Path
-) -> Callable[[Tensors], Tensors]:
-    """A function from tensors like the `given` ones to the `wanted` ones."""
-    nodes = [model.graph.node[at] for at in needed_nodes(model.graph.node, wanted, given)]
-    read = {name for node in nodes for name in node.input}
-    inputs = [name for name in given if name in read]
-    graph = helper.make_graph(
-        nodes,
-        "part",
-        [
-            helper.make_tensor_value_info(
-                name, helper.np_dtype_to_tensor_dtype(given[name].dtype), given[name].shape
-            )
-            for name in inputs
-        ],
-        [onnx.ValueInfoProto(name=name) for name in wanted],
-        [tensor for tensor in model.graph.initializer if tensor.name in read],
-    )
-    part = helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
-    session = Session(part, path, arena=False)
-
-    def run(tensors: Tensors) -> Tensors:
-        arrays = session.run(list(wanted), {name: tensors[name] for name in inputs})
-        return dict(zip(wanted, arrays, strict=True))
-
-    return run
+from trteval.model.parts import Tensors, open_part
 
 
 class Stepper:

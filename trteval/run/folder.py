@@ -145,7 +145,7 @@ def load_run(folder: Run | PathLike) -> Run:
 
 
 def load_data(run: Run) -> RunData:
-    dataset = read_coco(run.folder / TRUTH, DataSettings(need_images=False))
+    dataset = read_coco(run.folder / TRUTH, DataSettings(need_images=False, find_images=False))
     images = read_json(run.folder / IMAGES, list[ImageRecord], "list of images")
     with np.load(run.folder / DETECTIONS, allow_pickle=False) as arrays:
         results = CocoResults(

@@ -107,6 +107,7 @@ class Counts:
     images_at_max_candidates: int | None = None
     nonfinite_anchors: int | None = None
     images_without_scores: int | None = None
+    labels_among_predictions: int | None = None
 
 
 @dataclass(frozen=True)

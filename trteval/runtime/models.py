@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import TypeAlias
 
+from trteval.data.images.input_format import STANDARD, InputFormat
 from trteval.engine.file import EngineFile, is_engine, read_engine
 from trteval.errors import InputError
+from trteval.model.input_probe import find_input_format
 from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.model.provenance import Provenance
 from trteval.model.qdq import check_qdq
@@ -21,6 +23,13 @@ def load_graph(path: Path, verb: str) -> OnnxFile:
     if is_engine(path):
         raise InputError(f"{path}: this is an engine already. Give `{verb}` its ONNX file.")
     return load_onnx(path)
+
+
+def input_format_of(model: ModelFile) -> InputFormat:
+    """An engine's graph cannot be seen, so its manifest says what that showed."""
+    if isinstance(model, OnnxFile):
+        return find_input_format(model)
+    return model.manifest.input_format if model.manifest else STANDARD
 
 
 def warn_of_faults(model: ModelFile) -> list[str]:

@@ -20,6 +20,7 @@ from trteval.model.head_layout import layout_of
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.session import ProviderError
 from trteval.progress import log
+from trteval.runtime.models import input_format_of
 from trteval.runtime.prepare import Artifact
 from trteval.settings.nms import NmsSettings
 from trteval.settings.runtime import RunSettings
@@ -52,7 +53,10 @@ def _open_tensorrt(
         network.has_graph = isinstance(model, OnnxFile)
         # The record names the ONNX file, if there is one, and beside it the engine that ran.
         path = str(model.path.absolute())
-        network.detector = replace(network.detector, path=path, sha256=model.sha256)
+        wanted = input_format_of(model).overridden(settings.preprocessing)
+        network.detector = replace(
+            network.detector, path=path, sha256=model.sha256, input_format=wanted
+        )
         source = file.manifest.recipe.model_sha256 if file.manifest else None
         layers = count_precisions(network.layers)
         info = BackendInfo(
@@ -73,7 +77,7 @@ def _open_onnxruntime(
 ) -> Backend:
     model, gpu, threads = artifact.model, artifact.runtime.gpu, settings.threads or 0
     assert isinstance(model, OnnxFile)
-    detector = describe_onnx(model, settings.batch, settings.imgsz)
+    detector = describe_onnx(model, settings.batch, settings.imgsz, settings.preprocessing)
     driver_type = artifact.runtime.driver if layout_of(detector).output_is_table else None
     through_host = partial(OrtBackend, model, detector, nms, threads, for_latency)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trteval.errors import InputError
-from trteval.settings.option import AT_LEAST_1, between, option
+from trteval.settings.option import AT_LEAST_1, Bounds, between, option
 
 RESIZES = {
     "yolov5": "scale to fit, truncating each side; linear to enlarge, area to shrink",
@@ -23,8 +23,23 @@ CLASS_IDS = {
 
 @dataclass(frozen=True)
 class Preprocessing:
+    """Where `channels` or `input_max` is None, the model's graph decides."""
+
     resize: str = option("yolov5", "How an image is fitted to the input.", choices=RESIZES)
     exif: bool = option(True, "Rotate images as their EXIF orientation says.")
+    channels: str | None = option(
+        None,
+        "The model's channel order.",
+        choices=("rgb", "bgr"),
+        shown="as its graph shows, or rgb",
+    )
+    input_max: int | None = option(
+        None,
+        "The value of white in the model's input.",
+        metavar="1|255",
+        bounds=Bounds("1 or 255", (1, 255).__contains__),
+        shown="as its graph shows, or 1",
+    )
 
 
 AS_YOLOV5 = Preprocessing()
@@ -34,8 +49,9 @@ AS_YOLOV5 = Preprocessing()
 class DataSettings:
     """`names` holds the content of the names file.
 
-    Without `need_images`, files are looked for only where a size is not annotated. Without
-    `need_labels`, a plain folder of images will do.
+    Without `need_images`, images may be absent where their size is not needed, and without
+    `find_images` they are not even looked for. Without `need_labels`, a plain folder of images will
+    do, and without `use_labels` it may hold labels that cannot be read.
     """
 
     images: Path | None = option(
@@ -65,7 +81,9 @@ class DataSettings:
         metavar="DATASET=MODEL",
     )
     need_images: bool = True
+    find_images: bool = True
     need_labels: bool = True
+    use_labels: bool = True
 
     def __post_init__(self) -> None:
         if self.subset_seed and not self.subset:

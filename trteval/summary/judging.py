@@ -63,7 +63,7 @@ def _judged(
 ) -> Entry:
     if entry.verdict or not (entry.run and reference) or entry.record == reference.record:
         return entry
-    limits = Limits() if why_no_verdict(entry.run) else limits
+    limits = Limits() if why_no_verdict(entry.run, reference) else limits
     comparison = compare_runs(
         reference, entry.run, limits, resampling, within(progress, entry.label)
     )
@@ -78,7 +78,8 @@ def _judged(
 
 def _explain_missing_verdicts(entries: Sequence[Entry]) -> list[Entry]:
     causes = {
-        entry: why_no_verdict(entry.run) or "no run is its reference. Name one with --reference."
+        entry: why_no_verdict(entry.run, entry.reference)
+        or "no run is its reference. Name one with --reference."
         for entry in entries
         if entry.run and not (entry.verdict or entry.is_reference)
     }

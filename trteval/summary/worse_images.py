@@ -8,8 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from trteval.boxes import Detections, Floats, Ints, xyxy_to_xywh
+from trteval.data.dataset import Sample
+from trteval.data.images.decode import read_size
 from trteval.data.paths import find_images, posix
 from trteval.data.unlabelled import ImageFile
+from trteval.errors import InputError
 from trteval.metrics.deployed import tally
 from trteval.run.folder import Run, RunData, load_data
 from trteval.run.record import ImageRecord
@@ -48,16 +51,19 @@ class WorseImages:
 
 
 class Pictures:
-    """Finds an image by its hash: where it was, or else in `folder`."""
+    """Finds an image where it was, or else in `folder`: by its hash, or else by name and size."""
 
     def __init__(self, folder: Path | None) -> None:
         self._paths = find_images(folder) if folder else []
 
-    def find(self, image: ImageRecord) -> Path | None:
-        if not (image.path and image.sha256):
-            return None
-        name = posix(image.path).name
-        for path in (Path(image.path), *(path for path in self._paths if path.name == name)):
+    def find(self, image: ImageRecord, sample: Sample, exif: bool) -> Path | None:
+        name = posix(image.path or sample.file).name
+        named = [path for path in self._paths if path.name == name]
+        places = [Path(image.path)] if image.path else []
+        if not image.sha256:  # `score` reads only the headers
+            places += [] if named[1:] else named
+            return next((path for path in places if _has_size(path, sample, exif)), None)
+        for path in places + named:
             if ImageFile(str(path), image.sha256).is_unchanged():
                 return path
         return self._by_hash.get(image.sha256)
@@ -65,6 +71,13 @@ class Pictures:
     @cached_property
     def _by_hash(self) -> dict[str, Path]:
         return {sha256_of_file(path): path for path in self._paths}
+
+
+def _has_size(path: Path, sample: Sample, exif: bool) -> bool:
+    try:
+        return read_size(path, exif) == sample.size
+    except InputError:
+        return False
 
 
 def worse_images(reference: Run, candidate: Run, pictures: Pictures) -> WorseImages:
@@ -75,10 +88,12 @@ def worse_images(reference: Run, candidate: Run, pictures: Pictures) -> WorseIma
     chosen = [n for n in np.argsort(-worse, kind="stable")[:_IMAGES].tolist() if worse[n] > 0]
     images = []
     for index in chosen:
-        if path := pictures.find(runs[1].images[index]) or pictures.find(runs[0].images[index]):
+        sample, exif = dataset.samples[index], candidate.record.settings.exif
+        places = (pictures.find(run.images[index], sample, exif) for run in runs[::-1])
+        if path := next(filter(None, places), None):
             note = ", ".join(f"{int(n[index]):+} {name}" for name, n in counts.items() if n[index])
             sides = _boxes(found[0][index], found[1][index], dataset.names)
-            images.append(WorseImage(dataset.samples[index].file, path, note, sides))
+            images.append(WorseImage(sample.file, path, note, sides))
     return WorseImages(images, int((worse > 0).sum()), len(chosen) - len(images))
 
 

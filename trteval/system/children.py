@@ -28,7 +28,7 @@ from loky.process_executor import TerminatedWorkerError
 from trteval.errors import DeviceError
 from trteval.progress import Progress, log, silent
 from trteval.system.files import writing
-from trteval.system.signals import uninterrupted
+from trteval.system.signals import STOPPING, interrupter, uninterrupted
 
 T = TypeVar("T")
 _MOST_WORKERS = 16  # each takes from 30 MB to a few hundred
@@ -211,7 +211,9 @@ def _start(connection: Any, folder: Path, output: Path, niceness: int) -> None:
             os.dup2(file.fileno(), stream)
     log.setLevel(logging.DEBUG)
     log.addHandler(_Relay())
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+    interrupt = interrupter()
+    for number in STOPPING:
+        signal.signal(number, interrupt)
     threading.Thread(target=_stop_with_the_parent, daemon=True).start()
 
 

@@ -1,5 +1,6 @@
 """Reading, writing and hashing files, with errors that name them."""
 
+import errno
 import hashlib
 import os
 import tempfile
@@ -9,10 +10,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
-from trteval.errors import InputError
-from trteval.system.input_limits import FILE_BYTES, InputLimit
+from trteval.errors import InputError, TrtevalError, system_cause
+from trteval.system.input_limits import FILE_BYTES, LABEL_BYTES, InputLimit
 
 PathLike: TypeAlias = str | os.PathLike[str]
+# These say nothing about the file, so they must not get it skipped as a bad one.
+MACHINE_FAULTS = (
+    errno.ENOMEM,
+    errno.EMFILE,
+    errno.ENFILE,
+    errno.EIO,
+    errno.ESTALE,
+    errno.ETIMEDOUT,
+)
 
 
 @contextmanager
@@ -23,7 +33,8 @@ def reading(path: Path, what: str) -> Iterator[None]:
     except FileNotFoundError:
         raise InputError(f"{path}: this {what} does not exist. Check the path.") from None
     except OSError as error:
-        raise InputError(f"{path}: cannot read this {what}: {error.strerror or error}.") from None
+        kind = TrtevalError if error.errno in MACHINE_FAULTS else InputError
+        raise kind(f"{path}: cannot read this {what}: {system_cause(error)}.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: this {what} is not UTF-8 text. Save it as UTF-8.") from None
 
@@ -33,7 +44,7 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"{path}: cannot write here: {error.strerror or error}.") from None
+        raise InputError(f"{path}: cannot write here: {system_cause(error)}.") from None
 
 
 def hidden_name_in(folder: Path) -> Path:
@@ -64,13 +75,13 @@ def check_target(path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> No
         tempfile.TemporaryFile(dir=next(p for p in path.absolute().parents if p.exists())).close()
 
 
-def read_start(path: Path) -> bytes:
+def read_start(path: Path, size: int = 256) -> bytes:
     """The first bytes, which tell a file's kind. Empty if `path` is not a file."""
     with reading(path, "file"):
         if not path.is_file():
             return b""
         with path.open("rb") as file:
-            return file.read(256)
+            return file.read(size)
 
 
 def read_bytes(path: Path, what: str, most: InputLimit = FILE_BYTES) -> bytes:
@@ -83,6 +94,13 @@ def read_text(path: Path, what: str, most: InputLimit = FILE_BYTES) -> str:
     with reading(path, what):
         most.check(path.stat().st_size, path)
         return path.read_text(encoding="utf-8-sig")
+
+
+def numbered_lines(path: Path, most: InputLimit) -> Iterator[tuple[str, str]]:
+    """Each line of a label file that is not blank, after its place for a message."""
+    lines = read_text(path, "label file", LABEL_BYTES).split("\n")
+    most.check(sum(1 for line in lines if line.strip()), path)
+    return ((f"{path}, line {n}", line.strip()) for n, line in enumerate(lines, 1) if line.strip())
 
 
 def sha256_of(content: bytes) -> str:

@@ -12,6 +12,7 @@ from trteval.system import input_limits
 from trteval.system.files import read_text
 
 SUFFIXES = (".yaml", ".yml")
+_NULLS = ("null", "Null", "NULL", "~")
 
 
 class _Loader(yaml.BaseLoader):
@@ -29,6 +30,10 @@ class _Loader(yaml.BaseLoader):
         self._values = before + self._extent.setdefault(node, self._values - before + 1)
         input_limits.YAML_VALUES.check(self._values, self._path)
         return node
+
+    def construct_scalar(self, node: Any) -> Any:
+        """Null is read as an empty value."""
+        return "" if node.style is None and node.value in _NULLS else super().construct_scalar(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         """A key that is given twice with two values would silently lose one of them."""

@@ -123,14 +123,16 @@ def zero_score_checks(
         )
 
 
-def speed_checks(limits: Limits, bench: Bench | None) -> Iterator[Check]:
+def speed_checks(limits: Limits, candidate: RunRecord, bench: Bench | None) -> Iterator[Check]:
     for key, name in SPEED_LIMITS.items():
         if (limit := getattr(limits, key)) is None or limit is False:
             continue
-        if bench is None:
-            yield _unmeasured(key, name, "the run has no timing; add it with trteval bench --run")
-        elif bench.backend.simulated:
+        if not candidate.backend:
+            yield _unmeasured(key, name, "the run was scored from a file, with no model to time")
+        elif (bench.backend if bench else candidate.backend).simulated:
             yield _unmeasured(key, name, "the run is simulated, and an engine's speed will differ")
+        elif bench is None:
+            yield _unmeasured(key, name, "the run has no timing; add it with trteval bench --run")
         elif key == "max_p99_ms" and bench.frames < FRAMES_FOR_P99:
             yield _unmeasured(key, name, f"it needs {FRAMES_FOR_P99} frames, not {bench.frames}")
         elif key == "max_p99_ms":

@@ -82,7 +82,7 @@ def compare_runs(
     before, after = load_data(reference), load_data(candidate)
     warnings = require_comparable((reference, candidate), (before, after))
     benches, record = load_benches(candidate), candidate.record
-    if limits and (cause := why_no_verdict(candidate)):
+    if limits and (cause := why_no_verdict(candidate, reference)):
         raise InputError(f"{candidate.folder}: {cause}")
     deployed = record.settings.deployed
     if bool(reference.record.model) != bool(record.model):
@@ -114,7 +114,7 @@ def compare_runs(
             limits, delta, record, doubt, _class_doubts(before.dataset, groups, resampling)
         ),
         *checks.agreement_checks(limits, agreed, doubt),
-        *checks.speed_checks(limits, benches[-1] if benches else None),
+        *checks.speed_checks(limits, record, benches[-1] if benches else None),
         *(checks.soundness_checks(limits, reference.record, record) if limits else ()),
         *(checks.zero_score_checks(before, after, record.settings.nms) if limits else ()),
     ]
@@ -139,7 +139,13 @@ def compare_runs(
     )
 
 
-def why_no_verdict(candidate: Run) -> str | None:
+def why_no_verdict(candidate: Run, reference: Run | None) -> str | None:
+    for run, whose in ((candidate, "its"), (reference, "its reference's")):
+        if run and (copies := run.record.counts.labels_among_predictions):
+            return (
+                f"{whose} predictions hold {copies:,} of the labels, so a verdict would mean "
+                "nothing. Write them again, without YOLOv5's --save-hybrid."
+            )
     if not ((conversion := candidate.record.conversion) and conversion.tuning_overlap):
         return None
     return (
@@ -191,12 +197,14 @@ def reasons(comparison: Comparison) -> list[str]:
     """The checks that decided the verdict: graph faults, then failures, then the inconclusive."""
     open_checks = [check for check in comparison.checks if check.status != "pass"]
     open_checks.sort(key=lambda check: (check.limit != "graph", check.status != "fail"))
-    return [*(c.reason for c in open_checks or comparison.checks), *outlook_lines(comparison)]
+    return [line for one in open_checks or comparison.checks for line in explain(one, comparison)]
 
 
-def outlook_lines(comparison: Comparison) -> Iterator[str]:
-    """What an inconclusive AP drop means, and what would settle it."""
-    if not ((outlook := comparison.outlook) and (ap := comparison.delta.ap)):
+def explain(check: Check, comparison: Comparison) -> Iterator[str]:
+    """Its reason and, for an inconclusive AP drop, what that means and what would settle it."""
+    yield check.reason
+    outlook, ap = comparison.outlook, comparison.delta.ap
+    if not (check.limit == "max_drop" and outlook and ap):
         return
     yield (
         f"The measured change, {ap.value * 100:+.2f} points, is "

@@ -80,7 +80,7 @@ def _value(path: Path, key: str, text: Any) -> Any:
         near = difflib.get_close_matches(key, kinds, 1)
         advice = f"Did you mean {near[0]}?" if near else f"The keys are {', '.join(kinds)}."
         raise InputError(f"{path}: {key!r} is not a limit. {advice}")
-    if (isinstance(text, str) and text.lower() in ("", "null", "~")) or not text:
+    if not text:
         raise InputError(f"{path}: {key} has no value. Give it one, or remove the line.")
     try:
         if key == "no_throttling":

@@ -6,7 +6,7 @@ from typing_extensions import Unpack
 
 from trteval.acceptance.plan import Plan
 from trteval.acceptance.record import JUNIT, RECORD, REPORT, Acceptance
-from trteval.acceptance.trial import run_test
+from trteval.acceptance.trial import claim_folder, run_test
 from trteval.progress import Progress, silent
 from trteval.reports.junit import acceptance_junit
 from trteval.reports.page.html import to_html
@@ -49,11 +49,11 @@ def accept(
     settings = resolve(AcceptSettings, options, evaluation=evaluation, int8=int8)
     stored = None if reference is None else load_run(reference)
     plan = Plan(Path(model), Path(data), settings, stored, progress)
-    result = run_test(plan, optional_path(out), overwrite, progress)
-
-    folder = Path(result.folder)
-    write_atomically(folder / JUNIT, acceptance_junit(result))
-    progress("Writing the report", 0, 0)
-    write_atomically(folder / REPORT, to_html(Summary(accepted_entries(result), [result])).encode())
-    write_atomically(folder / RECORD, result.to_stored())
+    with claim_folder(plan, optional_path(out), overwrite) as folder:
+        result = run_test(plan, folder, progress)
+        write_atomically(folder / JUNIT, acceptance_junit(result))
+        progress("Writing the report", 0, 0)
+        page = to_html(Summary(accepted_entries(result), [result]))
+        write_atomically(folder / REPORT, page.encode())
+        write_atomically(folder / RECORD, result.to_stored())
     return result

@@ -42,7 +42,9 @@ def bench(
     sizes = dict.fromkeys([batch] if isinstance(batch, int) else batch)
     each = [run_settings({**options, "batch": size}) for size in sizes] or [run_settings(options)]
     settings = _as_in_run(each[0], stored, options) if stored else each[0]
-    reading = data_settings(options, need_labels=False, preprocessing=settings.preprocessing)
+    reading = data_settings(
+        options, need_labels=False, use_labels=False, preprocessing=settings.preprocessing
+    )
     request = BenchSettings(reading, settings, timing, tuple(sizes)[1:])
     return benchmark(Path(model), Path(data), request, stored, progress)
 
@@ -63,9 +65,12 @@ def _as_in_run(asked: RunSettings, run: Run, options: BenchOptions) -> RunSettin
                 f"the same. Leave {flag} out."
             )
     own = {"deploy_conf": made.deployed.conf, "deploy_iou": made.deployed.iou}
+    how: dict[str, object] = {"resize": made.resize, "exif": made.exif}
+    if model := run.record.model:
+        how |= {"channels": model.input_format.channels, "input_max": model.input_format.maximum}
     return replace(
         asked,
         imgsz=asked.imgsz or made.imgsz,
-        preprocessing=resolve(Preprocessing, {"resize": made.resize, "exif": made.exif, **options}),
+        preprocessing=resolve(Preprocessing, {**how, **options}),
         thresholds=resolve(Thresholds, own, scored=made.deployed, given=asked.thresholds.given),
     )

@@ -14,6 +14,12 @@ class ImageOptions(TypedDict, total=False):
     exif: bool
 
 
+class InputOptions(ImageOptions, total=False):
+    imgsz: int | None
+    channels: str | None
+    input_max: int | None
+
+
 class DataOptions(ImageOptions, total=False):
     images: PathLike | None
     split: str | Sequence[str]
@@ -28,8 +34,7 @@ class LabelOptions(DataOptions, total=False):
     class_map: Mapping[str, str] | None
 
 
-class EngineOptions(ImageOptions, total=False):
-    imgsz: int | None
+class EngineOptions(InputOptions, total=False):
     calib: PathLike | None
     calibrator: str | None
     workspace: int | None
@@ -111,11 +116,10 @@ class BuildOptions(EngineOptions, total=False):
     batch: int | None
 
 
-class CalibrateOptions(ImageOptions, total=False):
+class CalibrateOptions(InputOptions, total=False):
     method: str | None
     samples: int | None
     seed: int | None
-    imgsz: int | None
 
 
 class QuantizeOptions(CalibrateOptions, LabelOptions, total=False):

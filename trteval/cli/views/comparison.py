@@ -8,7 +8,7 @@ from trteval.cli.views.parts import facts, spaced, titled_table
 from trteval.reports.phrases import accuracy_rows, agreement_rows
 from trteval.system.text import count, printable, simulated_mark
 from trteval.verdict.bootstrap import Change, Estimate
-from trteval.verdict.comparison import Comparison, Side, outlook_lines
+from trteval.verdict.comparison import Comparison, Side, explain
 
 STYLES = {"pass": "bold green", "fail": "bold red", "error": "bold red"}
 _CLASSES = 15
@@ -60,9 +60,7 @@ def _verdict(result: Comparison, simulated: str) -> RenderableType:
     line = Text.assemble(("Verdict: ", "bold"), status(result.verdict), simulated)
     grid = Table.grid(Column(min_width=12), Column(overflow="fold"), padding=(0, 1))
     for check in result.checks:
-        grid.add_row(status(check.status), Text(printable(check.reason)))
-    for note in outlook_lines(result):
-        grid.add_row("", Text(printable(note)))
+        grid.add_row(status(check.status), Text("\n".join(map(printable, explain(check, result)))))
     return Group(grid, Text(), line)
 
 

@@ -39,6 +39,8 @@ def _source(record: RunRecord) -> Iterator[tuple[str, str]]:
         precision = model.precision.upper() if model.precision else "precision unknown"
         shape = f"{model.size}, batch {model.batch}, {record.settings.resize} resize"
         yield "Model", f"{Path(model.path).name}, {precision}, {shape}, SHA-256 {model.sha256[:12]}"
+        if pixels := model.input_format.unusual:
+            yield "Input", pixels
     if record.int8:
         yield "INT8", str(record.int8)
     for fault in record.graph_faults:
@@ -69,7 +71,9 @@ def _data(record: RunRecord) -> Iterator[tuple[str, str]]:
         return
     left = [p.model_name or str(p.model_class) for p in record.class_map if p.category_id is None]
     paired, rule = len(record.class_map) - len(left), record.settings.class_rule or ""
-    how = f"paired {_PAIRINGS[rule]}" if record.model else f"with ids that are {CLASS_IDS[rule]}"
+    how = (
+        f"paired {_PAIRINGS[rule]}" if rule in _PAIRINGS else f"with ids that are {CLASS_IDS[rule]}"
+    )
     yield "Classes", f"{paired} {how}"
     if left:
         yield "", f"not in the dataset, so not scored: {', '.join(left)}"

@@ -2,16 +2,18 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from trteval.data.dataset import Category, Dataset, ImageId, Labels, Sample
 from trteval.data.images.letterbox import Size
-from trteval.data.paths import locate_images
+from trteval.data.paths import images_at_hand, locate_images
 from trteval.data.repairs import SLACK
-from trteval.data.selection import measure
+from trteval.data.selection import UNKNOWN_SIZE, measure
 from trteval.errors import InputError, examples
 from trteval.settings.data import DEFAULTS, DataSettings
 from trteval.system import input_limits
@@ -33,11 +35,12 @@ class _Annotation(msgspec.Struct, gc=False):
     area: float | None = None
     iscrowd: int | bool | None = None
     difficult: int | bool | None = None
+    ignore: Any = msgspec.UNSET
 
 
 class _Category(msgspec.Struct):
     id: int
-    name: str | int
+    name: str | int | None
 
 
 class _File(msgspec.Struct):
@@ -50,7 +53,8 @@ def read_coco(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
     file = read_json(path, _File, "COCO annotation file")
     _require_unique(path, "image", [str(image.id) for image in file.images])
     _require_unique(path, "category", [str(category.id) for category in file.categories])
-    categories = sorted((Category(c.id, str(c.name)) for c in file.categories), key=lambda c: c.id)
+    named = (Category(c.id, "" if c.name is None else str(c.name)) for c in file.categories)
+    categories = sorted(named, key=lambda category: category.id)
     class_of = {category.id: index for index, category in enumerate(categories)}
 
     # Ids are compared as text, since some tools write 7 in one list and "7" in the other.
@@ -66,19 +70,22 @@ def read_coco(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
         input_limits.PIXELS.check(math.prod(_annotated_size(image) or ()), where)
 
     unsized = sum(_annotated_size(image) is None for image in file.images)
-    paths = []
-    if settings.need_images or unsized or (settings.images and settings.may_be_partial):
-        names = [image.file_name for image in file.images]
-        paths = locate_images(path, _roots(path, settings.images), names, settings.may_be_partial)
+    names, roots = [image.file_name for image in file.images], _roots(path, settings.images)
+    paths: Sequence[Path | None] = [None] * len(names)
+    if settings.need_images or (unsized and settings.find_images):
+        paths = locate_images(path, roots, names, settings.may_be_partial)
+    elif settings.find_images:
+        paths = images_at_hand(path, roots, names, settings)
     samples = [
         Sample(
             image.id,
             image.file_name,
-            _annotated_size(image) or measure(paths[position], settings),
-            _labels(on_image[str(image.id)], class_of),
-            paths[position] if paths else None,
+            _annotated_size(image) or (measure(found, settings) if found else UNKNOWN_SIZE),
+            _labels(own, class_of),
+            found,
+            sum(one.ignore in (1, "1", "true") and not one.iscrowd for one in own),
         )
-        for position, image in enumerate(file.images)
+        for image, found, own in zip(file.images, paths, on_image.values(), strict=True)
     ]
     usable_ids = {annotation.id for annotation in file.annotations if annotation.id}
     repairs = {

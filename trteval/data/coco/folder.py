@@ -31,9 +31,12 @@ def find_coco_files(folder: Path) -> dict[Path, str]:
         file: split_of([*re.split(r"[._ -]", file.stem), "" if home == folder else home.name])
         for home in (folder, *inner)
         for file in sorted(home.glob("*.[jJ][sS][oO][nN]"))
-        if not file.name.startswith(_OTHER_TASKS + _NO_LABELS)
-        and _FIRST_KEY.search(read_start(file).replace(b"\0", b""))
+        if not file.name.startswith(_OTHER_TASKS + _NO_LABELS) and is_coco(file)
     }
+
+
+def is_coco(file: Path) -> bool:
+    return bool(_FIRST_KEY.search(read_start(file).replace(b"\0", b"")))
 
 
 def read_coco_folder(folder: Path, files: dict[Path, str], settings: DataSettings) -> Dataset:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trteval.boxes import Floats, Pixels
-from trteval.data.images.decode import Encoded, open_image
+from trteval.boxes import Pixels
+from trteval.data.images.decode import SIXTEEN_BITS, Encoded, open_image
 from trteval.data.images.letterbox import PAD_GREY, Letterbox, Size
 from trteval.progress import Stopwatch
 from trteval.settings.data import AS_YOLOV5, Preprocessing
@@ -21,6 +21,8 @@ from trteval.system.files import sha256_of
 
 _HUGE_PIXELS = 30_000_000
 _HUGE_IMAGE = threading.Lock()
+_DARK = 64  # what 14 bits come to
+TOO_DARK = "16-bit images that come out nearly black"
 
 
 class Loaded(NamedTuple):
@@ -45,12 +47,6 @@ def memory_guard(image: Encoded) -> AbstractContextManager[object]:
     """Huge images are decoded one at a time, so that memory does not grow with the workers."""
     width, height = image.header.size
     return _HUGE_IMAGE if width * height > _HUGE_PIXELS else nullcontext()
-
-
-def to_network_input(pixels: Pixels, dtype: str = "float32") -> Floats:
-    """uint8 NHWC to NCHW from 0 to 1, divided in float32 and then rounded to `dtype`."""
-    planar = np.divide(pixels.transpose(0, 3, 1, 2), np.float32(255), dtype=np.float32, order="C")
-    return planar.astype(dtype, copy=False)
 
 
 def load_batches(
@@ -89,4 +85,7 @@ def _load(path: Path, out: Pixels, how: Preprocessing) -> Loaded:
             native, canvas = (Size(pixels.shape[1], pixels.shape[0]) for pixels in (bgr, out))
             letterbox = Letterbox.fit(native, canvas, how.resize)
             letterbox.paint(bgr, out)
-    return Loaded(path, sha256, letterbox, image.header.repairs, watch.stage_ms)
+    repairs = image.header.repairs
+    if SIXTEEN_BITS in repairs and bgr.max() < _DARK:
+        repairs = [*repairs, TOO_DARK]
+    return Loaded(path, sha256, letterbox, repairs, watch.stage_ms)

@@ -19,9 +19,9 @@ from PIL.WebPImagePlugin import WebPImageFile
 
 from trteval.boxes import Pixels
 from trteval.data.images.letterbox import Size
-from trteval.errors import InputError
+from trteval.errors import InputError, TrtevalError
 from trteval.system import input_limits
-from trteval.system.files import read_bytes, reading
+from trteval.system.files import MACHINE_FAULTS, read_bytes, reading
 
 # Not Image.open, which reads formats that OpenCV does not, and has a limit on pixels of its own.
 _FORMATS: dict[bytes, Callable[[BinaryIO], ImageFile]] = {
@@ -38,6 +38,8 @@ _QUARTER_TURNS = (5, 6, 7, 8)  # these transpose, and then flip as 1 to 4 do
 _FLIPS = ((1, 1), (1, -1), (-1, -1), (-1, 1))
 _UNDONE_BY = {6: 8, 8: 6}  # every other orientation undoes itself
 _JPEG_END = b"\xff\xd9"
+_MOST_BYTES_A_PIXEL = 16  # that a decoder needs: a progressive JPEG also holds its coefficients
+SIXTEEN_BITS = "16-bit images divided by 256"
 
 
 class Header(NamedTuple):
@@ -56,24 +58,34 @@ class Encoded(NamedTuple):
     header: Header
 
     def decode(self) -> Pixels:
-        """As BGR, (height, width, 3)."""
+        """As BGR, (height, width, 3). Only a fault of the file itself is an InputError."""
         start, turn = self.header.jpeg_start, self.header.turn
-        # OpenCV fills in what is missing from a JPEG, and which formats it turns varies by version.
-        whole = start is None or self.content.find(_JPEG_END, start) >= 0
-        flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
-        bgr: Any = None
-        try:
-            if self.header.is_alpha_tiff:  # OpenCV would darken its colours by the alpha
-                bgr = np.asarray(TiffImageFile(io.BytesIO(self.content)).convert("RGB"))[..., ::-1]
-            elif whole:
-                bgr = cv2.imdecode(np.frombuffer(self.content, np.uint8), flags)
-        except (cv2.error, Image.DecompressionBombError, *_DAMAGE):
-            raise _unreadable(self.path) from None
-        if bgr is None:
-            raise _unreadable(self.path)
+        if start is not None and self.content.find(_JPEG_END, start) < 0:
+            raise _unreadable(self.path)  # OpenCV would fill in what is missing
+        if (bgr := self._pixels()) is None:
+            # A decoder fails in just the same way when it lacks memory.
+            try:
+                np.empty((*self.header.size, _MOST_BYTES_A_PIXEL), np.uint8)
+            except MemoryError:
+                raise TrtevalError(
+                    f"{self.path}: out of memory while decoding its {self.header.size} pixels. "
+                    "Free some, or use fewer --workers."
+                ) from None
+            if (bgr := self._pixels()) is None:  # again, since another thread may have held it
+                raise _unreadable(self.path)
         rows, columns = _FLIPS[(turn - 1) % 4]
         turned = bgr.transpose(1, 0, 2) if turn in _QUARTER_TURNS else bgr
         return np.ascontiguousarray(turned[::rows, ::columns])
+
+    def _pixels(self) -> Any:
+        """Not turned, since which formats OpenCV turns varies by version. None if it fails."""
+        flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+        try:
+            if self.header.is_alpha_tiff:  # OpenCV would darken its colours by the alpha
+                return np.asarray(TiffImageFile(io.BytesIO(self.content)).convert("RGB"))[..., ::-1]
+            return cv2.imdecode(np.frombuffer(self.content, np.uint8), flags)
+        except (cv2.error, MemoryError, Image.DecompressionBombError, *_DAMAGE):
+            return None
 
 
 def open_image(path: Path, exif: bool = True) -> Encoded:
@@ -95,7 +107,9 @@ def _read_header(file: BinaryIO, path: Path, exif: bool) -> Header:
         start = file.tell() if image.format == "JPEG" else None
         # The base method reads the header; PNG's own decodes the whole picture first.
         tag = Image.Image.getexif(image).get(_EXIF_ORIENTATION)
-    except _DAMAGE:
+    except _DAMAGE as error:
+        if getattr(error, "errno", None) in MACHINE_FAULTS:
+            raise
         raise _unreadable(path) from None
     input_limits.PIXELS.check(image.width * image.height, path)
     orientation = int(tag) if tag and tag in range(1, 9) else 1
@@ -104,7 +118,7 @@ def _read_header(file: BinaryIO, path: Path, exif: bool) -> Header:
         turn = 1 if exif else _UNDONE_BY.get(orientation, orientation)
     repairs = {
         "images turned as their EXIF orientation says": exif and orientation > 1,
-        "16-bit images divided by 256": re.search(r"I;16|;16[BLN]", str(image.tile)),
+        SIXTEEN_BITS: re.search(r"I;16|;16[BLN]", str(image.tile)),
     }
     size = image.size[::-1] if turn in _QUARTER_TURNS else image.size
     is_alpha_tiff = image.format == "TIFF" and image.mode in ("RGBA", "LA")

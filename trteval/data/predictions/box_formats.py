@@ -44,20 +44,20 @@ class LabelCheck:
         return hits >= max(2 * own_hits + 2, self.labels / 10)
 
 
-def as_specified(box: Floats, size: Floats, is_text: bool) -> Floats:
+def as_specified(box: Floats, size: Floats, is_yolo: bool) -> Floats:
     """Corners in pixels. `size` is each box's image's width and height."""
-    return centres_to_xyxy(box) * np.tile(size, 2) if is_text else xywh_to_xyxy(box)
+    return centres_to_xyxy(box) * np.tile(size, 2) if is_yolo else xywh_to_xyxy(box)
 
 
 def mistakes(
-    box: Floats, score: Floats, size: Floats, is_text: bool, imgsz: int | None
+    box: Floats, score: Floats, size: Floats, is_yolo: bool, imgsz: int | None
 ) -> Iterator[tuple[str, Floats]]:
     """Each common mistake: its description and fix, and the corners that it would mean."""
     sides, longest = np.tile(size, 2), size.max(1, keepdims=True)
     margin = np.tile((longest - size) / 2, 2)
-    form = "Write " + ("the centre, width and height" if is_text else "left, top, width and height")
+    form = "Write " + ("the centre, width and height" if is_yolo else "left, top, width and height")
     back = "Take off the padding, and scale them back to each image"
-    if is_text:
+    if is_yolo:
         yield f"like two corners. {form}", box * sides
         yield f"like a corner and a size. {form}", xywh_to_xyxy(box) * sides
         shifted = np.column_stack([box[:, 1:], score])

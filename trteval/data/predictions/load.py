@@ -10,19 +10,27 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from trteval.boxes import Floats, Ints, xyxy_to_xywh
-from trteval.data.dataset import Dataset, Sample
+from trteval.data.dataset import Category, Dataset, Sample
 from trteval.data.load import load_dataset
+from trteval.data.paths import posix
 from trteval.data.predictions.box_formats import LabelCheck, as_specified, mistakes
-from trteval.data.predictions.numbering import Class, class_numberings, image_numberings
+from trteval.data.predictions.numbering import (
+    Class,
+    class_numberings,
+    classes_by_name,
+    image_numberings,
+)
 from trteval.data.predictions.results import CocoResults
 from trteval.data.predictions.results_file import reading_results
 from trteval.data.predictions.rows import Rows
 from trteval.data.predictions.text_folder import read_text_rows
+from trteval.data.selection import UNKNOWN_SIZE
 from trteval.errors import InputError, examples
 from trteval.settings.data import CLASS_IDS, IMAGE_IDS, DataSettings, PredictionSettings
 from trteval.system import input_limits
 
 K = TypeVar("K")
+BY_NAME = "name"
 _FIXES = {
     "image": "Check --split",
     "category": "Or say how they are numbered: --class-ids from1 counts from 1, "
@@ -45,17 +53,95 @@ class Predictions(NamedTuple):
     is_standard: bool
 
 
+class Origin(NamedTuple):
+    """The run that wrote a file: its dataset's categories, and its model's classes.
+
+    `paired` is the category id of each of the `names`.
+    """
+
+    categories: list[Category]
+    names: list[str]
+    paired: list[int | None]
+
+
 def load_predictions(
-    path: Path, data: Path, settings: DataSettings, given: PredictionSettings
+    path: Path,
+    data: Path,
+    settings: DataSettings,
+    given: PredictionSettings,
+    origin: Origin | None = None,
 ) -> tuple[Dataset, Predictions]:
     """The dataset is loaded while a results file is being parsed."""
-    if any(settings.class_map.values()) and not settings.names:
-        raise InputError("--class-map pairs the classes that --names lists. Add --names.")
     with nullcontext() if os.path.isdir(path) else reading_results(path) as wait_for_rows:
         dataset = load_dataset(data, settings)
         samples = [*dataset.samples, *(one for group in dataset.left_out.values() for one in group)]
-        rows = wait_for_rows() if wait_for_rows else read_text_rows(path, samples)
-    return dataset, _interpret(path, rows, dataset, samples, settings, given)
+        rows = wait_for_rows() if wait_for_rows else read_text_rows(path, samples, dataset.names)
+    unsized = [sample.file for sample in dataset.samples if sample.size == UNKNOWN_SIZE]
+    if unsized and (rows.is_yolo or given.imgsz):
+        raise InputError(
+            f"{dataset.source}: it does not give the sizes of {examples(unsized, 3)}, which "
+            f"{'normalised boxes need' if rows.is_yolo else '--imgsz needs'}. Name the images' "
+            "folder with --images."
+        )
+    numberings = _class_numberings(rows, dataset, settings, given, origin)
+    return dataset, _interpret(path, rows, dataset, samples, given, *numberings)
+
+
+def _class_numberings(
+    rows: Rows,
+    dataset: Dataset,
+    settings: DataSettings,
+    given: PredictionSettings,
+    origin: Origin | None,
+) -> tuple[dict[str, dict[int, Class]], list[str]]:
+    """What the file's class ids may mean, and the rules to try, in their order."""
+    names, explicit = settings.names, settings.class_map
+    renames = any(explicit.values())
+    plain = class_numberings(dataset, None, explicit)
+    if rows.class_names and (rows.matched or not given.class_ids):
+        return {**plain, BY_NAME: classes_by_name(dataset, rows.class_names, names, explicit)}, [
+            BY_NAME
+        ]
+    if origin and not given.class_ids:
+        if renames:
+            classes = class_numberings(dataset, origin.names, explicit)["from0"].values()
+            pairs = zip(origin.paired, classes, strict=True)
+            return {**plain, BY_NAME: {id_: one for id_, one in pairs if id_ is not None}}, [
+                BY_NAME
+            ]
+        if origin.categories == dataset.categories:
+            return plain, ["dataset"]
+    if renames and not names:
+        raise InputError(
+            "--class-map pairs the classes that --names lists. Add --names or, if the file has the "
+            "dataset's own ids, leave the pairs out."
+        )
+    by_class = class_numberings(dataset, names, explicit)
+    if given.class_ids == "dataset":  # which may hold only some of the model's classes
+        others = set(rows.category.values) - by_class["dataset"].keys()
+        by_class["dataset"] |= {id_: Class(f"id {id_}", None) for id_ in sorted(others)}
+    if given.class_ids or rows.is_yolo:
+        return by_class, [given.class_ids or "from0"]
+    if names and (renames or names != dataset.names):
+        return by_class, ["from0", "from1", "coco"]
+    return by_class, ["dataset", "from0", "coco"]
+
+
+def _image_ids(
+    rows: Rows, samples: list[Sample], by_stem: Collection[str], given: str | None
+) -> tuple[list[str], list[str]]:
+    """The file's image ids, or the names that it gives them, and the rules to try."""
+    ids = list(map(str, rows.image.values))
+    if rows.matched or given:
+        return ids, [given if given and not rows.matched else "dataset"]
+    if not (ids and rows.image_files.keys() >= set(ids) and any(one.file for one in samples)):
+        return ids, [*IMAGE_IDS]
+    files = [posix(rows.image_files[id_]) for id_ in ids]
+    stem_of = {str(sample.id): posix(sample.file).stem for sample in samples}
+    if all(stem_of.get(id_) == file.stem for id_, file in zip(ids, files, strict=True)):
+        return ids, ["dataset"]
+    spellings = ((str(file), file.name, file.stem) for file in files)
+    return [next((one for one in each if one in by_stem), each[0]) for each in spellings], ["stem"]
 
 
 def _interpret(
@@ -63,19 +149,15 @@ def _interpret(
     rows: Rows,
     dataset: Dataset,
     samples: list[Sample],
-    settings: DataSettings,
     given: PredictionSettings,
+    by_class: dict[str, dict[int, Class]],
+    class_rules: list[str],
 ) -> Predictions:
     """`samples` end with those that were left out of the dataset. Their rows are left out too."""
-    image_ids, by_image = list(map(str, rows.image.values)), image_numberings(samples)
-    by_class = class_numberings(dataset, settings.names, settings.class_map)
-    if given.class_ids == "dataset":  # which may hold only some of the model's classes
-        others = set(rows.category.values) - by_class["dataset"].keys()
-        by_class["dataset"] |= {id_: Class(f"id {id_}", None) for id_ in sorted(others)}
-    wanted = ["dataset"] if rows.is_text else [given.image_ids] if given.image_ids else [*IMAGE_IDS]
-    image_rule = _first_fit(path, dataset, "image", image_ids, by_image, wanted)
-    wanted = [given.class_ids] if given.class_ids else _class_rules(dataset, rows, settings.names)
-    class_rule = _first_fit(path, dataset, "category", rows.category.values, by_class, wanted)
+    by_image = image_numberings(samples)
+    image_ids, image_rules = _image_ids(rows, samples, by_image["stem"], given.image_ids)
+    image_rule = _first_fit(path, dataset, "image", image_ids, by_image, image_rules)
+    class_rule = _first_fit(path, dataset, "category", rows.category.values, by_class, class_rules)
 
     images = {rule: _column(image_ids, ids, rows.image.index) for rule, ids in by_image.items()}
     indices = {rule: {n: one.category for n, one in ids.items()} for rule, ids in by_class.items()}
@@ -86,15 +168,15 @@ def _interpret(
         check = LabelCheck(samples, image, rows.score)
         few, box = check.rows, rows.box[check.rows]
         hits = {
-            rule: check.hits(one[few], as_specified(box, sizes[one[few]], rows.is_text))
+            rule: check.hits(one[few], as_specified(box, sizes[one[few]], rows.is_yolo))
             for rule, one in images.items()
         }
         found, true_class = hits[image_rule]
-        if not (given.image_ids or rows.is_text):
+        if image_rules[1:]:
             landing = {rule: len(hit) for rule, (hit, _) in hits.items()}
             _refuse_if_ambiguous(path, "image", IMAGE_IDS, landing, image_rule, check)
         _check_boxes(path, rows, sizes, check, image, len(found), given.imgsz)
-        if not given.class_ids:
+        if not given.class_ids and (class_rules[1:] or rows.is_yolo):
             written = rows.category.index[few[found]]
             agreeing = {
                 rule: int((_column(rows.category.values, ids, written) == true_class).sum())
@@ -103,7 +185,7 @@ def _interpret(
             _refuse_if_ambiguous(path, "class", CLASS_IDS, agreeing, class_rule, check)
 
     class_id = _column(rows.category.values, indices[class_rule], rows.category.index)
-    xywh = xyxy_to_xywh(as_specified(rows.box, sizes[image], True)) if rows.is_text else rows.box
+    xywh = xyxy_to_xywh(as_specified(rows.box, sizes[image], True)) if rows.is_yolo else rows.box
     evaluated = image < len(dataset.samples)
     kept = np.flatnonzero(evaluated & (class_id >= 0))
     kept = kept[np.argsort(image[kept], kind="stable")]
@@ -120,15 +202,6 @@ def _interpret(
     return Predictions(
         results, rows.sha256, image_rule, class_rule, by_class[class_rule], dropped, is_standard
     )
-
-
-def _class_rules(dataset: Dataset, rows: Rows, names: list[str] | None) -> list[str]:
-    """In the order in which they are tried."""
-    if rows.is_text:
-        return ["from0"]
-    if names and names != dataset.names:
-        return ["from0", "from1", "coco"]
-    return ["dataset", "from0", "coco"]
 
 
 def _first_fit(
@@ -181,14 +254,14 @@ def _check_boxes(
     few, box = check.rows, rows.box
     size = sizes[image[few]]
     first = f"The first are {examples(box[:2].tolist())}."
-    if not rows.is_text and 0 < max(box.max(), -box.min()) <= 2:
+    if not rows.is_yolo and 0 < max(box.max(), -box.min()) <= 2:
         raise InputError(
             f"{path}: no box reaches past pixel 2, so they look normalised. Multiply them by each "
             f"image's width and height. {first}"
         )
     others = {
         looks: len(check.hits(image[few], xyxy)[0])
-        for looks, xyxy in mistakes(box[few], rows.score[few], size, rows.is_text, imgsz)
+        for looks, xyxy in mistakes(box[few], rows.score[few], size, rows.is_yolo, imgsz)
     }
     best = max(others, key=others.__getitem__)
     if check.prefers(others[best], hits):
@@ -199,8 +272,8 @@ def _check_boxes(
     if hits >= check.labels / 10:
         return
     size = sizes[image]
-    xyxy = as_specified(box, size, rows.is_text)
-    outside = ((xyxy[:, :2] + xyxy[:, 2:]) / 2 > size * 1.05).any(1)
+    xyxy = as_specified(box, size, rows.is_yolo)
+    outside = ((xyxy[:, :2] + xyxy[:, 2:]) / 2 > size * 1.05).any(1) & size.all(1)
     if outside.sum() > len(box) / 10 + 1:
         raise InputError(
             f"{path}: {outside.sum():,} of its {len(box):,} boxes lie mostly outside their images, "

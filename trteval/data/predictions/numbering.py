@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trteval.data.classes import map_classes
+from trteval.data.classes import is_among, map_classes
 from trteval.data.dataset import Dataset, Sample
 from trteval.data.paths import posix
+from trteval.errors import InputError
 
 _COCO_IDS = [n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 
@@ -36,12 +37,12 @@ def class_numberings(
     dataset: Dataset, names: Sequence[str] | None, explicit: dict[str, str]
 ) -> dict[str, dict[int, Class]]:
     """`names` are the classes of whatever made the predictions. Else they are the dataset's."""
-    own = [Class(name, index) for index, name in enumerate(dataset.names)]
+    own = [
+        Class(name, None if explicit.get(name) == "" else n) for n, name in enumerate(dataset.names)
+    ]
     listed = own = own[dataset.has_unused_parent :]
     if names:
-        listed = list(
-            map(Class, names, map_classes(dataset, len(names), names, explicit).to_dataset)
-        )
+        listed = _paired(dataset, names, explicit)
     ids = [category.id for category in dataset.categories[dataset.has_unused_parent :]]
     return {
         "dataset": dict(zip(ids, own, strict=True)),
@@ -49,3 +50,27 @@ def class_numberings(
         "from1": dict(enumerate(listed, 1)),
         "coco": dict(zip(_COCO_IDS, listed, strict=True)) if len(listed) == len(_COCO_IDS) else {},
     }
+
+
+def classes_by_name(
+    dataset: Dataset, written: dict[int, str], names: Sequence[str] | None, explicit: dict[str, str]
+) -> dict[int, Class]:
+    """For a file that names its classes, though perhaps only those that were detected.
+
+    A class that it lacks was never detected, unless a name that the dataset lacks could be it.
+    """
+    listed = list(names or ())
+    listed += [name for name in dict.fromkeys(written.values()) if name not in listed]
+    expected = list(filter(None, (explicit.get(name, name) for name in dataset.names)))
+    if all(is_among(name, [*expected, *dataset.names]) for name in listed):
+        listed += [name for name in dict.fromkeys(expected) if not is_among(name, listed)]
+    try:
+        classes = _paired(dataset, listed, explicit)
+    except InputError as error:
+        more = "" if names else " If the model has classes that it never detected, give --names."
+        raise InputError(f"{error}{more}") from None
+    return {id_: classes[listed.index(name)] for id_, name in written.items()}
+
+
+def _paired(dataset: Dataset, names: Sequence[str], explicit: dict[str, str]) -> list[Class]:
+    return list(map(Class, names, map_classes(dataset, len(names), names, explicit).to_dataset))

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 
 from trteval.boxes import Floats
@@ -29,6 +31,24 @@ _FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
 _BOX = np.dtype([("tag", "u1"), ("floats", _FLOAT, 4)])
 
 
+class _Image(msgspec.Struct):
+    id: int | str
+    file_name: str | None = None
+
+
+class _Category(msgspec.Struct):
+    id: int
+    name: str | int | None = None
+
+
+class _Wrapped(msgspec.Struct):
+    """Results in the form of an annotation file."""
+
+    annotations: list[ResultRow]
+    images: list[_Image] | None = None
+    categories: list[_Category] | None = None
+
+
 @contextmanager
 def reading_results(path: Path) -> Iterator[Callable[[], Rows]]:
     """Start on the file, and yield the function that waits for its rows. Call that once."""
@@ -45,8 +65,7 @@ def reading_results(path: Path) -> Iterator[Callable[[], Rows]]:
                 with reading(path, _WHAT):
                     if (packed := workers.result(jobs.pop(0))) is None:
                         workers.close()
-                        whole = pack([read_json(path, list[ResultRow], _WHAT, _FORM)])
-                        return _joined(path, sha256, [_unpacked(whole)], is_plain=False)
+                        return _read_whole(path, sha256)
                 parts.append(_unpacked(packed))
             workers.close()
             return _joined(path, sha256, parts, is_plain=True)
@@ -54,10 +73,20 @@ def reading_results(path: Path) -> Iterator[Callable[[], Rows]]:
         yield rows
 
 
+def _read_whole(path: Path, sha256: str) -> Rows:
+    either: Any = list[ResultRow] | _Wrapped
+    content = read_json(path, either, _WHAT, _FORM)
+    file = content if isinstance(content, _Wrapped) else _Wrapped(content)
+    return replace(
+        _joined(path, sha256, [_unpacked(pack([file.annotations]))], is_plain=False),
+        class_names={one.id: str(one.name) for one in file.categories or () if one.name},
+        image_files={str(one.id): one.file_name for one in file.images or () if one.file_name},
+    )
+
+
 def _unpacked(packed: Packed) -> Rows:
     images, categories = packed.images, packed.categories
     return Rows(
-        is_text=False,
         sha256="",
         image=Column(images[0], np.frombuffer(images[1], np.intc)),
         category=Column(categories[0], np.frombuffer(categories[1], np.intc)),
@@ -71,7 +100,7 @@ def _joined(path: Path, sha256: str, parts: Sequence[Rows], is_plain: bool) -> R
     score = np.concatenate([part.score for part in parts])
     _require_sound(path, xywh, score)
     images, categories = _merged([p.image for p in parts]), _merged([p.category for p in parts])
-    return Rows(False, sha256, images, categories, xywh, score, is_plain)
+    return Rows(sha256, images, categories, xywh, score, is_plain)
 
 
 def _merged(columns: Sequence[Column[T]]) -> Column[T]:

@@ -1,6 +1,6 @@
 """The rows of a predictions file or folder, as they are written."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from trteval.boxes import Floats, Ints
@@ -19,15 +19,20 @@ class Column(Generic[T]):
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """`box` is left, top, width and height in pixels; in text, a normalised centre and size.
+    """`box` is left, top, width and height in pixels; if `is_yolo`, a normalised centre and size.
 
-    A file `is_plain` when it is a results file that any JSON parser reads just as we do.
+    A file `is_plain` when it is a results file that any JSON parser reads just as we do. Images
+    that were found by their files' names have the dataset's ids: they are `matched`. `class_names`
+    and `image_files` are what the file itself says of its ids.
     """
 
-    is_text: bool
     sha256: str
     image: Column[ImageId]
     category: Column[int]
     box: Floats
     score: Floats
     is_plain: bool = False
+    is_yolo: bool = False
+    matched: bool = False
+    class_names: dict[int, str] = field(default_factory=dict)
+    image_files: dict[str, str] = field(default_factory=dict)

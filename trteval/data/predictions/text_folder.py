@@ -1,40 +1,83 @@
-"""Read a folder of YOLO text files with confidences."""
+"""Read a folder of text files with confidences: YOLO's, or corners in pixels."""
 
+import itertools
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from trteval.boxes import xyxy_to_xywh
 from trteval.data.dataset import Sample
-from trteval.data.paths import find_files, posix
+from trteval.data.named.annotation import corners, number
+from trteval.data.named.text_lines import CORNERS, NAME, NUMBER
+from trteval.data.paths import image_stem, posix
+from trteval.data.predictions.result_rows import Distinct
 from trteval.data.predictions.rows import Column, Rows
 from trteval.data.yolo.labels import read_rows
-from trteval.data.yolo.reader import is_label_file
+from trteval.data.yolo.pairing import texts_below
 from trteval.errors import InputError, examples
 from trteval.system import input_limits
-from trteval.system.files import sha256_of, sha256_of_file
+from trteval.system.files import numbered_lines, sha256_of, sha256_of_file
 
 _MOST_OVERHANG = 0.5  # a detection further outside than this is in the wrong unit
+_LONGEST_SIDE = 4
+_WITH_CORNERS = re.compile(rf"({NAME}|\d+)((?:\s+{NUMBER}){{5}})")
+_LINES_TRIED = 200
 
 
-def read_text_rows(folder: Path, samples: Sequence[Sample]) -> Rows:
-    """A file is its image's by stem and, where stems repeat, by its folders."""
-    files = list(filter(is_label_file, find_files(folder, {".txt"})))
+def read_text_rows(folder: Path, samples: Sequence[Sample], classes: Sequence[str]) -> Rows:
+    """`classes` are the dataset's names, which may themselves be numbers."""
+    files = texts_below(folder)
     if not files:
         raise InputError(
-            f"{folder}: it holds no .txt file. Give a COCO results file, or a folder with a YOLO "
-            "text file for each image that has detections."
+            f"{folder}: it holds no .txt file. Give a COCO results file, or a folder with a text "
+            "file for each image that has detections."
         )
+    owners, is_yolo = _owners(folder, files, samples), not _has_corners(files)
+    written = Distinct[str]()
+    tables = [
+        np.reshape(
+            read_rows(file, input_limits.DETECTIONS, _yolo_row)
+            if is_yolo
+            else _corner_rows(file, written),
+            (-1, 6),
+        )
+        for file in owners.values()
+    ]
+    table = np.concatenate(tables)
+    index = np.repeat(np.arange(len(tables)), [len(one) for one in tables])
+    ids, class_index = np.unique(table[:, 0].astype(int), return_inverse=True)
+    rows = Rows(
+        sha256=sha256_of("".join(file.name + sha256_of_file(file) for file in files).encode()),
+        image=Column([sample.id for sample in owners], index),
+        category=Column(ids.tolist(), class_index),
+        box=table[:, 1:5] if is_yolo else xyxy_to_xywh(table[:, 1:5]),
+        score=table[:, 5],
+        is_yolo=is_yolo,
+        matched=True,
+    )
+    names = list(written.place)
+    if is_yolo:
+        return rows
+    if all(re.fullmatch(r"[0-9]{1,9}", name) for name in names) and not set(names) <= set(classes):
+        return replace(rows, category=Column(list(map(int, names)), class_index))
+    return replace(rows, class_names=dict(enumerate(names)))
+
+
+def _owners(folder: Path, files: Sequence[Path], samples: Sequence[Sample]) -> dict[Sample, Path]:
+    """A file is its image's by stem or by name and, where those repeat, by its folders."""
     by_stem, owners, unknown = defaultdict(list), dict[Sample, Path](), []
     for sample in samples:
         by_stem[posix(sample.file).stem].append(sample)
     for file in files:
-        found = by_stem[file.stem]
+        found = by_stem[file.stem] or by_stem[image_stem(file)]
         if found[1:]:
-            found = [
-                s for s in found if file.match(str(posix(s.file).with_suffix(".txt")))
-            ] or found
+            fitting = [s for s in found if file.match(f"{posix(s.file)}.txt")]
+            fitting += [s for s in found if file.match(str(posix(s.file).with_suffix(".txt")))]
+            found = fitting or found
         if found[1:] or (found and owners.setdefault(found[0], file) != file):
             rivals = [sample.file for sample in found] if found[1:] else [str(owners[found[0]])]
             raise InputError(
@@ -47,24 +90,33 @@ def read_text_rows(folder: Path, samples: Sequence[Sample]) -> Rows:
             f"{folder}: {examples(unknown)} belong to no image of the dataset, whose images are "
             f"{examples((sample.file for sample in samples), 3)}. Check --data and --split."
         )
-    tables = [
-        np.reshape(read_rows(f, input_limits.DETECTIONS, _prediction), (-1, 6))
-        for f in owners.values()
-    ]
-    table = np.concatenate(tables)
-    index = np.repeat(np.arange(len(tables)), [len(one) for one in tables])
-    classes, class_index = np.unique(table[:, 0].astype(int), return_inverse=True)
-    return Rows(
-        is_text=True,
-        sha256=sha256_of("".join(file.name + sha256_of_file(file) for file in files).encode()),
-        image=Column([sample.id for sample in owners], index),
-        category=Column(classes.tolist(), class_index),
-        box=table[:, 1:5],
-        score=table[:, 5],
-    )
+    return owners
 
 
-def _prediction(row: list[float]) -> list[float]:
+def _has_corners(files: Sequence[Path]) -> bool:
+    """Whether the first lines end in pixels, after a class's name or a number from 0 to 1."""
+    lines = (line for file in files for _, line in numbered_lines(file, input_limits.DETECTIONS))
+    for match in filter(None, map(_WITH_CORNERS.fullmatch, itertools.islice(lines, _LINES_TRIED))):
+        score, _, _, right, _ = map(float, match[2].split())
+        if right > _LONGEST_SIDE and (0 <= score <= 1 or not match[1].isdecimal()):
+            return True
+    return False
+
+
+def _corner_rows(file: Path, classes: Distinct[str]) -> list[list[float]]:
+    rows = []
+    for where, line in numbered_lines(file, input_limits.DETECTIONS):
+        if not (match := _WITH_CORNERS.fullmatch(line)):
+            raise InputError(
+                f"{where}: expected class, confidence, {', '.join(CORNERS)}: {line[:80]!r}."
+            )
+        score, *box = match[2].split()
+        xyxy = corners(box, CORNERS, where)
+        rows.append([classes.place[match[1]], *xyxy, number(score, "the confidence", where)])
+    return rows
+
+
+def _yolo_row(row: list[float]) -> list[float]:
     if len(row) == 5:
         raise ValueError(
             "it has no confidence, and AP cannot be computed without. Write one as a sixth "
@@ -77,7 +129,7 @@ def _prediction(row: list[float]) -> list[float]:
         raise ValueError(f"{class_id:g} is not a class; the class comes first, as a whole number")
     if not (
         all(abs(value - 0.5) <= 0.5 + _MOST_OVERHANG for value in box[:2])
-        and all(0 <= side <= 4 for side in box[2:])
+        and all(0 <= side <= _LONGEST_SIDE for side in box[2:])
     ):
         raise ValueError(
             f"a box is its centre and size from 0 to 1, and not {' '.join(f'{v:g}' for v in box)}; "

@@ -22,7 +22,7 @@ class DataYaml:
         if "kpt_shape" in config:
             raise InputError(f"{path}: this is a keypoint dataset; trteval scores boxes only.")
         self.path = path
-        self._config = {k: value for k, value in config.items() if value not in ("", "null", "~")}
+        self._config = {k: value for k, value in config.items() if value != ""}
 
     @property
     def names(self) -> list[str]:
@@ -78,12 +78,12 @@ class DataYaml:
             return found
         raise InputError(
             f"{self.path}: cannot find '{entry}'. Tried {', '.join(map(str, tried))}. "
-            "Correct the file, or name the folder with --images."
+            "Correct the file or, for --data, name the folder with --images."
         )
 
 
-def list_images(source: Path, may_be_missing: bool = False) -> list[Path]:
-    """The images in a folder, or those that a text file names, one to a line."""
+def list_images(source: Path, may_be_missing: bool = False, root: Path | None = None) -> list[Path]:
+    """The images in a folder, or those that a text file names: below `root`, or else beside it."""
     if source.is_dir():
         return find_images(absolute(source))
     lines = read_text(source, "image folder or list", input_limits.LIST_BYTES).split("\n")
@@ -91,4 +91,5 @@ def list_images(source: Path, may_be_missing: bool = False) -> list[Path]:
     names = list(
         dict.fromkeys(str(posix(line.strip().strip('"'))) for line in lines if line.strip())
     )
-    return list(map(absolute, locate_images(source, [source.parent], names, may_be_missing)))
+    found = locate_images(source, [root or source.parent], names, may_be_missing)
+    return list(map(absolute, found))

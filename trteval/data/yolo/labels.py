@@ -14,7 +14,7 @@ from trteval.data.images.letterbox import Size
 from trteval.data.repairs import SLACK, repair_boxes
 from trteval.errors import InputError
 from trteval.system import input_limits
-from trteval.system.files import read_text
+from trteval.system.files import numbered_lines
 
 T = TypeVar("T")
 _MIXED = "label files that mix polygons and boxes (YOLOv5 misreads them, so its scores can differ)"
@@ -38,15 +38,12 @@ def read_rows(
     path: Path, most: input_limits.InputLimit, parse: Callable[[list[float]], T]
 ) -> list[T]:
     """Each line that is not blank, as numbers. `parse` raises ValueError with the fault."""
-    lines = read_text(path, "label file", input_limits.LABEL_BYTES).split("\n")
-    most.check(sum(1 for line in lines if line.strip()), path)
     rows = []
-    for number, line in enumerate(lines, 1):
+    for where, line in numbered_lines(path, most):
         try:
-            if line.strip():
-                rows.append(parse(_numbers(line)))
+            rows.append(parse(_numbers(line)))
         except ValueError as error:
-            raise InputError(f"{path}, line {number}: {error}.") from None
+            raise InputError(f"{where}: {error}.") from None
     return rows
 
 

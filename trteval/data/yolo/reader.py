@@ -1,24 +1,31 @@
-"""Read a YOLO dataset: pair its images with their label files."""
+"""Read a YOLO dataset, with or without a `data.yaml`."""
 
 import itertools
 import os
 from collections import Counter
-from fnmatch import fnmatch
-from functools import cache
 from pathlib import Path
 
 from trteval.data.dataset import Category, Dataset, Sample
-from trteval.data.names import NAMES_FILES, find_names
-from trteval.data.paths import absolute, find_images, folded, image_ids, relative_names, subfolder
+from trteval.data.named.formats import is_named_text
+from trteval.data.names import find_names
+from trteval.data.paths import (
+    absolute,
+    find_images,
+    image_ids,
+    image_stem,
+    relative_names,
+)
 from trteval.data.selection import measure
 from trteval.data.splits import choose_splits, kind_of, split_of
 from trteval.data.yolo.data_yaml import DataYaml, list_images
 from trteval.data.yolo.labels import read_labels
+from trteval.data.yolo.pairing import LabelFiles, labels_folder, texts_below
 from trteval.errors import InputError, examples
 from trteval.progress import log
 from trteval.settings.data import DataSettings
 
-_UNCLAIMED = "label files with no image, ignored"
+_UNCLAIMED = "label files with no image, passed over"
+_DEFAULT_SPLITS = ("val", "test")
 
 
 def read_yolo(path: Path, settings: DataSettings) -> Dataset:
@@ -33,11 +40,13 @@ def read_yolo(path: Path, settings: DataSettings) -> Dataset:
     found = (image for one in sources for image in list_images(one, settings.may_be_partial))
     if not (images := list(dict.fromkeys(found))):
         raise InputError(f"{path}: there are no images in {listed}.")
-    labels = _LabelFiles(images)
+    labels = LabelFiles(images)
+    if settings.images and not any(labels.files):
+        labels = LabelFiles(images, texts_below(absolute(path).parent))
     if not any(labels.files):
         raise InputError(
             f"{path}: none of its {len(images):,} images has a label file. For {images[0]}, "
-            f"expected {_labels_folder(images[0].parent) / images[0].stem}.txt."
+            f"expected {labels_folder(images[0].parent) / images[0].stem}.txt."
         )
     dataset = _read(path, labels, names, splits, settings)
     if all(source.is_dir() for source in sources):  # a list may name only some of a folder
@@ -48,8 +57,9 @@ def read_yolo(path: Path, settings: DataSettings) -> Dataset:
 def read_yolo_folder(folder: Path, settings: DataSettings) -> Dataset | None:
     """Images and text labels with no `data.yaml`. None where it holds no such labels."""
     home = absolute(folder)
-    splits, images, is_listed = _images_of_splits(folder, settings)
-    labels = _LabelFiles(images)
+    splits, labels, is_listed = _files_of_splits(folder, settings)
+    if is_named_text(filter(None, labels.files)):
+        return None
     places = list(dict.fromkeys(file.parent for file in labels.files if file))
     inside = [place for place in places if is_listed or place.is_relative_to(home)]
     if not inside:
@@ -72,46 +82,46 @@ def read_yolo_folder(folder: Path, settings: DataSettings) -> Dataset | None:
     return None
 
 
-def _images_of_splits(folder: Path, settings: DataSettings) -> tuple[list[str], list[Path], bool]:
+def _files_of_splits(folder: Path, settings: DataSettings) -> tuple[list[str], LabelFiles, bool]:
     """By folders or else, as Darknet has them, by lists. Also says whether it was by lists."""
-    home, defaults = absolute(folder), ("val", "test")
-    split_by_image = {i: split_of(i.relative_to(home).parts[:-1]) for i in find_images(home)}
+    home, root = absolute(folder), absolute(settings.images or folder)
+    texts = texts_below(home) if settings.images else []
+    split_by_image = {i: split_of(i.relative_to(root).parts[:-1]) for i in find_images(root)}
+    split_by_text = {text: split_of(text.relative_to(home).parts[:-1]) for text in texts}
+    present = set(
+        split_by_text.values() if any(split_by_text.values()) else split_by_image.values()
+    )
     stems = {image.stem for image in split_by_image}
     lists = {
         file.stem: file
         for file in home.glob("*.txt")
         if (kind_of(file.stem) or file.stem in settings.splits) and file.stem not in stems
     }
-    by_lists = lists and not any(split_by_image.values())
-    if by_lists and (splits := choose_splits(folder, lists, settings.splits, defaults)):
-        listed = (list_images(lists[split], settings.may_be_partial) for split in splits)
-        return splits, list(dict.fromkeys(itertools.chain(*listed))), True
-    splits = choose_splits(folder, split_by_image.values(), settings.splits, defaults)
-    images = [image for image, split in split_by_image.items() if not splits or split in splits]
-    return splits, images, False
-
-
-class _LabelFiles:
-    """Each image's label file: in the parallel `labels` folder, or else beside it."""
-
-    def __init__(self, images: list[Path]) -> None:
-        @cache
-        def texts_for(folder: Path) -> list[dict[str, Path]]:
-            return [_texts(_labels_folder(folder)), _texts(folder)]
-
-        def find(image: Path) -> Path | None:
-            keys = (image.stem, folded(image.stem))
-            found = (texts.get(key) for texts in texts_for(image.parent) for key in keys)
-            return next(filter(None, found), None)
-
-        self.images, self.files = images, list(map(find, images))
-        used = {file.parent for file in self.files if file}
-        every = {file for folder in used for file in _texts(folder).values()}
-        self.unclaimed = len(every - set(self.files))
+    by_lists = lists and not any(split_by_text.values() if texts else present)
+    if by_lists and (splits := choose_splits(folder, lists, settings.splits, _DEFAULT_SPLITS)):
+        listed = (
+            list_images(lists[one], settings.may_be_partial, settings.images) for one in splits
+        )
+        labels = LabelFiles(images := list(dict.fromkeys(itertools.chain(*listed))), texts)
+        return splits, labels if any(labels.files) else LabelFiles(images), True
+    splits = choose_splits(folder, present, settings.splits, _DEFAULT_SPLITS)
+    if not (splits and any(split_by_text.values())):
+        images = [image for image, split in split_by_image.items() if not splits or split in splits]
+        return splits, LabelFiles(images, texts), False
+    # The labels are split, and the images may be in one folder.
+    kinds = set(map(kind_of, splits))
+    own = [text for text, split in split_by_text.items() if split in splits]
+    others = set(map(image_stem, texts)) - set(map(image_stem, own))
+    images = [
+        image
+        for image, split in split_by_image.items()
+        if (kind_of(split) in kinds if split else image.stem not in others)
+    ]
+    return splits, LabelFiles(images, own), False
 
 
 def _read(
-    source: Path, labels: _LabelFiles, names: list[str], splits: list[str], settings: DataSettings
+    source: Path, labels: LabelFiles, names: list[str], splits: list[str], settings: DataSettings
 ) -> Dataset:
     if shared := [str(file) for file, count in Counter(labels.files).items() if file and count > 1]:
         raise InputError(
@@ -128,23 +138,3 @@ def _read(
         )
     categories = [Category(index, name) for index, name in enumerate(names)]
     return Dataset(source, "yolo", categories, samples, repairs, splits)
-
-
-def is_label_file(path: Path) -> bool:
-    others = (*NAMES_FILES, "readme*", ".*")
-    name = path.name.lower()
-    return name.endswith(".txt") and not any(fnmatch(name, pattern) for pattern in others)
-
-
-def _texts(folder: Path) -> dict[str, Path]:
-    """By their stems, and by those as Windows compares them."""
-    files = list(filter(is_label_file, folder.glob("*")))
-    return {folded(file.stem): file for file in files} | {file.stem: file for file in files}
-
-
-def _labels_folder(folder: Path) -> Path:
-    for images in (folder, *folder.parents):
-        if images.name.lower() == "images":
-            labels = subfolder(images.parent, "labels") or images.with_name("labels")
-            return labels / folder.relative_to(images)
-    return folder

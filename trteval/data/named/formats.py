@@ -1,0 +1,98 @@
+"""Tell a label file's format by how it begins, also of the formats that are not read."""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from trteval.data.named.annotation import LabelFormat
+from trteval.data.named.cvat import CVAT
+from trteval.data.named.labelme import LABELME
+from trteval.data.named.open_images import OPEN_IMAGES
+from trteval.data.named.text_lines import CORNER_TEXT, KITTI, NUMBER
+from trteval.data.names import is_label_file
+from trteval.data.paths import find_files
+from trteval.data.splits import kind_of
+from trteval.errors import InputError
+from trteval.system.files import read_start
+
+# VOC is not among them, since its folders are known by their layout.
+_FORMATS = (CVAT, LABELME, OPEN_IMAGES, KITTI, CORNER_TEXT)
+_UNREAD = {
+    "TFRecord": (".tfrecord", ""),
+    "Parquet": (".parquet", ""),
+    "SageMaker Ground Truth": (".manifest", '"source-ref"'),
+    "TensorFlow or VoTT CSV": (".csv", r"\A.*xmin"),
+    "RetinaNet CSV": (".csv", rf"\A[^,\n]+\.\w+(,{NUMBER}){{4}},"),
+    "VGG Image Annotator CSV": (".csv", "region_shape_attributes"),
+    "VGG Image Annotator": (".json", '"_via_|"shape_attributes"'),
+    "Label Studio JSON": (".json", '"from_name"|"rectanglelabels"'),
+    "Create ML": (".json", r'"coordinates"\s*:\s*\{'),
+    "Supervisely": (".json", '"classTitle"|"geometryType"'),
+    "Datumaro": (".json", r'"dm_format_version"|"categories"\s*:\s*\{\s*"label"'),
+    "BDD100K or Scalabel": (".json", '"box2d"'),
+    "VoTT": (".json", r'"assets?"\s*:\s*\{'),
+    "Cityscapes": (".json", '"imgHeight"'),
+    "DOTA": (".txt", rf"(?m)^({NUMBER} ){{8}}[^\W\d]"),
+    "MOT or VisDrone": (".txt", rf"\A({NUMBER},){{7}}"),
+    "YOLO Keras": (".txt", r"\A\S+\.\w+ (\d+,){4}\d"),
+}
+_START_BYTES = 4096
+_FILES_TRIED = 5  # in each folder
+
+
+def format_of(file: Path) -> LabelFormat | None:
+    return next((one for one in _FORMATS if _begins(file, one.suffix, one.start)), None)
+
+
+def find_label_files(folder: Path) -> tuple[LabelFormat, list[Path]] | None:
+    """Those of the first format that it holds."""
+    groups = _by_folder(folder, {one.suffix for one in _FORMATS})
+    for kind in _FORMATS:
+        files = []
+        for group in groups:
+            if not kind.file_per_image:
+                files += [file for file in group if _begins(file, kind.suffix, kind.start)]
+            elif kind in map(format_of, _first(group)):
+                files += group
+        if files:
+            return kind, files
+    return None
+
+
+def refuse_unread(path: Path) -> None:
+    """Raise if this file, or one in this folder, is in a known format that is not read."""
+    suffixes = {suffix for suffix, _ in _UNREAD.values()}
+    groups = _by_folder(path, suffixes) if path.is_dir() else [[path]]
+    for file in itertools.chain.from_iterable(map(_first, groups)):
+        for title, (suffix, start) in _UNREAD.items():
+            if _begins(file, suffix, start):
+                raise InputError(
+                    f"{file}: these labels are in the format of {title}, which trteval does not "
+                    "read. Export them as COCO, YOLO or VOC. To run without labels, give --data a "
+                    "folder of the images alone."
+                )
+
+
+def is_named_text(files: Iterable[Path]) -> bool:
+    """Whether these text files begin with a class's name, where YOLO's have its number."""
+    return any(map(format_of, _first(files)))
+
+
+def _begins(file: Path, suffix: str, pattern: str) -> bool:
+    if file.suffix.lower() != suffix:
+        return False
+    return bool(re.search(pattern, read_start(file, _START_BYTES).decode("utf-8-sig", "replace")))
+
+
+def _by_folder(folder: Path, suffixes: set[str]) -> list[list[Path]]:
+    groups = defaultdict(list)
+    for file in find_files(folder, suffixes):
+        if file.suffix.lower() != ".txt" or (is_label_file(file) and not kind_of(file.stem)):
+            groups[file.parent, file.suffix.lower()].append(file)
+    return list(groups.values())
+
+
+def _first(files: Iterable[Path]) -> Iterator[Path]:
+    return itertools.islice((file for file in files if read_start(file).strip()), _FILES_TRIED)
