@@ -149,4 +149,4 @@ def test_a_log_gets_a_line_only_for_a_long_step(monkeypatch, capsys):
         progress("Building", 3, 10)
         while not (said := capsys.readouterr().err):
             time.sleep(0.01)
-    assert said.startswith("Building: 3/10 after")
+    assert said.startswith("Building: 3/10 (")

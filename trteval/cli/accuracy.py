@@ -58,7 +58,8 @@ def evaluate(**settings: Any) -> None:
 def score(**settings: Any) -> None:
     """Compute the same metrics from saved predictions.
 
-    PREDICTIONS is a COCO results file, or a folder of YOLO text files with confidences.
+    PREDICTIONS is a COCO results file, or a folder of text files with confidences: YOLO's, or
+    corners in pixels.
 
     \b
     Examples:

@@ -66,7 +66,7 @@ class _Lines:
         self.display = self._watching()
 
     def __call__(self, task: str, done: int, total: int) -> None:
-        self._steps = f"{done:,}/{total:,} " if total else ""
+        self._steps = f": {done:,}/{total:,}" if total else ""
         if task != self._task:
             self._started = time.monotonic()
             self._task, self._due = task, self._started + FIRST_LINE_S
@@ -84,7 +84,7 @@ class _Lines:
         while not self._ended.wait(FIRST_LINE_S / 10):
             if (moment := time.monotonic()) >= self._due:
                 self._due = moment + NEXT_LINE_S
-                line = f"{printable(self._task)}: {self._steps}after {moment - self._started:.0f} s"
+                line = f"{printable(self._task)}{self._steps} ({moment - self._started:.0f} s)"
                 self._console.print(Text(line), soft_wrap=True)
 
 

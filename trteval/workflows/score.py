@@ -25,7 +25,7 @@ def score(
     progress: Progress = silent,
     **options: Unpack[ScoreOptions],
 ) -> Run:
-    """Score a COCO results file, or a folder of YOLO text files, and store the run.
+    """Score a COCO results file, or a folder of text files, and store the run.
 
     The arguments are the options of `trteval score`. With `imgsz`, the `yolov5` protocol sends the
     labels through a letterbox of that size and back, as YOLOv5 and `evaluate` do. Raises
