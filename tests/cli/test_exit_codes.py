@@ -69,6 +69,13 @@ def test_the_machines_faults_are_not_called_ours(monkeypatch, error, cause):
     assert cause in refusal("eval", "m.onnx", "--data=d")
 
 
+def test_a_library_that_exits_by_itself_gives_2():
+    code = "import ctypes, trteval.cli; trteval.check = lambda **_: ctypes.CDLL(None).exit(1)"
+    command = [sys.executable, "-c", f"{code}; trteval.cli.main()", "check", "m.onnx"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 2 and "memory" in result.stderr
+
+
 @pytest.mark.parametrize("progressive", [0, 1])
 def test_an_image_that_memory_cannot_hold_is_not_skipped(progressive):
     content = coco_content()

@@ -158,6 +158,7 @@ def test_faults_are_named(name, content, facts):
         ("x.json", [{"annotations": [{"result": [{"from_name": "label"}]}]}], "Label Studio"),
         ("x.json", {"info": {}, "categories": {"label": {}}, "items": []}, "Datumaro"),
         ("a.txt", "1 2 3 4 5 6 7 8 plane 0\n", "DOTA"),
+        ("a.txt", "Car" + " 10000000" * 15 + "\n", "KITTI with scores"),
         ("a.txt", "684,8,273,116,0,0,0,0\n", "VisDrone"),
     ],
 )

@@ -9,6 +9,7 @@ import click
 
 import trteval
 from trteval.cli import accuracy, judging, preparing
+from trteval.cli.native_exit import no_native_exit
 from trteval.cli.running import COULD_NOT_RUN, INTERRUPTED
 from trteval.cli.streams import guarded_streams
 from trteval.errors import describe_failure
@@ -26,7 +27,7 @@ class _Verbs(click.Group):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
-        with _reporting_errors(ctx):
+        with _reporting_errors(ctx), no_native_exit():
             return super().invoke(ctx)
 
 

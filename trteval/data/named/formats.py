@@ -35,6 +35,7 @@ _UNREAD = {
     "VoTT": (".json", r'"assets?"\s*:\s*\{'),
     "Cityscapes": (".json", '"imgHeight"'),
     "DOTA": (".txt", rf"(?m)^({NUMBER} ){{8}}[^\W\d]"),
+    "KITTI with scores": (".txt", rf"\A[^\W\d]+( {NUMBER}){{15}}\s"),
     "MOT or VisDrone": (".txt", rf"\A({NUMBER},){{7}}"),
     "YOLO Keras": (".txt", r"\A\S+\.\w+ (\d+,){4}\d"),
 }

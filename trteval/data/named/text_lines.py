@@ -11,7 +11,7 @@ from trteval.system import input_limits
 from trteval.system.files import numbered_lines
 
 CORNERS = ("left", "top", "right", "bottom")
-NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 # A class may be several words. It does not start like a number, and its last word is none.
 NAME = rf"(?![-+.\d,]+\s)(?:\S+[ \t]+){{0,9}}?(?!{NUMBER}\s)\S+"
 _KITTI = rf"({NAME})((?:[ \t]+{NUMBER}){{14}})"
