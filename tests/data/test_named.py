@@ -98,9 +98,16 @@ def test_open_images_groups_are_crowds_and_a_lone_file_covers_its_folder():
     assert boxes("set") == listed
 
 
+@pytest.mark.parametrize(("group", "mark"), [("1.0", "*"), ("TRUE", "*"), ("-1", ""), ("", "")])
+def test_open_images_as_a_spreadsheet_saves_it(group, mark):
+    picture("set/a.png")
+    write("set/b.csv", f"\ufeff{CSV.lower()}a,cat,0,1,0,1,{group}\r\n , \r\na,dog,0,1,0,1,0")
+    assert boxes("set") == {"a.png": [("cat" + mark, 0, 0, 64, 64), ("dog", 0, 0, 64, 64)]}
+
+
 def test_corner_text_is_scored_without_images_and_its_run_opens():
     write("in/ground-truth/a.txt", "potted plant 10 10 50 50\ncat 60 60 90 90 difficult\n")
-    write("in/ground-truth/b.txt", "cat 10 10 50 50\n")
+    write("in/ground-truth/b.txt", "cat 10 10 50 50\r")
     write("in/detection-results/a.txt", "potted_plant .9 10 10 50 51\ncat 0.8 60 60 90 91\n")
     write("in/detection-results/b.txt", "cat 0.7 100 100 150 150\ncat 0.6 10 10 50 51\n")
     for data in ("in", "in/ground-truth"):

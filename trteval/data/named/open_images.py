@@ -5,28 +5,32 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from trteval.data.named.annotation import Annotation, LabelFormat, NamedBox, corners
+from trteval.data.named.annotation import Annotation, LabelFormat, NamedBox, corners, number
 from trteval.data.paths import posix
 from trteval.errors import InputError
 from trteval.system.files import reading
 
 _CORNERS = ("XMin", "YMin", "XMax", "YMax")
 _NEEDED = ("ImageID", "LabelName", *_CORNERS)
+_GROUP, _FLAGS = "IsGroupOf", {"": "0", "false": "0", "true": "1"}
 _DESCRIPTIONS = ("*class-descriptions*.csv", "classes.csv")
 
 
 def _read(path: Path) -> list[Annotation]:
     rows, names = _rows(path), _class_names(path)
-    header = next(rows)[1]
+    spelling = {column.lower(): column for column in (*_NEEDED, _GROUP)}
+    header = [spelling.get(column.lower(), column) for column in next(rows)[1]]
     if absent := [column for column in _NEEDED if column not in header]:
-        raise InputError(f"{path}: it has no column {', '.join(absent)}. Separate them by commas.")
+        fix = "Add that" if header[1:] else "Separate the columns by commas"
+        raise InputError(f"{path}: it has no column {', '.join(absent)}. {fix}.")
     by_image = defaultdict(list)
     for where, values in rows:
         row = dict(zip(header, values, strict=False))
         if len(values) != len(header) or not row["ImageID"]:
             raise InputError(f"{where}: expected an ImageID, and {len(header)} values in all.")
         label, xyxy = row["LabelName"], corners([row[one] for one in _CORNERS], _CORNERS, where)
-        is_group = row.get("IsGroupOf", "").lower() in ("1", "true")
+        flag = row.get(_GROUP, "").lower()  # -1 stands for unknown
+        is_group = number(_FLAGS.get(flag, flag), _GROUP, where) > 0
         by_image[row["ImageID"]].append(NamedBox(names.get(label, label), xyxy, crowd=is_group))
     return [
         Annotation(path.parent / f"{posix(image)}.csv", f"{path}, image {image!r}", boxes, image)
@@ -47,8 +51,8 @@ def _rows(path: Path) -> Iterator[tuple[str, list[str]]]:
     with reading(path, "CSV file"), path.open(encoding="utf-8-sig", newline="") as file:
         reader = csv.reader(file)
         try:
-            for row in filter(any, reader):
-                yield f"{path}, line {reader.line_num}", [value.strip() for value in row]
+            for row in filter(any, ([value.strip() for value in row] for row in reader)):
+                yield f"{path}, line {reader.line_num}", row
         except csv.Error as error:
             raise InputError(f"{path}, line {reader.line_num}: {error}.") from None
 
@@ -57,7 +61,7 @@ OPEN_IMAGES = LabelFormat(
     "openimages",
     "Open Images CSV",
     ".csv",
-    r"\A(?=.*ImageID).*XMin",
+    r"(?i)\A\s*(?=.*ImageID).*XMin",
     _read,
     file_per_image=False,
     lists_empty_images=False,

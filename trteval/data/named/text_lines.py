@@ -40,10 +40,10 @@ KITTI = LabelFormat(
     "kitti",
     "KITTI",
     ".txt",
-    rf"\A\s*{_KITTI}\s*?(\n|\Z)",
+    rf"\A\s*{_KITTI}\s*?([\r\n]|\Z)",
     partial(_read, _kitti),
     note="every object counts, whatever KITTI's difficulty, so these are not KITTI's own figures",
 )
 CORNER_TEXT = LabelFormat(
-    "corners", "corner text", ".txt", rf"\A\s*{_PLAIN}\s*?(\n|\Z)", partial(_read, _plain)
+    "corners", "corner text", ".txt", rf"\A\s*{_PLAIN}\s*?([\r\n]|\Z)", partial(_read, _plain)
 )
