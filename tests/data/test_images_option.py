@@ -30,7 +30,27 @@ FLAT = {"obj/a.txt": ONE, "obj/b.jpg.txt": TWO}
 def test_labels_pair_by_stem(files, data, expected):
     for name in "abc":
         picture(f"pics/{name}.jpg")
+    assert label_counts(files, data, "pics") == expected
+
+
+def label_counts(files, data, images):
     for name, text in {**files, "obj.names": "cat"}.items():
         write(f"set/{name}", text)
-    dataset = load_dataset(Path(data), DataSettings(images=Path("pics")))
-    assert {sample.id: len(sample.labels) for sample in dataset.samples} == expected
+    dataset = load_dataset(Path(data), DataSettings(images=Path(images)))
+    return {sample.id: len(sample.labels) for sample in dataset.samples}
+
+
+@pytest.mark.parametrize(
+    ("files", "images"),
+    [
+        ({"labels/a.txt": ONE, "old/b.txt": TWO, "runs/val/exp/labels/a.txt": TWO}, "set/images"),
+        ({"labels/a.txt": ONE, "runs/val/exp/labels/b.txt": TWO}, "pics"),
+        ({"test/labels/a.txt": ONE, "valid/labels/a.txt": TWO}, "set/test/images"),
+        ({"test/labels/a.txt": ONE, "valid/labels/b.txt": TWO}, "pics/test"),
+        ({"labels/val/a.txt": ONE, "labels/train/b.txt": TWO, "data.yaml": "names: [cat]"}, "val"),
+    ],
+)
+def test_no_other_splits_or_programs_files_are_taken(files, images):
+    for name in "ab":
+        picture(f"{images}/{name}.jpg")
+    assert label_counts(files, "set", images) == {"a": 1, "b": 0}

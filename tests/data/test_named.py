@@ -59,6 +59,30 @@ def test_a_cvat_project_has_its_splits_inside():
     assert boxes(file, splits=("train",)) == {"a.png": [("cat", 1, 1, 5, 9)]}
 
 
+def test_images_of_one_name_pair_by_their_folders_and_are_never_borrowed():
+    image = '<image name="{}"><box label="cat" xtl="1" ytl="1" xbr="{}" ybr="9"/></image>'.format
+    for name in ("d1/cam/1.png", "d2/cam/1.png", "d4/2.png"):
+        picture(f"set/images/{name}")
+    cvat(*map(image, ["d1/cam/1.png", "d2/cam/1.png", "d3/2.png", "d4/2.png"], [2, 3, 4, 5]))
+    rights = {file: found[0][3] for file, found in boxes("set", subset=9).items()}
+    assert rights == {"d1/cam/1.png": 2, "d2/cam/1.png": 3, "d4/2.png": 5}
+
+
+def test_a_label_file_may_be_named_like_a_split():
+    for name in ("a", "test_0001"):
+        picture(f"set/images/{name}.png")
+        write(f"set/labels/{name}.txt", "cat 1 2 3 4")
+    expected = {name: [("cat", 1, 2, 3, 4)] for name in ("a.png", "test_0001.png")}
+    assert boxes("set") == boxes("set/labels") == expected
+
+
+def test_yolo_labels_win_over_those_that_they_were_made_from():
+    picture("set/a.png")
+    write("set/a.json", {"shapes": [{"label": "cat", "points": [[1, 1], [9, 9]]}]})
+    write("set/a.txt", "0 0.5 0.5 1 1")
+    assert boxes("set", names=["cat"]) == {"a.png": [("cat", 0, 0, 64, 64)]}
+
+
 def test_labelme_shapes():
     def shape(label, kind, points, group=None):
         return {"label": label, "shape_type": kind, "points": points, "group_id": group}
@@ -85,6 +109,9 @@ def test_kittis_dont_care_is_a_region_for_every_class_and_its_test_split_no_back
     write("set/training/label_2/1.txt", KITTI("Car", "1 2 3 4") + KITTI("DontCare", "5 6 7 8"))
     expected = {"1.png": [("Car", 1, 2, 3, 4), ("Car*", 5, 6, 7, 8)]}
     assert boxes("set") == boxes("set/training") == boxes("set/training/label_2") == expected
+    write("set/training/calib/1.txt", "P0: 1 2 3")
+    assert boxes("set/training", images=Path("set/training/image_2")) == expected
+    assert boxes(write("set/ImageSets/val.txt", "1")) == boxes("set", splits=("val",)) == expected
 
 
 def test_open_images_groups_are_crowds_and_a_lone_file_covers_its_folder():
@@ -92,7 +119,8 @@ def test_open_images_groups_are_crowds_and_a_lone_file_covers_its_folder():
         picture(f"set/{name}.png", 100, 50)
     file = write("set/boxes.csv", CSV + "a,cat,0.1,0.2,0.2,0.6,0\r\nb.png,cat,0,1,0,1,1\r\n")
     listed = {"a.png": [("cat", 10, 10, 20, 30)], "b.png": [("cat*", 0, 0, 100, 50)]}
-    assert boxes(file) == {**listed, "c.png": []}
+    write("set/segmentations.csv", "MaskPath,ImageID,LabelName,BoxXMin\n")
+    assert boxes(file) == boxes("set") == {**listed, "c.png": []}
     file.rename("set/validation-annotations-bbox.csv")
     write("set/train-annotations-bbox.csv", CSV + "c,cat,0,1,0,1,0\n")
     assert boxes("set") == listed

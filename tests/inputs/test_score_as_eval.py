@@ -67,6 +67,30 @@ def test_a_class_map_may_be_left_to_score(pairs):
     assert figures(trteval.score(write("from0.json", rows), data, **options)) == expected
 
 
+def test_a_class_that_the_run_left_out_is_not_silently_missed():
+    model, data = inputs()
+    run = trteval.evaluate(model, data, class_map={"dog": ""}, **OPTIONS)
+    scored = trteval.score(run.folder / "predictions.json", data, **OPTIONS)
+    assert mentions(scored.record.warnings[0], "'dog'", "--class-map")
+
+
+def test_a_number_in_a_class_map_is_the_files_own_id():
+    data, found = coco_file(), {"image_id": 7, "bbox": [0, 0, 20, 21], "score": 0.9}
+    categories = [{"id": 1, "name": "feline"}, {"id": 0, "name": "canine"}]
+    file = write("p.json", {"categories": categories, "annotations": [{**found, "category_id": 1}]})
+    run = trteval.score(file, data, class_map={"cat": "1", "dog": "0"}, plots=False)
+    assert run.metrics.deployed.precision == 1
+    write("p/a.txt", "feline 0.9 0 0 20 21")
+    assert "no class 0" in refusal("score", "p", "--data", data, "--class-map=cat=0")
+
+
+def test_names_may_be_the_models_where_the_labels_have_their_own():
+    write("truth/a.txt", "cat 0 0 20 20")
+    write("p/a.txt", "1 0.9 0 0 20 21")
+    options = {"names": write("n.txt", "canine\nfeline"), "class_map": {"cat": "feline"}}
+    assert trteval.score("p", "truth", plots=False, **options).metrics.deployed.precision == 1
+
+
 def wrapped(rows):
     return write("p.json", {"annotations": rows})
 

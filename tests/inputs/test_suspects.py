@@ -116,7 +116,7 @@ def footage(objects, frames, step, guess):
     return ["score", write("p.json", rows), "--data", write("t.json", content), "--no-plots"]
 
 
-@pytest.mark.parametrize("step", [0, 5], ids=["copies", "video"])
+@pytest.mark.parametrize("step", [0, 5, 35], ids=["copies", "video", "fast video"])
 def test_one_confusion_in_many_images_is_no_wrong_order(step):
     for objects in ([(0, 0), (1, 1000), (2, 2000)], [(2, 0)]):
         result = cli(*footage(objects, 47, step, guess=[0, 1, 3]))

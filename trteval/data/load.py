@@ -11,7 +11,7 @@ from trteval.data.coco.annotations import read_coco
 from trteval.data.coco.folder import find_coco_files, is_coco, read_coco_folder
 from trteval.data.dataset import Dataset
 from trteval.data.named.cvat import CVAT
-from trteval.data.named.formats import find_label_files, format_of, refuse_unread
+from trteval.data.named.formats import find_label_files, format_of, has_yolo_text, refuse_unread
 from trteval.data.named.layout import LABEL_FOLDERS, is_voc
 from trteval.data.named.reader import read_named
 from trteval.data.named.voc import VOC
@@ -69,7 +69,8 @@ def _from_file(path: Path, settings: DataSettings) -> Dataset:
     if suffix == ".xml":
         return _read_voc(parents[parents[0].name.lower() == "annotations"], settings)
     if suffix == ".txt" and (sets := [one for one in parents if one.name.lower() == "imagesets"]):
-        return _read_voc(sets[0].parent, replace(settings, splits=(path.stem,)))
+        read = _read_voc if is_voc(sets[0].parent) else _from_folder
+        return read(sets[0].parent, replace(settings, splits=(path.stem,)))
     refuse_unread(path)
     listed = _darknet_list(path) if suffix == ".data" else path
     if listed.suffix.lower() == ".txt" and (
@@ -102,12 +103,13 @@ def _from_folder(folder: Path, settings: DataSettings) -> Dataset:
             return read_coco_folder(folder, coco_files, settings)
     if is_voc(folder):
         return _read_voc(_devkit_in(folder), settings)
+    named = find_label_files(absolute(folder)) if settings.use_labels else None
     with _naming_unread_formats([folder]):
-        if dataset := read_yolo_folder(folder, settings):
+        if (not named or has_yolo_text(folder)) and (dataset := read_yolo_folder(folder, settings)):
             return dataset
+    if named:
+        return replace(read_named(_above_labels(folder), *named, settings), source=folder)
     if settings.use_labels:
-        if found := find_label_files(absolute(folder)):
-            return replace(read_named(_above_labels(folder), *found, settings), source=folder)
         refuse_unread(folder)
     if not settings.need_labels and (plain := read_folder(folder, settings)).samples:
         return plain

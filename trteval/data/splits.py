@@ -1,5 +1,6 @@
 """Choose among a dataset's splits, however it spells their names."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from trteval.errors import InputError, examples
 
 _SPLIT = re.compile(r"(trainval|train|val|test)(?:id|idation|ing)?[_-]?(\d{4})?", re.IGNORECASE)
+VAL_OR_TEST = ("val", "test")
 
 
 def kind_of(name: str) -> str | None:
@@ -18,6 +20,11 @@ def kind_of(name: str) -> str | None:
 def split_of(parts: Iterable[str]) -> str:
     """The first of a path's folders, or of a name's words, that names a split. Else nothing."""
     return next(filter(kind_of, parts), "")
+
+
+def folder_split(path: Path, root: Path) -> str:
+    """The split that the folders between `root` and a file name."""
+    return split_of(Path(os.path.relpath(path, root)).parts[:-1])
 
 
 def choose_splits(

@@ -10,7 +10,9 @@ from trteval.run.folder import RunData
 
 _DOMINANT = 4  # a model's own confusion never reaches this ratio in both directions
 _SAME_OBJECT_IOU = 0.5
-_MOST_COMPARED = 2000
+# Within a few frames, one object moves by a few of its own sides, and keeps nearly its size.
+_FEW_FRAMES, _MOST_SIDES, _MOST_GROWTH = 3, 2, 0.25
+_MOST_COMPARED = 1000
 
 
 def check_class_order(confusion: Ints, data: RunData, fix: str) -> list[str]:
@@ -22,7 +24,8 @@ def check_class_order(confusion: Ints, data: RunData, fix: str) -> list[str]:
     usual, most = on_labels.argmax(1), on_labels.max(1)
     misplaced = np.flatnonzero(_dominates(on_labels, usual))
     # Objects that all lie in one place look like repeats. No repeat explains most being wrong.
-    is_general = len(misplaced) > 1 and most[misplaced].sum() > on_labels.sum() / 2
+    astray = most > on_labels.diagonal()
+    is_general = astray.sum() > 1 and most[astray].sum() > on_labels.sum() / 2
     if len(misplaced) and not is_general:
         cases = _distinct_cases(data, np.union1d(misplaced, usual[misplaced]))
         misplaced = misplaced[_dominates(cases, usual)[misplaced]]
@@ -61,8 +64,13 @@ def _distinct_cases(data: RunData, classes: Ints) -> Ints:
 
 
 def _objects(xyxy: Floats, image: Ints) -> int:
-    """A box where an earlier image has one is taken for the same object, in a copy or a video."""
+    """A box is no new object where an earlier image has one, or near one of the last frames'."""
     step = len(xyxy) // _MOST_COMPARED + 1
     xyxy, image = xyxy[::step], image[::step]
-    seen = (pairwise_iou(xyxy, xyxy) > _SAME_OBJECT_IOU) & (image[:, None] > image)
+    later = image[:, None] - image
+    sides = (xyxy[:, 2:] - xyxy[:, :2]).clip(1)
+    moved = (np.abs(xyxy[:, None, :2] - xyxy[:, :2]) / sides).max(2)
+    grown = np.abs(sides[:, None] / sides - 1).max(2)
+    tracked = (later <= _FEW_FRAMES * step) & (moved < _MOST_SIDES) & (grown < _MOST_GROWTH)
+    seen = ((pairwise_iou(xyxy, xyxy) > _SAME_OBJECT_IOU) | tracked) & (later > 0)
     return int((~seen.any(1)).sum())

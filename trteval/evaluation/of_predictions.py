@@ -6,6 +6,7 @@ from pathlib import Path
 from trteval.data.dataset import Category
 from trteval.data.images.letterbox import Letterbox, Size
 from trteval.data.predictions.load import BY_NAME, Origin, load_predictions
+from trteval.errors import examples
 from trteval.evaluation.finish import Evaluation
 from trteval.evaluation.sanity import check_headers, coverage_warnings, cut_curve_warnings
 from trteval.evaluation.suspects import labels_among, prediction_warnings
@@ -32,6 +33,11 @@ def score_predictions(
         warnings = check_headers(dataset, how.exif)
         if wanted.data.images and not dataset.paths:
             warnings.append(f"None of the images is in {wanted.data.images}, so none was checked.")
+        if origin and (absent := origin.never_written(dataset)):
+            warnings.append(
+                f"The run that wrote these predictions kept none of {examples(absent)}, so those "
+                "labels count as missed. To leave a class out, add --class-map NAME=."
+            )
     records = [
         ImageRecord(
             sample.id,

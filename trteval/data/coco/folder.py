@@ -9,7 +9,7 @@ import numpy as np
 
 from trteval.data.coco.annotations import read_coco
 from trteval.data.dataset import Dataset
-from trteval.data.splits import choose_splits, kind_of, split_of
+from trteval.data.splits import VAL_OR_TEST, choose_splits, kind_of, split_of
 from trteval.errors import InputError, examples
 from trteval.settings.data import DataSettings
 from trteval.system.files import read_start
@@ -40,7 +40,7 @@ def is_coco(file: Path) -> bool:
 
 
 def read_coco_folder(folder: Path, files: dict[Path, str], settings: DataSettings) -> Dataset:
-    splits = choose_splits(folder, files.values(), settings.splits, ("val", "test"))
+    splits = choose_splits(folder, files.values(), settings.splits, VAL_OR_TEST)
     chosen = [file for file, split in files.items() if not splits or split in splits]
     if len(chosen) > max(len(splits), 1):
         held = examples(file.relative_to(folder).as_posix() for file in chosen)

@@ -39,6 +39,8 @@ _UNREAD = {
     "MOT or VisDrone": (".txt", rf"\A({NUMBER},){{7}}"),
     "YOLO Keras": (".txt", r"\A\S+\.\w+ (\d+,){4}\d"),
 }
+_YOLO = rf"\A\s*{NUMBER}(([ \t]+{NUMBER}){{4}}[ \t]*([\r\n]|\Z)|([ \t]+{NUMBER}){{6}})"
+_FIVE_FIELDS = r"\A\s*\S+([ \t]+\S+){4}"
 _START_BYTES = 4096
 _FILES_TRIED = 5  # in each folder
 
@@ -76,9 +78,10 @@ def refuse_unread(path: Path) -> None:
                 )
 
 
-def is_named_text(files: Iterable[Path]) -> bool:
-    """Whether these text files begin with a class's name, where YOLO's have its number."""
-    return any(map(format_of, _first(files)))
+def has_yolo_text(folder: Path) -> bool:
+    """Whether it holds YOLO's boxes or polygons, as a folder of converted labels does."""
+    files = itertools.chain.from_iterable(map(_first, _by_folder(folder, {".txt"})))
+    return any(_begins(file, ".txt", _YOLO) for file in files)
 
 
 def _begins(file: Path, suffix: str, pattern: str) -> bool:
@@ -90,7 +93,8 @@ def _begins(file: Path, suffix: str, pattern: str) -> bool:
 def _by_folder(folder: Path, suffixes: set[str]) -> list[list[Path]]:
     groups = defaultdict(list)
     for file in find_files(folder, suffixes):
-        if file.suffix.lower() != ".txt" or (is_label_file(file) and not kind_of(file.stem)):
+        is_list = kind_of(file.stem) and not _begins(file, ".txt", _FIVE_FIELDS)
+        if file.suffix.lower() != ".txt" or (is_label_file(file) and not is_list):
             groups[file.parent, file.suffix.lower()].append(file)
     return list(groups.values())
 

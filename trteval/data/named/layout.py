@@ -9,7 +9,6 @@ from typing import NamedTuple
 from trteval.data.named.annotation import Annotation, LabelFormat
 from trteval.data.named.formats import format_of
 from trteval.data.paths import (
-    absolute,
     find_files,
     find_images,
     folded,
@@ -17,13 +16,13 @@ from trteval.data.paths import (
     posix,
     subfolder,
 )
-from trteval.data.splits import choose_splits, kind_of, split_of
+from trteval.data.splits import choose_splits, folder_split, kind_of, split_of
 from trteval.errors import InputError, examples
 from trteval.settings.data import DataSettings
 from trteval.system import input_limits
 from trteval.system.files import read_text
 
-_IMAGE_FOLDERS = ("JPEGImages", "images", "image_2", "training/image_2")
+_IMAGE_FOLDERS = ("JPEGImages", "images")
 LABEL_FOLDERS = ("annotations", "labels", "label_2", "ground-truth", "groundtruths")
 
 
@@ -67,36 +66,30 @@ def _of_files_per_image(
 ) -> Layout:
     """A devkit has a list for each split. Any other layout may have a folder for each."""
     images, sets = find_images(image_root), subfolder(folder, "ImageSets")
+    images = [i for i in images if i.parent.name == "image_2"] or images  # KITTI's labelled camera
     lists = {f.stem: f for f in (subfolder(sets, "Main") or sets).glob("*.txt")} if sets else {}
-    split_by_file = {file: _folder_split(file, folder) for file in files}
+    split_by_file = {file: folder_split(file, folder) for file in files}
     splits = choose_splits(folder, lists or split_by_file.values(), settings.splits)
+    if None not in (labelled := set(map(kind_of, split_by_file.values()))):
+        # A split with no label file at all is unlabelled, and no background.
+        images = [i for i in images if kind_of(folder_split(i, image_root)) in (*labelled, None)]
+    wanted = set(images)  # of which those with no annotation are background
     if splits and lists:
         stems = {stem for split in splits for stem in _listed(lists[split], [*files, *images])}
         files = [file for file in files if image_stem(file) in stems]
         wanted = {image for image in images if image.stem in stems}
     elif splits:
         files = [file for file in files if split_by_file[file] in splits]
-        images = [i for i in images if _folder_split(i, image_root) in (*splits, "")]
-        wanted = {i for i in images if _folder_split(i, image_root) or settings.images}
-        wanted -= _of_other_splits(wanted, image_root, split_by_file, splits)
-    else:  # a split with no label file at all is unlabelled, and no background
-        labelled = set(map(kind_of, split_by_file.values()))
-        has_splits = None not in labelled
+        images = [i for i in images if folder_split(i, image_root) in (*splits, "")]
+        others = {image_stem(file) for file, split in split_by_file.items() if split not in splits}
         wanted = {
             image
             for image in images
-            if not has_splits or kind_of(_folder_split(image, image_root)) in (*labelled, None)
+            if folder_split(image, image_root) or (settings.images and image.stem not in others)
         }
     pairs = _pair([one for file in files for one in kind.read(file)], images)
     background = wanted.difference(pair.image for pair in pairs)
     return Layout(splits, pairs + [Pair(None, image) for image in sorted(background)], image_root)
-
-
-def _of_other_splits(
-    images: set[Path], root: Path, split_by_file: dict[Path, str], splits: list[str]
-) -> set[Path]:
-    stems = {image_stem(file) for file, split in split_by_file.items() if split not in splits}
-    return {image for image in images if image.stem in stems and not _folder_split(image, root)}
 
 
 def _of_files_per_split(
@@ -104,7 +97,7 @@ def _of_files_per_split(
 ) -> Layout:
     """A split is named by a file's folder or name, or else inside the file."""
     split_by_file = {
-        file: _folder_split(file, folder) or split_of(re.split(r"[._ -]", file.stem))
+        file: folder_split(file, folder) or split_of(re.split(r"[._ -]", file.stem))
         for file in files
     }
     by_files = any(split_by_file.values())
@@ -116,7 +109,7 @@ def _of_files_per_split(
         annotations = [one for one in annotations if not splits or one.split in splits]
     kinds = (*map(kind_of, splits), None)
     images = find_images(image_root)
-    images = [i for i in images if not splits or kind_of(_folder_split(i, image_root)) in kinds]
+    images = [i for i in images if not splits or kind_of(folder_split(i, image_root)) in kinds]
     pairs = _pair(annotations, images)
     paired = {pair.image for pair in pairs if pair.image}
     homes = {image.parent for image in paired}
@@ -125,10 +118,6 @@ def _of_files_per_split(
     if kind.lists_empty_images or any(f not in chosen and format_of(f) is kind for f in rivals):
         return Layout(splits, pairs, image_root, len(rest))
     return Layout(splits, pairs + [Pair(None, image) for image in rest], image_root)
-
-
-def _folder_split(path: Path, root: Path) -> str:
-    return split_of(absolute(path).relative_to(absolute(root)).parts[:-1])
 
 
 def _listed(path: Path, files: Sequence[Path]) -> set[str]:
@@ -157,15 +146,19 @@ def _pair(annotations: list[Annotation], images: Sequence[Path]) -> list[Pair]:
     for image in images:
         by_stem[folded(image.stem)].append(image)
     stems = {folded(annotation.stem) for annotation in annotations}
+    homes = {annotation.path.parent.name for annotation in annotations}
     pairs, owners = [], dict[Path, Annotation]()
     for annotation in annotations:
         own, named = annotation.path, posix(annotation.image_name)
         found = by_stem[folded(own.stem)] or by_stem[folded(annotation.stem)]
         if not found and folded(named.stem) not in stems:
             found = by_stem[folded(named.stem)]
+        # A folder with annotations of its own keeps its images for those.
+        found = [i for i in found if i.parent.name == own.parent.name or i.parent.name not in homes]
         found = [image for image in found if image.parent == own.parent] or found
         found = [image for image in found if image.parent.name == own.parent.name] or found
-        found = [image for image in found if image.parent.parent == own.parent.parent] or found
+        shared = {image: len({*image.parts[:-1]} & {*own.parts[:-1]}) for image in found}
+        found = [image for image in found if shared[image] == max(shared.values())]
         found = [image for image in found if image.name in (named.name, own.stem)] or found
         if found[1:]:
             listed = examples(map(str, found), 3)

@@ -61,7 +61,7 @@ OPEN_IMAGES = LabelFormat(
     "openimages",
     "Open Images CSV",
     ".csv",
-    r"(?i)\A\s*(?=.*ImageID).*XMin",
+    r"(?i)\A\s*(?=.*ImageID).*\bXMin",
     _read,
     file_per_image=False,
     lists_empty_images=False,

@@ -41,7 +41,12 @@ def read_named(
             f"{folder}: no image of the split has an {file_word}. Try another --split."
         )
     boxes = [box for annotation in annotations for box in annotation.boxes]
-    given = settings.names or find_names([folder])
+    # With --class-map's pairs, --names may list the model's classes and not these.
+    are_own = not any(settings.class_map.values()) or {b.name for b in boxes} <= {
+        *(settings.names or ()),
+        "",
+    }
+    given = (are_own and settings.names) or find_names([folder])
     declared = {name for annotation in annotations for name in annotation.classes}
     names = given or sorted(declared | {box.name for box in boxes if box.name or not box.crowd})
     order = "in the order of the names file" if given else "in the order of their sorted names"
@@ -102,11 +107,12 @@ def _image_paths(
 
     def expected(pair: Pair) -> Path:
         assert pair.annotation
-        own, suffix = pair.annotation.path, posix(pair.annotation.image_name).suffix
+        own, named = pair.annotation.path, posix(pair.annotation.image_name)
         home = layout.image_root if own.parent.name.lower() in LABEL_FOLDERS else own.parent
-        return home / (
-            pair.annotation.stem + (suffix if suffix.lower() in IMAGE_SUFFIXES else ".jpg")
-        )
+        if not (kind.file_per_image or named.is_absolute()):
+            home = layout.image_root / named.parent
+        suffix = named.suffix if named.suffix.lower() in IMAGE_SUFFIXES else ".jpg"
+        return home / (pair.annotation.stem + suffix)
 
     absent = [own.where for own, image in layout.pairs if own and not image]
     if absent and (settings.need_images or kind.is_normalised) and not settings.may_be_partial:

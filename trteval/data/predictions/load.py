@@ -63,6 +63,12 @@ class Origin(NamedTuple):
     names: list[str]
     paired: list[int | None]
 
+    def never_written(self, dataset: Dataset) -> list[str]:
+        """The labelled classes that the run had no model class for."""
+        unpaired = {one.name for one in self.categories if one.id not in self.paired}
+        counts = zip(dataset.names, dataset.label_counts(), strict=True)
+        return [name for name, labels in counts if labels and name in unpaired]
+
 
 def load_predictions(
     path: Path,
@@ -99,9 +105,7 @@ def _class_numberings(
     renames = any(explicit.values())
     plain = class_numberings(dataset, None, explicit)
     if rows.class_names and (rows.matched or not given.class_ids):
-        return {**plain, BY_NAME: classes_by_name(dataset, rows.class_names, names, explicit)}, [
-            BY_NAME
-        ]
+        return {**plain, BY_NAME: classes_by_name(dataset, rows, names, explicit)}, [BY_NAME]
     if origin and not given.class_ids:
         if renames:
             classes = class_numberings(dataset, origin.names, explicit)["from0"].values()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from trteval.data.classes import is_among, map_classes
 from trteval.data.dataset import Dataset, Sample
 from trteval.data.paths import posix
+from trteval.data.predictions.rows import Rows
 from trteval.errors import InputError
 
 _COCO_IDS = [n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
@@ -53,13 +54,19 @@ def class_numberings(
 
 
 def classes_by_name(
-    dataset: Dataset, written: dict[int, str], names: Sequence[str] | None, explicit: dict[str, str]
+    dataset: Dataset, rows: Rows, names: Sequence[str] | None, explicit: dict[str, str]
 ) -> dict[int, Class]:
     """For a file that names its classes, though perhaps only those that were detected.
 
     A class that it lacks was never detected, unless a name that the dataset lacks could be it.
     """
-    listed = list(names or ())
+    listed, written = list(names or ()), rows.class_names
+    by_number = dict(enumerate(listed)) or ({} if rows.matched else written)
+    for name, target in (explicit := dict(explicit)).items():
+        if target.isdecimal() and target not in (*listed, *written.values()):
+            if int(target) not in by_number:
+                raise InputError(f"--class-map: the predictions have no class {target}. Name it.")
+            explicit[name] = by_number[int(target)]
     listed += [name for name in dict.fromkeys(written.values()) if name not in listed]
     expected = list(filter(None, (explicit.get(name, name) for name in dataset.names)))
     if all(is_among(name, [*expected, *dataset.names]) for name in listed):

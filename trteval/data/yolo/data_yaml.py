@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 from trteval.data.names import names_in
 from trteval.data.paths import absolute, find_images, locate_images, posix
-from trteval.data.splits import choose_splits, kind_of
+from trteval.data.splits import VAL_OR_TEST, choose_splits, kind_of
 from trteval.errors import InputError
 from trteval.progress import log
 from trteval.system import input_limits
@@ -30,7 +30,7 @@ class DataYaml:
 
     def splits(self, wanted: Sequence[str] = ()) -> list[str]:
         present = [key for key in self._config if kind_of(key) or key in wanted]
-        if chosen := choose_splits(self.path, present, wanted, ("val", "test")):
+        if chosen := choose_splits(self.path, present, wanted, VAL_OR_TEST):
             return chosen
         raise InputError(
             f"{self.path}: 'val' must name the validation images: a folder, a list file, or "

@@ -6,8 +6,8 @@ from functools import cache
 from pathlib import Path
 
 from trteval.data.names import is_label_file
-from trteval.data.paths import find_files, folded, subfolder
-from trteval.data.splits import kind_of, split_of
+from trteval.data.paths import find_files, folded, image_stem, subfolder
+from trteval.data.splits import VAL_OR_TEST, choose_splits, folder_split, kind_of, split_of
 from trteval.errors import InputError, examples
 
 
@@ -40,11 +40,39 @@ class LabelFiles:
     def _among_texts(self, image: Path) -> Path | None:
         found = next(filter(None, map(self._by_key.get, self._keys(image))), [])
         found = [text for text in found if text.parent.name == image.parent.name] or found
-        found = [text for text in found if _split(text) == _split(image)] or found
         if found[1:]:
             listed = examples(map(str, found), 3)
             raise InputError(f"{image}: its labels could be {listed}. Keep one, or add --split.")
         return found[0] if found else None
+
+
+def labels_apart(
+    home: Path, root: Path, images: list[Path], wanted: Sequence[str], is_listed: bool = False
+) -> tuple[list[str], LabelFiles]:
+    """Pair images below `root` with the labels of one split in `home`. Also gives that split.
+
+    Unless the images are a list's, they may hold other splits' too.
+    """
+    # YOLOv5 saves its predictions below `runs`.
+    texts = [one for one in texts_below(home) if "runs" not in one.relative_to(home).parts]
+    by_text = {text: folder_split(text, home) for text in texts}
+    by_image = {image: folder_split(image, root) for image in images}
+    present = by_text if any(by_text.values()) else {} if is_listed else by_image
+    if present is by_text and not wanted:
+        wanted = list(filter(None, [split_of(root.parts[:-3:-1])]))
+    splits = choose_splits(home, present.values(), wanted, VAL_OR_TEST) if present else []
+    if not splits:
+        return splits, LabelFiles(images, texts)
+    own = [text for text, split in by_text.items() if split in splits or present is by_image]
+    others = set(map(image_stem, texts)) - set(map(image_stem, own))
+    if not (is_listed or split_of(root.parts[-2:])):
+        kinds = set(map(kind_of, splits))
+        images = [
+            image
+            for image, split in by_image.items()
+            if (kind_of(split) in kinds if split else image.stem not in others)
+        ]
+    return splits, LabelFiles(images, own)
 
 
 def texts_below(folder: Path) -> list[Path]:
@@ -57,10 +85,6 @@ def labels_folder(folder: Path) -> Path:
             labels = subfolder(images.parent, "labels") or images.with_name("labels")
             return labels / folder.relative_to(images)
     return folder
-
-
-def _split(path: Path) -> str | None:
-    return kind_of(split_of(path.parts[-2::-1]))
 
 
 def _texts(folder: Path) -> dict[str, Path]:

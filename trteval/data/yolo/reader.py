@@ -6,26 +6,23 @@ from collections import Counter
 from pathlib import Path
 
 from trteval.data.dataset import Category, Dataset, Sample
-from trteval.data.named.formats import is_named_text
 from trteval.data.names import find_names
 from trteval.data.paths import (
     absolute,
     find_images,
     image_ids,
-    image_stem,
     relative_names,
 )
 from trteval.data.selection import measure
-from trteval.data.splits import choose_splits, kind_of, split_of
+from trteval.data.splits import VAL_OR_TEST, choose_splits, folder_split, kind_of
 from trteval.data.yolo.data_yaml import DataYaml, list_images
 from trteval.data.yolo.labels import read_labels
-from trteval.data.yolo.pairing import LabelFiles, labels_folder, texts_below
+from trteval.data.yolo.pairing import LabelFiles, labels_apart, labels_folder
 from trteval.errors import InputError, examples
 from trteval.progress import log
 from trteval.settings.data import DataSettings
 
 _UNCLAIMED = "label files with no image, passed over"
-_DEFAULT_SPLITS = ("val", "test")
 
 
 def read_yolo(path: Path, settings: DataSettings) -> Dataset:
@@ -42,7 +39,7 @@ def read_yolo(path: Path, settings: DataSettings) -> Dataset:
         raise InputError(f"{path}: there are no images in {listed}.")
     labels = LabelFiles(images)
     if settings.images and not any(labels.files):
-        labels = LabelFiles(images, texts_below(absolute(path).parent))
+        splits, labels = labels_apart(absolute(path).parent, absolute(settings.images), images, ())
     if not any(labels.files):
         raise InputError(
             f"{path}: none of its {len(images):,} images has a label file. For {images[0]}, "
@@ -58,8 +55,6 @@ def read_yolo_folder(folder: Path, settings: DataSettings) -> Dataset | None:
     """Images and text labels with no `data.yaml`. None where it holds no such labels."""
     home = absolute(folder)
     splits, labels, is_listed = _files_of_splits(folder, settings)
-    if is_named_text(filter(None, labels.files)):
-        return None
     places = list(dict.fromkeys(file.parent for file in labels.files if file))
     inside = [place for place in places if is_listed or place.is_relative_to(home)]
     if not inside:
@@ -85,39 +80,28 @@ def read_yolo_folder(folder: Path, settings: DataSettings) -> Dataset | None:
 def _files_of_splits(folder: Path, settings: DataSettings) -> tuple[list[str], LabelFiles, bool]:
     """By folders or else, as Darknet has them, by lists. Also says whether it was by lists."""
     home, root = absolute(folder), absolute(settings.images or folder)
-    texts = texts_below(home) if settings.images else []
-    split_by_image = {i: split_of(i.relative_to(root).parts[:-1]) for i in find_images(root)}
-    split_by_text = {text: split_of(text.relative_to(home).parts[:-1]) for text in texts}
-    present = set(
-        split_by_text.values() if any(split_by_text.values()) else split_by_image.values()
-    )
+    split_by_image = {image: folder_split(image, root) for image in find_images(root)}
     stems = {image.stem for image in split_by_image}
     lists = {
         file.stem: file
         for file in home.glob("*.txt")
         if (kind_of(file.stem) or file.stem in settings.splits) and file.stem not in stems
     }
-    by_lists = lists and not any(split_by_text.values() if texts else present)
-    if by_lists and (splits := choose_splits(folder, lists, settings.splits, _DEFAULT_SPLITS)):
+    by_lists = lists and not any(split_by_image.values())
+    if by_lists and (splits := choose_splits(folder, lists, settings.splits, VAL_OR_TEST)):
         listed = (
             list_images(lists[one], settings.may_be_partial, settings.images) for one in splits
         )
-        labels = LabelFiles(images := list(dict.fromkeys(itertools.chain(*listed))), texts)
-        return splits, labels if any(labels.files) else LabelFiles(images), True
-    splits = choose_splits(folder, present, settings.splits, _DEFAULT_SPLITS)
-    if not (splits and any(split_by_text.values())):
-        images = [image for image, split in split_by_image.items() if not splits or split in splits]
-        return splits, LabelFiles(images, texts), False
-    # The labels are split, and the images may be in one folder.
-    kinds = set(map(kind_of, splits))
-    own = [text for text, split in split_by_text.items() if split in splits]
-    others = set(map(image_stem, texts)) - set(map(image_stem, own))
-    images = [
-        image
-        for image, split in split_by_image.items()
-        if (kind_of(split) in kinds if split else image.stem not in others)
-    ]
-    return splits, LabelFiles(images, own), False
+        labels = LabelFiles(images := list(dict.fromkeys(itertools.chain(*listed))))
+        if settings.images and not any(labels.files):
+            labels = labels_apart(home, root, images, splits, is_listed=True)[1]
+        return splits, labels, True
+    near = LabelFiles(list(split_by_image)).files if settings.images else []
+    if near and not any(file and file.is_relative_to(home) for file in near):
+        return *labels_apart(home, root, list(split_by_image), settings.splits), False
+    splits = choose_splits(folder, split_by_image.values(), settings.splits, VAL_OR_TEST)
+    images = [image for image, split in split_by_image.items() if not splits or split in splits]
+    return splits, LabelFiles(images), False
 
 
 def _read(
