@@ -44,16 +44,16 @@ def find_input_format(model: OnnxFile) -> InputFormat:
 
     divisor, mean, scaling = 1 / slope.mean(), -(black / slope).mean(), ""
     if divisor > _BETWEEN_RANGES:
-        scaling = f"its graph divides the input by {divisor:.4g}"
+        scaling = f"divides the input by {divisor:.4g}"
     elif mean > _BETWEEN_RANGES:
-        scaling = f"its graph takes {mean:.4g} off the input"
+        scaling = f"takes {mean:.4g} off the input"
     elif 0 < _gain(graph, first) / divisor < _LEAST_GAIN:
-        scaling = "its first weights are as small as if they held a division by 255"
+        scaling = "has first weights as small as if they held a division by 255"
     grey, level = (bright, 128) if scaling else (dim, 0.5)
     if not np.allclose(grey - black, level * slope, rtol=_TOLERANCE, atol=0):
         return _IN_DOUBT
-    evidence = filter(None, ["its graph reverses the channels" * (order == "bgr"), scaling])
-    return InputFormat(order, 255 if scaling else 1, ", and ".join(evidence))
+    steps = " and ".join(filter(None, ["reverses the channels" * (order == "bgr"), scaling]))
+    return InputFormat(order, 255 if scaling else 1, steps and f"its graph {steps}")
 
 
 def _responses(model: OnnxFile, graph: Topology, tensor: str) -> Floats:
