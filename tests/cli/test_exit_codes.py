@@ -109,7 +109,9 @@ def accepting(data):
     return process
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    "number", [signal.SIGTERM, pytest.param(signal.SIGINT, marks=pytest.mark.full)]
+)
 def test_a_request_to_stop_leaves_nothing_behind(number):
     tiny_model()
     with accepting(coco_file()) as process:

@@ -1,12 +1,12 @@
 """The manifest beside each engine that trteval builds: what it was made from, on, and into."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 
 from trteval.cuda.gpus import Gpu
-from trteval.data.images.input_format import STANDARD, InputFormat
+from trteval.data.images.input_format import InputFormat
 from trteval.data.images.letterbox import Size
 from trteval.engine.layers import Layer
 from trteval.model.detector import Precision
@@ -84,7 +84,7 @@ class Manifest:
     layers: list[Layer]
     provenance: Provenance | None = None
     graph_nms: GraphNms | None = None
-    input_format: InputFormat = STANDARD
+    input_format: InputFormat = field(default_factory=InputFormat)
 
 
 def manifest_path(engine: Path) -> Path:

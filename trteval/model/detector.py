@@ -1,9 +1,9 @@
 """A model as it will run: with one batch size, one input size and a known head."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from trteval.data.images.input_format import STANDARD, InputFormat
+from trteval.data.images.input_format import InputFormat
 from trteval.data.images.letterbox import Size
 from trteval.model.head import Head, Output
 from trteval.settings.conversion import PRECISIONS
@@ -30,7 +30,7 @@ class Detector:
     size: Size
     head: Head
     names: list[str] | None
-    input_format: InputFormat = STANDARD
+    input_format: InputFormat = field(default_factory=InputFormat)
 
     @property
     def input_shape(self) -> tuple[int, int, int, int]:
