@@ -156,7 +156,7 @@ def test_a_reference_that_cannot_run_still_leaves_junit():
     assert result.exit_code == 2 and junit(content)[1] == [1, 0, 1]
 
 
-@pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.full)])
+@pytest.mark.parametrize("stride", [10, pytest.param(1, marks=pytest.mark.full)])
 def test_a_ctrl_c_at_each_step_loses_only_that_step(emulated_steps, stride):
     steps = ["fp32 reference: Building", "fp32 reference: Detecting", "fp32 reference: Timing"]
     steps += ["fp16: Building", "fp16: Detecting", "fp16: Timing", "fp16: Resampling"]

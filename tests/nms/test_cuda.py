@@ -122,6 +122,7 @@ def test_clean_under_address_sanitizer(emulated, names):
     assert result.returncode == 0, result.stderr
 
 
+@pytest.mark.full
 def test_real_outputs_under_address_sanitizer(emulated, real):
     result = in_child(cuda.SOURCE, "sanitized", "real")
     assert result.returncode == 0, result.stderr
