@@ -18,8 +18,8 @@ ORIN = Gpu(0, "Orin", 87, 8, 8000, True, "13.0")
 
 @pytest.fixture
 def nvcc():
-    if not (found := compiler.find_nvcc()):
-        pytest.skip("needs nvcc")
+    if not (shutil.which("g++") and (found := compiler.find_nvcc())):
+        pytest.skip("needs nvcc and g++")
     return found
 
 
