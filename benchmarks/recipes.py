@@ -17,7 +17,8 @@ import trteval
 from trteval.data.paths import find_images
 from trteval.model.graph import conv_precisions
 from trteval.model.onnx_file import load_onnx
-from trteval.model.session import Session, import_onnxruntime
+from trteval.model.ort_library import import_onnxruntime
+from trteval.model.session import Session
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.harm import Reference
 from trteval.quantization.int8 import write_qdq

@@ -11,7 +11,7 @@ from trteval.data.images.batches import load_batches
 from trteval.data.images.input_format import to_network_input
 from trteval.data.images.letterbox import Size
 from trteval.data.paths import find_images
-from trteval.model.session import import_onnxruntime
+from trteval.model.ort_library import import_onnxruntime
 from trteval.system.children import usable_cores
 
 IMAGES = 1000

@@ -3,7 +3,7 @@ from .engine.store import Engine as Engine
 from .errors import DeviceError as DeviceError
 from .errors import InputError as InputError
 from .errors import TrtevalError as TrtevalError
-from .health.checks import Diagnosis as Diagnosis
+from .health.diagnosis import Diagnosis as Diagnosis
 from .model.qdq import GraphCheck as GraphCheck
 from .quantization.calibration import Calibration as Calibration
 from .quantization.quantized import Quantized as Quantized

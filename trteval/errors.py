@@ -4,6 +4,8 @@ import errno
 import re
 from collections.abc import Iterable
 
+# The packages that fit depend on the driver, the GPU and the board, so only `doctor` names them.
+SEE_DOCTOR = "Run the install line that `trteval doctor` prints."
 # How NumPy, OpenCV, ONNX Runtime, C++, threads and the loader each say it.
 _NO_MEMORY = re.compile(
     r"bad_alloc|Insufficient memory|(Cannot|Failed to|Unable to) allocate|can't start new thread"

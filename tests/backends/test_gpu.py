@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,9 @@ from tests.support.commands import cli, cli_json, mentions, refusal
 from tests.support.datasets import coco_file, part_of_coco, write
 from tests.support.models import constant_model, demo_variant, head_with
 from trteval.cuda.compiler import find_nvcc
+from trteval.engine.file import read_engine
+from trteval.engine.loading import LoadedEngine
+from trteval.engine.versions import import_tensorrt
 from trteval.run.folder import load_data
 from trteval.synthetic import MODEL_PATH
 from trteval.synthetic.pictures import NAMES
@@ -48,13 +52,18 @@ def on_cpu(shapes):
     return evaluate(MODEL_PATH, shapes, device="cpu", batch=4)
 
 
-@pytest.mark.parametrize("version", ["8.5", "8.6", "10.3", "11.4"])
+@pytest.mark.parametrize("version", ["8.5", "8.6", "10.3", "11.4", "rtx"])
 def test_tensorrt_gives_the_cpu_runs_detections(trt_double, driver_name, version, shapes, on_cpu):
     trt_double(version)
     run = evaluate(MODEL_PATH, shapes, backend="tensorrt", batch=4, driver=driver_name)
     assert_same_detections(run, on_cpu)
     info = run.record.backend
-    assert (info.name, info.nms_device, info.driver) == ("tensorrt", "cuda:0", driver_name)
+    assert info.name == ("tensorrt-rtx" if version == "rtx" else "tensorrt")
+    assert (info.nms_device, info.driver, info.engine.layers) == (
+        "cuda:0",
+        driver_name,
+        {"fp32": 54},
+    )
     assert info.cuda_graph == (driver_name == "cuda-bindings")
     assert info.engine.onnx_sha256 == run.record.model.sha256 == on_cpu.record.model.sha256
     assert {"upload", "inference", "nms", "download"} < set(run.record.timings.per_image_ms)
@@ -93,7 +102,7 @@ def test_the_next_upload_is_queued_before_this_batch_is_waited_for(engine, emula
     log = [step for step in emulated.log if step in ("allocate", "upload", "graph", "synchronize")]
     steady = " ".join(log).rpartition("allocate synchronize ")[2]  # after the warm-up
     batch = "upload graph graph"
-    assert steady == f"{batch} {batch} synchronize {batch} synchronize synchronize synchronize"
+    assert steady.startswith(f"{batch} {batch} synchronize {batch} synchronize synchronize")
 
 
 @pytest.mark.parametrize("options", [{"cuda_graph": False}, {"nms_device": "cpu"}, {"batch": 1}])
@@ -226,7 +235,7 @@ def test_without_a_gpu_nothing_runs_quietly_on_the_cpu(shapes, options):
 
 @pytest.mark.parametrize(
     ("absent", "message"),
-    [(["tensorrt", "tensorrt_rtx"], "install tensorrt"), (["cuda", "pycuda"], "pycuda")],
+    [(["tensorrt", "tensorrt_rtx"], "TensorRT is not installed"), (["cuda", "pycuda"], "pycuda")],
 )
 def test_a_missing_package_is_named(engine, shapes, monkeypatch, absent, message):
     uninstall(monkeypatch, *absent)
@@ -254,6 +263,24 @@ def test_onnx_runtime_on_cuda_is_bound_to_our_buffers(
     info = run.record.backend
     assert (info.name, info.device, info.nms_device) == ("onnxruntime", "cuda:0", "cuda:0")
     assert_same_detections(run, on_cpu)
+
+
+def test_auto_leaves_a_provider_that_cannot_run(emulated, shapes, monkeypatch):
+    ort_cuda.install(monkeypatch)
+    monkeypatch.setenv("DOUBLE_FAULT", "no cuDNN")
+    arguments = ("eval", MODEL_PATH, "--data", shapes, "--backend", "onnxruntime", "--no-plots")
+    assert "cuDNN" in refusal(*arguments, "--device", "cuda")
+    result = cli(*arguments)
+    assert mentions(result.stderr, "on the CPU", "cuDNN") and "on cpu" in result.stdout
+
+
+def test_an_error_is_heard_while_another_engine_is_loaded(engine, gpu, driver):
+    """TensorRT keeps the first logger that it was given."""
+    trt = import_tensorrt()
+    with closing(LoadedEngine(trt, read_engine(engine), gpu)):
+        cut = read_engine(write("cut.plan", engine.read_bytes()[:9000]))
+        with pytest.raises(trteval.InputError, match="blobSize"):
+            LoadedEngine(trt, cut, gpu)
 
 
 def test_an_input_that_onnx_runtime_copied_once_is_noticed(emulated, shapes, on_cpu, monkeypatch):

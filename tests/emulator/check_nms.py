@@ -21,7 +21,7 @@ from tests.support.outputs import raw_outputs
 from trteval.cuda import preprocess
 from trteval.cuda.bindings_driver import BindingsDriver
 from trteval.cuda.gpus import find_gpu
-from trteval.health.selftest import check_kernels
+from trteval.health.kernel_tests import check_kernels
 from trteval.nms.cuda import HostFedNms
 from trteval.settings.nms import NmsSettings
 

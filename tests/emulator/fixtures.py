@@ -74,18 +74,27 @@ def driver(gpu, driver_name):
 
 @pytest.fixture
 def trt_double(emulated, monkeypatch):
-    """Installs the double of TensorRT 10.3. Call it to change the version."""
+    """Installs the double of TensorRT 10.3. Call it to change the version, or last with "rtx"."""
     monkeypatch.syspath_prepend(HERE / "tensorrt_site")
     monkeypatch.setenv("DOUBLE_GPU", "the first")
 
     def use(version):
         forget("tensorrt")
         monkeypatch.setenv("DOUBLE_TENSORRT", version)
-        return importlib.import_module("tensorrt")
+        if version != "rtx":
+            return importlib.import_module("tensorrt")
+        for name in [name for name in sys.modules if name.startswith("tensorrt_rtx")]:
+            monkeypatch.delitem(sys.modules, name)  # the real one comes back afterwards
+        uninstall(monkeypatch, "tensorrt")
+        monkeypatch.syspath_prepend(HERE / "rtx_site")
+        return importlib.import_module("tensorrt_rtx")
 
     use("10.3")
     yield use
-    forget("tensorrt")
+    if os.environ["DOUBLE_TENSORRT"] == "rtx":
+        forget("tensorrt_rtx")
+    else:
+        forget("tensorrt")
 
 
 @pytest.fixture

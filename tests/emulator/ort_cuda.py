@@ -36,6 +36,11 @@ class Session(onnxruntime.InferenceSession):
     def get_providers(self):
         return [CUDA] * bool(self.cuda) + super().get_providers()
 
+    def run(self, *arguments):
+        if self.cuda and os.environ.get("DOUBLE_FAULT") == "no cuDNN":  # it is loaded on first use
+            raise RuntimeError("cuDNN is unavailable or disabled for CUDA Execution Provider")
+        return super().run(*arguments)
+
     def io_binding(self):
         return Binding()
 

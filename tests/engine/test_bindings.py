@@ -24,18 +24,12 @@ FOLDER = os.environ.get("TRTEVAL_TEST_BINDINGS")
 VERSIONS = sorted({*trt_bindings.SMALL, *(os.listdir(FOLDER) if FOLDER else ())})
 REAL_TYPES = {
     int: "int|typing.SupportsInt.*",
+    float: "float|typing.SupportsFloat.*",
     str: "str",
     bool: "bool",
     list: r"(?i:list)\[str\]|.*Sequence\[str\]",
     bytes: "buffer|.*Buffer",
     tuple: "tuple|.*Dims",
-}
-RTX_ONLY = {
-    "is_stream_capturable",
-    "num_compute_capabilities",
-    "set_compute_capability",
-    "ComputeCapability",
-    "SM75",
 }
 
 
@@ -57,7 +51,7 @@ def surface(double):
     def walk(path, owner):
         public = owner.__members__ if isinstance(owner, enum.EnumMeta) else vars(owner)
         for name, thing in public.items():
-            if isinstance(owner, type) or getattr(thing, "__module__", None) == "tensorrt":
+            if isinstance(owner, type) or getattr(thing, "__module__", "").startswith("tensorrt"):
                 checked_init = name == "__init__" and hasattr(thing, "__wrapped__")
                 if not name.startswith("_") or checked_init:
                     yield (*path, name), thing
@@ -92,7 +86,7 @@ def accepts(overload, function):
 def test_the_double_has_the_real_names_and_signatures(trt_double, version):
     api = real_api(version)
     elsewhere = {path for other in ("8.5", "10.3") for path in surface(trt_double(other))}
-    declared = surface(trt_double("11.4" if version == "rtx" else version))
+    declared = surface(trt_double(version))
     assert len(declared) > 90
 
     for path, thing in declared.items():
@@ -106,14 +100,11 @@ def test_the_double_has_the_real_names_and_signatures(trt_double, version):
             assert any(accepts(overload, thing) for overload in real), (path, real)
     # trteval tells versions apart by what they lack, so the double must lack the same.
     assert [path for path in elsewhere - set(declared) if look_up(api, path) is not None] == []
-    if version == "rtx":
-        [overload] = api["IExecutionContext"]["is_stream_capturable"]
-        assert re.fullmatch(r"self: \S+, stream: typing.SupportsInt", overload)
 
 
 def test_the_source_uses_no_name_that_the_double_lacks(trt_double):
     """This covers the lines that no test runs, such as those after a failure."""
-    known = {path[-1] for v in ("8.5", "10.3", "11.4") for path in surface(trt_double(v))}
+    known = {path[-1] for v in ("8.5", "10.3", "11.4", "rtx") for path in surface(trt_double(v))}
     holders = (
         "api|builder|config|network|parser|profile|runtime|engine|context|inspector|layer|cache"
     )
@@ -125,4 +116,4 @@ def test_the_source_uses_no_name_that_the_double_lacks(trt_double):
                 if re.search(rf"(^|[._])({holders})(\.[A-Z]\w+)?$", owner):
                     used.add(node.attr)
     assert len(used) > 60
-    assert used - known == {*RTX_ONLY, "__name__", "__version__"}
+    assert used - known == {"__name__", "__version__"}

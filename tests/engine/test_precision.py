@@ -37,6 +37,18 @@ def test_int8_takes_the_base_that_its_version_runs_fastest(trt_double, version, 
     assert calibrated().reused and len(engine.manifest.provenance.calibration_images) == 5
 
 
+@pytest.mark.parametrize(("version", "flags"), [("10.3", ["FP16", "INT8"]), ("11.4", [])])
+def test_fp16_scales_that_do_not_build_are_widened(trt_double, monkeypatch, version, flags):
+    trt_double(version)
+    monkeypatch.setenv("DOUBLE_FAULT", "Orin")
+    engine = calibrated()
+    assert settings_of(engine)["flags"][:2] == flags
+    assert mentions(engine.manifest.retried, "FP32 scales", "dequantize")
+    assert "dequantize" in Path(f"{engine.path}.first.log").read_text()
+    run = trteval.evaluate(engine.path, coco_file(), plots=False).record
+    assert engine.manifest.retried in run.warnings and run.engine_check.status == "match"
+
+
 def test_eval_runs_the_converted_engine_and_is_not_simulated():
     data = coco_file()
     run = cli_json("eval", "tiny.onnx", "--data", data, "--precision=fp16", "--no-plots")

@@ -9,7 +9,8 @@ import trteval
 from tests.emulator.fixtures import uninstall
 from tests.support.commands import cli, mentions, refusal
 from trteval.engine.file import is_engine, read_engine
-from trteval.engine.layers import count_precisions
+from trteval.engine.layers import count_precisions, parse_logged_layers
+from trteval.engine.manifest import log_path
 from trteval.synthetic import MODEL_PATH
 
 
@@ -35,6 +36,9 @@ def test_real_models_build(real, name, batch, precision, shape):
     assert (manifest.outputs[0].shape, manifest.recipe.gpu) == (shape, None)
     assert (count_precisions(manifest.layers), manifest.layers_verified) == ({precision: 60}, False)
     assert file.names[:2] == ["person", "bicycle"]
+    logged = parse_logged_layers(log_path(engine.path).read_text())
+    assert count_precisions(logged) == {precision: 60}
+    assert 60 < manifest.plan.kernels < 100 and 0 < len(manifest.plan.reformats) < 20
 
 
 def test_the_output_says_what_is_unverified(shapes):
@@ -55,7 +59,7 @@ def test_the_real_builders_reason_reaches_the_user(real):
 
 def test_without_any_tensorrt(monkeypatch):
     uninstall(monkeypatch, "tensorrt_rtx")
-    assert "install tensorrt" in refusal("build", MODEL_PATH)
+    assert "trteval doctor" in refusal("build", MODEL_PATH)
 
 
 def test_turing_is_asked_for_and_an_engine_that_will_not_load_is_reported(emulated):

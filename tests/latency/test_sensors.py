@@ -4,10 +4,13 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
+import trteval
+from tests.support.commands import cli
 from tests.support.datasets import write
-from trteval.cuda import jetson
 from trteval.latency.monitor import Monitor
 from trteval.latency.sensors import Reading, open_sensors
+from trteval.synthetic import MODEL_PATH
+from trteval.system import jetson
 
 ORIN = {
     "etc/nv_tegra_release": "# R36 (release), REVISION: 4.3, GCID: 1",
@@ -63,6 +66,28 @@ def test_only_what_happens_while_timing_counts(orin, gpu):
     assert monitor.between().throttling == ["over-current", "temperature (devfreq-17000000.gpu)"]
 
 
+@pytest.mark.parametrize(
+    ("gpu_floor", "cpu_floor", "locked"), [(612, 1500, True), (306, 1500, False), (612, 700, False)]
+)
+def test_clocks_are_locked_when_every_floor_is_at_its_ceiling(
+    orin, trt_double, shapes, gpu_floor, cpu_floor, locked
+):
+    files = {
+        "sys/class/devfreq/17000000.gpu/{}_freq": (gpu_floor, 612),
+        f"{jetson.CPUS}/cpu0/cpufreq/scaling_{{}}_freq": (cpu_floor, 1500),
+    }
+    for name, ends in files.items():
+        for end, value in zip(("min", "max"), ends, strict=True):
+            write(f"root/{name.format(end)}", str(value))
+    run = trteval.evaluate(MODEL_PATH, shapes, plots=False).folder
+    timed = cli("bench", MODEL_PATH, "--data", shapes, "--frames", 2, "--run", run)
+    assert ("jetson_clocks" in timed.stderr, "not locked" in timed.stdout) == (not locked,) * 2
+    result = trteval.compare(
+        run, run, limits=write("limits.yaml", "version: 1\nclocks_locked: yes")
+    )
+    assert result.verdict == ("pass" if locked else "fail")
+
+
 def test_unreadable_files_are_unknown(orin, gpu):
     for name in list(ORIN)[1:]:
         if not name.endswith(("type", "label")):
@@ -84,7 +109,9 @@ def test_nvml(emulated, gpu, monkeypatch):
         "nvmlDeviceGetUUID": lambda handle: "GPU-1",
         "nvmlDeviceGetEnforcedPowerLimit": lambda handle: 70_000,
         "nvmlDeviceGetPowerUsage": lambda handle: 65_500,
+        "nvmlDeviceGetCurrentClocksEventReasons": unsupported,  # as with an old driver
         "nvmlDeviceGetCurrentClocksThrottleReasons": lambda handle: slowed,
+        "nvmlDeviceGetTemperatureV": unsupported,
         "nvmlDeviceGetMemoryInfo": lambda handle: SimpleNamespace(used=3 << 20),
         "nvmlDeviceGetClockInfo": lambda handle, kind: 1590,
         "nvmlDeviceGetTemperature": unsupported,
@@ -93,3 +120,6 @@ def test_nvml(emulated, gpu, monkeypatch):
     sensors = open_sensors(gpu)
     assert (sensors.board.serial, sensors.board.power_mode) == ("GPU-1", "70W")
     assert sensors.read() == Reading(1590, None, 65.5, ["power cap"], 3)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetTemperatureV", lambda handle, sensor: 61)
+    monkeypatch.setattr(pynvml, "nvmlDeviceGetCurrentClocksEventReasons", lambda handle: 0)
+    assert sensors.read() == Reading(1590, 61, 65.5, [], 3)

@@ -12,7 +12,7 @@ from trteval.data.load import load_dataset
 from trteval.errors import InputError
 from trteval.evaluation.classes import check_classes
 from trteval.evaluation.tuning import tuning_on
-from trteval.model.onnx_file import OnnxFile
+from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.progress import Progress, log
 from trteval.quantization.calibration import calibration_hashes
 from trteval.quantization.search import Tuning
@@ -62,10 +62,13 @@ class Plan:
         self.warnings = (
             check_reference(stored, model, dataset, sha256s, evaluation.run) if stored else []
         )
-        self.machine = call_in_child(partial(probe, path, evaluation.run), progress)
+        self.machine = call_in_child(
+            partial(probe, path, evaluation.run, self.candidates), progress
+        )
         inputs = [
             *(trteval.__version__, self.machine, evaluation, timing, self.candidates, model.sha256),
             *(stored and stored.record.files, dataset.labels_sha256(), sha256s),
+            evaluation.onnx and load_onnx(evaluation.onnx).sha256,
             given.int8.calib and calibration_hashes(given.int8.calib),
             tuning and (tuning.data, tuning.labels_sha256, tuning.max_drop),
         ]
@@ -100,8 +103,10 @@ def _with_backend(settings: AcceptSettings, limits: Limits) -> AcceptSettings:
             "A simulated FP16 or INT8 cannot meet %s, so it will be inconclusive at best.",
             ", ".join(timed),
         )
-    is_brief = settings.timing == Timing() and limits.max_p99_ms is None
-    return replace(settings, timing=_SIMULATED_TIMING) if is_brief else settings
+    timing = settings.timing
+    if timing != Timing(layers=timing.layers) or limits.max_p99_ms is not None:
+        return settings
+    return replace(settings, timing=replace(_SIMULATED_TIMING, layers=timing.layers))
 
 
 def _with_defaults(limits: Limits, labelled: bool) -> tuple[Limits, str]:

@@ -8,7 +8,7 @@ from trteval.engine.file import EngineFile
 from trteval.engine.manifest import manifest_path
 from trteval.errors import InputError
 from trteval.model.head_layout import layout_of
-from trteval.model.onnx_file import OnnxFile, load_onnx
+from trteval.model.onnx_file import OnnxFile
 from trteval.run.record import RunRecord
 from trteval.settings.data import RESIZES
 from trteval.system.files import read_bytes, sha256_of_file, write_atomically, writing
@@ -26,7 +26,7 @@ def pack(candidate: Path, stem: str, engine: EngineFile | None, graph: OnnxFile 
         files[f"{stem}.engine"] = engine.path
         if engine.manifest:
             files[f"{stem}.engine.json"] = manifest_path(engine.path)
-            graph = graph or _source_of(engine)
+            graph = graph or engine.source_graph()
     if graph:
         files[f"{stem}.onnx"] = graph.path
         files |= {
@@ -90,13 +90,3 @@ def describe(candidate: Path, record: RunRecord, sha256: str) -> None:
     write_atomically(candidate / MODEL / "deployment.json", to_json(content))
     lines = "".join(f"{printable(name)}\n" for name in names)
     write_atomically(candidate / MODEL / "classes.txt", lines.encode())
-
-
-def _source_of(engine: EngineFile) -> OnnxFile | None:
-    """The graph that a supplied engine was built from, if it is still where it was."""
-    assert engine.manifest
-    try:
-        graph = load_onnx(Path(engine.manifest.model))
-    except InputError:
-        return None
-    return graph if graph.sha256 == engine.manifest.recipe.model_sha256 else None

@@ -12,14 +12,14 @@ from trteval.errors import DeviceError
 from trteval.latency.sensors import open_sensors
 from trteval.latency.timing import Timer, load_images, summarise
 from trteval.model.onnx_file import OnnxFile
-from trteval.model.session import import_onnxruntime
+from trteval.model.ort_library import import_onnxruntime
 from trteval.progress import Progress, silent
 from trteval.quantization.search import Tuning
 from trteval.run.bench import Board
 from trteval.runtime.choice import choose_runtime
 from trteval.runtime.models import load_model
 from trteval.runtime.opening import open_artifact
-from trteval.runtime.prepare import prepare
+from trteval.runtime.prepare import check_builder, prepare
 from trteval.settings.evaluation import BenchSettings, Timing
 from trteval.settings.runtime import RunSettings
 
@@ -32,9 +32,12 @@ class Machine:
     board: Board
 
 
-def probe(model: Path, settings: RunSettings, _: Progress) -> Machine:
+def probe(
+    path: Path, settings: RunSettings, candidates: Sequence[CandidateSpec], _: Progress
+) -> Machine:
+    """Also refuses the candidates to be made that this machine's TensorRT cannot build."""
     try:
-        runtime = choose_runtime(load_model(model), settings)
+        runtime = choose_runtime(model := load_model(path), settings)
     except DeviceError as error:
         if settings.backend != "tensorrt":
             raise
@@ -42,6 +45,9 @@ def probe(model: Path, settings: RunSettings, _: Progress) -> Machine:
             f"accept needs TensorRT on a GPU, but {error.__cause__} It never falls back by itself: "
             "to simulate the candidates instead, add --backend onnxruntime."
         ) from None
+    if runtime.trt and isinstance(model, OnnxFile):
+        for made in (one for one in candidates if one.settings.conversion.precision):
+            check_builder(model, made.settings, runtime.trt)
     gpu = runtime.gpu if runtime.trt or settings.needs_gpu else None
     with closing(open_sensors(gpu)) as sensors:
         name = str(runtime.trt or f"ONNX Runtime {import_onnxruntime().__version__}")

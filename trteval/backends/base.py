@@ -5,9 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 
+from trteval.backends.layer_times import LayerTime
 from trteval.boxes import Pixels
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
+from trteval.engine.layers import DlaUse
 from trteval.model.detector import Detector, Precision
 from trteval.model.head_layout import layout_of
 from trteval.model.provenance import Provenance
@@ -25,6 +27,7 @@ class EngineInfo:
     sha256: str
     onnx_sha256: str | None
     layers: dict[Precision, int]
+    dla: DlaUse | None = None
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,10 @@ class Backend(ABC):
     @abstractmethod
     def collect(self) -> BatchResult:
         """Wait for the oldest batch in flight. The arrays that come back are the caller's."""
+
+    @abstractmethod
+    def time_layers(self) -> list[LayerTime]:
+        """On the last batch. Call it last, since it may slow later runs. Empty if it cannot."""
 
     @abstractmethod
     def close(self) -> None:

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trteval.backends.base import IN_FLIGHT, Backend, BackendInfo, BatchResult
+from trteval.backends.layer_times import LayerTime
 from trteval.boxes import Pixels
 from trteval.cuda.driver import Driver, Stream
 from trteval.cuda.preprocess import Preprocessor
@@ -55,6 +56,9 @@ class Network(ABC):
         self._driver.record(done := self._driver.event(), self.stream)
         self._driver.synchronize(done)
         return self._inspected
+
+    def time_layers(self) -> list[LayerTime]:
+        return []
 
     @functools.cached_property
     def _inspected(self) -> list[NDArray[Any]]:
@@ -154,6 +158,13 @@ class GpuBackend(Backend):
             kept = self._read(slot, count)
         self._idle.append(slot)
         return BatchResult(kept, watch.stage_ms)
+
+    def last_outputs(self) -> list[NDArray[Any]]:
+        """The raw outputs of the last batch, in buffers that the next call reuses."""
+        return self._network.last_outputs()
+
+    def time_layers(self) -> list[LayerTime]:
+        return self._network.time_layers()
 
     def close(self) -> None:
         self._driver.close()

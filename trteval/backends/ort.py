@@ -16,6 +16,7 @@ from trteval.backends.base import (
     device_name,
     nms_location,
 )
+from trteval.backends.layer_times import LayerTime, graph_times
 from trteval.boxes import Pixels
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
@@ -24,7 +25,8 @@ from trteval.errors import InputError
 from trteval.model.detector import Detector
 from trteval.model.head_layout import layout_of
 from trteval.model.onnx_file import OnnxFile
-from trteval.model.session import Session, import_onnxruntime
+from trteval.model.ort_library import import_onnxruntime
+from trteval.model.session import Session
 from trteval.nms.cpu import suppress_batch
 from trteval.nms.cuda import HostFedNms
 from trteval.progress import Stopwatch
@@ -71,11 +73,13 @@ class OrtBackend(Backend):
         self._pending: deque[tuple[Future[tuple[list[Any], Stopwatch]], int]] = deque()
         # The first run allocates and tunes. It stays out of the timings, and fails early if at all.
         blank = np.zeros((detector.batch, *detector.size[::-1], 3), np.uint8)
+        self._model, self._threads, self._last_pixels = model, threads, blank
         outputs, watch = self._infer(blank)
         self.first_batch_ms = watch.elapsed_ms
         self._layout.check_blank(outputs, has_graph=True)
 
     def submit(self, pixels: Pixels, count: int) -> None:
+        self._last_pixels = pixels
         self._pending.append((self._thread.submit(self._infer, pixels), count))
 
     def collect(self) -> BatchResult:
@@ -88,6 +92,13 @@ class OrtBackend(Backend):
                 decoded = self._layout.decode(outputs, count)
                 kept = suppress_batch(decoded, self.detector.head, self._settings)
         return BatchResult(kept, watch.stage_ms)
+
+    def time_layers(self) -> list[LayerTime]:
+        if self.info.device != "cpu":  # its profiler would time the launches, and not the kernels
+            return []
+        detector = self.detector
+        images = to_network_input(self._last_pixels, detector.input_type, detector.input_format)
+        return graph_times(self._model, {detector.input: images}, self._threads)
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)

@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from trteval.backends.gpu import Network
+from trteval.backends.layer_times import RUNS, LayerTime, engine_times
 from trteval.cuda.driver import Driver, Stream
-from trteval.engine.layers import Layer, inspect_layers, lowest_precision
+from trteval.engine.layers import Layer, inspect_layers, lowest_precision, require_dla
 from trteval.engine.loading import LoadedEngine
 from trteval.engine.versions import DTYPE_BYTES, dtype_name
 from trteval.errors import InputError
@@ -38,7 +39,7 @@ class TrtNetwork(Network):
         least_batch: bool = False,
     ) -> None:
         self._loaded, file, stream = loaded, loaded.file, driver.stream()
-        self._context = None
+        self._context = self._runtime_config = self._profiler = None
         driver.on_close(self._release)
         image, outputs = self._tensor_names()
         profile, shape = self._choose_profile(image, batch, imgsz, least_batch)
@@ -57,6 +58,7 @@ class TrtNetwork(Network):
                 f"an input of {list(shape)}. Export the detector again, and do not edit its axes."
             )
         self.layers: Sequence[Layer] = inspect_layers(loaded.trt, loaded.engine)
+        require_dla(file.path, self.layers, loaded.dla_core)
         detector = Detector(
             path=str(file.path.absolute()),
             sha256=file.sha256,
@@ -93,6 +95,13 @@ class TrtNetwork(Network):
         # For a variable-length output TensorRT waits for the GPU, which a capture forbids.
         return not self._open_ended and self._loaded.trt.can_capture(self._context, self.stream)
 
+    def time_layers(self) -> list[LayerTime]:
+        reports: list[tuple[str, float]] = []
+        self._profiler = self._loaded.trt.profile(self._context, lambda *one: reports.append(one))
+        for _ in range(RUNS):
+            self.enqueue()  # with a profiler, it waits for the GPU and then reports
+        return engine_times(reports, self.layers)
+
     def _output(self, name: str) -> Output:
         dtype = dtype_name(self._loaded.engine.get_tensor_dtype(name))
         return Output(name, dtype, tuple(self._context.get_tensor_shape(name)))
@@ -112,7 +121,8 @@ class TrtNetwork(Network):
         return replace(output, shape=(*output.shape[:lead], -(-most // row.nbytes), *row.shape))
 
     def _release(self) -> None:
-        self._context = None  # before its engine, and that before its runtime
+        self._context = None  # before all that it uses, and the engine before its runtime
+        self._runtime_config = self._profiler = None
         self._loaded.close()
 
     def _tensor_names(self) -> tuple[str, list[str]]:
@@ -152,7 +162,7 @@ class TrtNetwork(Network):
     def _start_context(
         self, image: str, profile: int, shape: tuple[int, ...], stream: Stream
     ) -> None:
-        self._context = self._loaded.engine.create_execution_context()
+        self._context, self._runtime_config = self._loaded.trt.create_context(self._loaded.engine)
         if self._context is None:
             raise self._loaded.failure("prepare it to run")
         if profile and not self._context.set_optimization_profile_async(profile, stream):

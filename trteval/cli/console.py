@@ -109,7 +109,7 @@ def show(renderable: RenderableType) -> None:
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
     with console.capture() as capture:
-        console.print(renderable)
+        console.print(renderable, crop=False)
     text = "\n".join(line.rstrip() for line in capture.get().rstrip().split("\n"))
     print(text.encode(console.encoding, "backslashreplace").decode(console.encoding), flush=True)
 

@@ -84,13 +84,18 @@ def build(**settings: Any) -> None:
 
 
 @click.command()
-@click.option("--self-test", is_flag=True, help="Also run the kernels and a small engine.")
+@click.option("--self-test", is_flag=True, help="Also run the kernels and three small engines.")
+@click.option(
+    "--bundle", metavar="FILE", help="Write a zip for a bug report: no images or weights."
+)
+@click.option("--overwrite", is_flag=True, help="Replace an earlier bundle.")
 @options.gpu
 @options.as_json
 def doctor(**settings: Any) -> None:
     """Check the driver, CUDA, TensorRT and ONNX Runtime, and say how to fix them.
 
-    The self-test exits with 1 if the GPU gives a wrong result, and 2 if it cannot run.
+    It prints the install line that fits this driver and GPU. The self-test exits with 1 if the GPU
+    gives a wrong result, and 2 if it cannot run.
     """
     if run_verb(trteval.doctor, settings, "device:diagnosis_view").self_test is False:
         raise click.exceptions.Exit(FAILED)

@@ -6,7 +6,7 @@ from trteval.cuda.bindings_driver import BindingsDriver
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
 from trteval.cuda.pycuda_driver import PycudaDriver
-from trteval.errors import DeviceError
+from trteval.errors import SEE_DOCTOR, DeviceError
 
 # cuda-bindings comes first, since only it has CUDA graphs.
 DRIVERS: dict[str, type[Driver]] = {one.name: one for one in (BindingsDriver, PycudaDriver)}
@@ -15,7 +15,6 @@ DRIVERS: dict[str, type[Driver]] = {one.name: one for one in (BindingsDriver, Py
 def driver_version(name: str, gpu: Gpu | None) -> str:
     """The package's version. Raises DeviceError if it is absent, or too new for this driver."""
     major = gpu.driver_major if gpu else None
-    requirement = f"'{name}=={major}.*'" if major and name == "cuda-bindings" else name
     try:
         if name == "pycuda":
             version = import_module("pycuda").VERSION_TEXT
@@ -25,11 +24,13 @@ def driver_version(name: str, gpu: Gpu | None) -> str:
             version = import_module("cuda.bindings").__version__
     except ImportError as error:
         cause = "is not installed" if isinstance(error, ModuleNotFoundError) else f"fails ({error})"
-        raise DeviceError(f"{name} {cause}. Run pip install {requirement}.") from None
+        fix = "Run pip install pycuda." if name == "pycuda" else SEE_DOCTOR
+        raise DeviceError(f"{name} {cause}. {fix}") from None
     if major and built_for > major:
+        rebuild = f"Build it again with the CUDA {major} toolkit."
         raise DeviceError(
             f"{name} {version} is for CUDA {built_for}, and the driver has only CUDA {major}. "
-            f"Run pip install --force-reinstall {requirement} with the CUDA {major} toolkit."
+            + (rebuild if name == "pycuda" else SEE_DOCTOR)
         )
     return str(version)
 

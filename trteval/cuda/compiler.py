@@ -16,7 +16,7 @@ from importlib import import_module
 from pathlib import Path
 
 from trteval.cuda.gpus import Gpu
-from trteval.errors import DeviceError, InputError
+from trteval.errors import SEE_DOCTOR, DeviceError, InputError
 from trteval.system.files import sha256_of, write_atomically
 
 FLAGS = ("--fmad=false", "-std=c++17")  # never fast-math: the kernels make yes-or-no decisions
@@ -97,11 +97,10 @@ def cubin_for(source: Path, gpu: Gpu) -> tuple[bytes, Compiler]:
             return _cached(compiler, source, gpu.capability), compiler
         except DeviceError as error:
             faults.append(f"{compiler}: {error}")
-    package = "nvidia-cuda-nvrtc" + (f"-cu{gpu.driver_major}" if gpu.driver_major < 13 else "")
     raise DeviceError(
         f"{source.name} cannot be compiled for sm_{gpu.capability} "
-        f"({'; '.join(faults) or 'neither NVRTC nor nvcc was found'}). Run pip install {package} "
-        f"beside cuda-bindings, or install the CUDA {gpu.driver_major} toolkit and set CUDA_HOME."
+        f"({'; '.join(faults) or 'neither NVRTC nor nvcc was found'}). {SEE_DOCTOR} "
+        f"With pycuda, install the CUDA {gpu.cuda_major} toolkit and set CUDA_HOME."
     )
 
 

@@ -29,6 +29,11 @@ class Gpu:
     def driver_major(self) -> int:
         return int(self.driver_cuda.partition(".")[0])
 
+    @property
+    def cuda_major(self) -> int:
+        """The newest CUDA whose packages run here. CUDA 13 dropped the GPUs before Turing."""
+        return self.driver_major if self.capability >= 75 else min(self.driver_major, 12)
+
 
 def find_gpu(index: int = 0) -> Gpu:
     """Describe one GPU, without creating a context. Raises DeviceError, saying why, if absent."""

@@ -12,7 +12,7 @@ from typing import Any
 
 from trteval.engine.calibration import CALIBRATORS, ImplicitCalibration
 from trteval.engine.calibrator import Feed
-from trteval.engine.layers import Layer, inspect_layers
+from trteval.engine.layers import PLAN_HEADING, Layer, inspect_layers, parse_logged_layers
 from trteval.engine.manifest import Tensor
 from trteval.engine.versions import TensorRT, dtype_name, import_tensorrt
 from trteval.errors import DeviceError, InputError
@@ -32,6 +32,8 @@ class Job:
     shape: tuple[int, int, int, int]
     flags: list[str]
     keep_fp32: list[str]
+    needs_flags: bool
+    fixed_shapes: bool  # no tensor's shape depends on the image's content
     build: BuildSettings
     dla_core: int | None
     plugins: Sequence[Path]
@@ -39,19 +41,20 @@ class Job:
     calibration: ImplicitCalibration | None = field(repr=False)
     timing_cache: bytes = field(repr=False)
 
-    @property
-    def needs_flags(self) -> bool:
-        return self.dla_core is not None or self.calibration is not None
-
 
 @dataclass
 class Built:
     tensors: list[Tensor] = field(default_factory=list)  # the input, then the outputs
     layers: list[Layer] = field(default_factory=list)
+    logged_layers: list[Layer] = field(default_factory=list)  # known even with no GPU
     timing_cache: bytes = b""
     calibration_cache: bytes = b""
     timing_cache_refused: bool = False
     load_failure: str | None = None
+
+
+class BuildError(InputError):
+    """TensorRT read the graph, and found no way to build it."""
 
 
 def build_engine(job: Job, folder: Path, progress: Progress) -> Built:
@@ -88,7 +91,7 @@ class _Build:
             plan = builder.build_serialized_network(network, config)
         del monitor
         if plan is None:
-            raise InputError(f"{trt} could not build an engine:\n{self._reasons()}")
+            raise BuildError(f"{trt} could not build an engine:\n{self._reasons()}")
         with writing(self.folder):
             (self.folder / ENGINE).write_bytes(memoryview(plan))
         self.built.timing_cache = (
@@ -106,6 +109,8 @@ class _Build:
         config.clear_flag(api.BuilderFlag.TF32)  # on by default; it rounds FP32 to 10 bits
         config.profiling_verbosity = api.ProfilingVerbosity.DETAILED  # records the layers' types
         trt.target(config, job.capability)
+        if job.fixed_shapes:
+            trt.allow_capture(config)
         if job.build.workspace is not None:
             config.set_memory_pool_limit(api.MemoryPoolType.WORKSPACE, job.build.workspace << 20)
         if job.build.opt_level is not None:
@@ -164,7 +169,9 @@ class _Build:
         del engine  # before its runtime
 
     def _log(self, severity: str, message: str) -> None:
-        if severity != "VERBOSE":
+        if is_plan := message.startswith(PLAN_HEADING):
+            self.built.logged_layers = parse_logged_layers(message)
+        if is_plan or severity != "VERBOSE":
             print(f"[{severity}] {message}")
         if severity.endswith("ERROR"):
             self.errors.append(message.strip())

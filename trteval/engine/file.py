@@ -1,13 +1,14 @@
 """Recognise an engine file by its content, and gather what is known about it."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from trteval.engine.manifest import Manifest, manifest_path, read_manifest
 from trteval.errors import InputError
-from trteval.model.onnx_file import identify_other_file, parse_names
+from trteval.model.onnx_file import OnnxFile, identify_other_file, load_onnx, parse_names
 from trteval.progress import log
 from trteval.system.files import read_bytes, reading, sha256_of
 
@@ -35,6 +36,16 @@ class EngineFile:
     @property
     def is_rtx(self) -> bool:
         return self.plan.startswith(_RTX_MAGIC)
+
+    def source_graph(self) -> OnnxFile | None:
+        """The graph that it was built from, if that is beside it or still where it was."""
+        if not self.manifest:
+            return None
+        for path in (self.path.with_suffix(".onnx"), Path(self.manifest.model)):
+            with suppress(InputError):
+                if (graph := load_onnx(path)).sha256 == self.manifest.recipe.model_sha256:
+                    return graph
+        return None
 
     @property
     def built_with(self) -> str | None:

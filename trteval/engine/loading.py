@@ -25,7 +25,10 @@ _CAUSES = {
 
 
 class Messages:
-    """TensorRT reports a failure by returning None or False, and gives the reason only here."""
+    """TensorRT reports a failure by returning None or False, and gives the reason only here.
+
+    All the engines of a process share one, as they share TensorRT's logger.
+    """
 
     def __init__(self) -> None:
         self.errors: list[str] = []
@@ -41,6 +44,9 @@ class Messages:
         return reasons or "it gave no reason"
 
 
+_MESSAGES = Messages()
+
+
 class LoadedEngine:
     """An engine with the logger and runtime that must outlive it. A GPU's context is current."""
 
@@ -52,7 +58,8 @@ class LoadedEngine:
         plugins: Sequence[Path] = (),
         dla_core: int | None = None,
     ) -> None:
-        self.trt, self.file, self.messages = trt, file, Messages()
+        self.trt, self.file, self.messages = trt, file, _MESSAGES
+        self.messages.take()  # what an earlier engine left
         self._gpu = gpu
         self._logger = trt.logger(self.messages)
         trt.load_plugins(self._logger, plugins)
@@ -62,6 +69,7 @@ class LoadedEngine:
             raise self.failure("start") from None
         if dla_core is None and file.manifest:
             dla_core = file.manifest.recipe.dla_core
+        self.dla_core = dla_core
         if dla_core is not None:
             if dla_core >= (cores := self._runtime.num_DLA_cores):
                 self.close()

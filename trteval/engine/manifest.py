@@ -8,7 +8,7 @@ import msgspec
 from trteval.cuda.gpus import Gpu
 from trteval.data.images.input_format import InputFormat
 from trteval.data.images.letterbox import Size
-from trteval.engine.layers import Layer
+from trteval.engine.layers import BuildPlan, Layer
 from trteval.model.detector import Precision
 from trteval.model.head import GraphNms
 from trteval.model.provenance import Provenance
@@ -68,7 +68,10 @@ class Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
-    """`layers` are the engine's own when `layers_verified`, and else the graph's convolutions."""
+    """`layers` are the engine's own when `layers_verified`, and else the graph's convolutions.
+
+    `retried` says why and how the engine was built a second time, if it was.
+    """
 
     format: str = FORMAT
     version: int = VERSION
@@ -82,6 +85,8 @@ class Manifest:
     names: list[str] | None
     layers_verified: bool
     layers: list[Layer]
+    plan: BuildPlan | None = None
+    retried: str | None = None
     provenance: Provenance | None = None
     graph_nms: GraphNms | None = None
     input_format: InputFormat = field(default_factory=InputFormat)

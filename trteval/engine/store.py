@@ -6,12 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import onnx
-
 from trteval.cuda.gpus import Gpu
-from trteval.engine.builder import Job
-from trteval.engine.calibration import ImplicitCalibration, store_cache
-from trteval.engine.layers import Layer, lowest_precision
+from trteval.engine.calibration import store_cache
+from trteval.engine.jobs import Buildable, make_job, run_job
+from trteval.engine.layers import BuildPlan, Layer, lowest_precision, require_dla
 from trteval.engine.manifest import (
     GpuKind,
     Manifest,
@@ -20,31 +18,22 @@ from trteval.engine.manifest import (
     manifest_path,
     read_manifest,
 )
-from trteval.engine.supervisor import run_builder
 from trteval.engine.versions import TensorRT
 from trteval.errors import InputError
 from trteval.model.describe import fix_input
-from trteval.model.graph import conv_precisions, float32_arithmetic, tail_arithmetic, tensor_types
+from trteval.model.graph import conv_precisions
 from trteval.model.graph_nms import find_graph_nms
 from trteval.model.input_probe import find_input_format
 from trteval.model.onnx_file import OnnxFile
 from trteval.progress import Progress, Stopwatch, log, now
 from trteval.settings.runtime import RunSettings
-from trteval.system.files import read_bytes, read_text, sha256_of, sha256_of_file, write_atomically
+from trteval.system.files import read_text, sha256_of, sha256_of_file, write_atomically
 from trteval.system.json_files import to_json, to_plain
 from trteval.system.signals import uninterrupted
 
 
-@dataclass(frozen=True)
-class Buildable:
-    """A graph and how TensorRT lowers its precision, where the graph alone does not say.
-
-    `fp16_flag` lets a weakly typed builder run an FP32 graph's body in FP16.
-    """
-
-    model: OnnxFile
-    fp16_flag: bool = False
-    calibration: ImplicitCalibration | None = None
+class PrecisionError(InputError):
+    """TensorRT gave no layer the precision that was asked for."""
 
 
 @dataclass(frozen=True)
@@ -92,13 +81,13 @@ def obtain_engine(
     own_cache, watch = settings.build.timing_cache, Stopwatch()
     device = sha256_of(to_json([recipe.runtime, recipe.runtime_version, recipe.gpu]))[:12]
     cache_path = own_cache or folder / f"timing-{device}.cache"
-    job = _job(source, settings, recipe, cache_path)
+    job = make_job(source, settings, recipe, cache_path)
     ranges_path = settings.calib_folder / _calibration_cache_name(model, recipe)
     if job.calibration and job.calibration.images and ranges_path.exists():
         log.info("Reusing %s", ranges_path)
         ranges = read_text(ranges_path, "calibration cache")
         job = replace(job, calibration=replace(job.calibration, cache=ranges))
-    plan, built = run_builder(model, job, gpu, log_path(path), progress)
+    plan, built, retried = run_job(model, job, trt, gpu, log_path(path), progress)
     if job.calibration and job.calibration.images and built.calibration_cache:
         store_cache(ranges_path, built.calibration_cache, job.calibration.provenance)
     if built.load_failure:
@@ -109,11 +98,13 @@ def obtain_engine(
     wanted = "int8" if job.calibration else lowest_precision(graph_layers)
     got = lowest_precision(built.layers)
     if wanted and got and wanted != got:
-        raise InputError(
+        raise PrecisionError(
             f"{model.path}: it should run in {wanted.upper()}, but TensorRT chose {got.upper()} "
             "layers and none lower, so the engine would not be what it claims. This GPU may lack "
             f"fast {wanted.upper()}. The log is in {log_path(path)}."
         )
+    if built.layers:
+        require_dla(model.path, built.layers, settings.dla_core)
     manifest = Manifest(
         created=now(),
         sha256=sha256_of(plan),
@@ -125,6 +116,8 @@ def obtain_engine(
         names=model.names,
         layers_verified=got is not None,
         layers=built.layers if got else graph_layers,
+        plan=BuildPlan.of(built.layers or built.logged_layers),
+        retried=retried,
         provenance=job.calibration.provenance if job.calibration else model.provenance,
         graph_nms=find_graph_nms(model.proto.graph),
         input_format=find_input_format(model),
@@ -142,8 +135,6 @@ def obtain_engine(
 def _recipe(source: Buildable, settings: RunSettings, trt: TensorRT, gpu: Gpu | None) -> Recipe:
     model, calibration = source.model, source.calibration
     batch, size = fix_input(model, settings.batch, settings.imgsz)
-    if settings.dla_core is not None and model.precision == "fp32" and not calibration:
-        raise InputError(f"{model.path}: DLA runs only FP16 and INT8, and this graph is FP32.")
     return Recipe(
         model_sha256=model.sha256,
         precision="int8" if calibration else model.precision,
@@ -160,25 +151,6 @@ def _recipe(source: Buildable, settings: RunSettings, trt: TensorRT, gpu: Gpu | 
         fp16_flag=source.fp16_flag,
         calibrator=calibration.kind if calibration else None,
         calibration_sha256=calibration.sha256 if calibration else None,
-    )
-
-
-def _job(source: Buildable, settings: RunSettings, recipe: Recipe, timing_cache: Path) -> Job:
-    graph = source.model.proto
-    half = onnx.TensorProto.FLOAT16 in tensor_types(graph).values()
-    flags = {"FP16": half or source.fp16_flag, "INT8": recipe.precision == "int8"}
-    keep_fp32 = float32_arithmetic(graph) if half else []
-    return Job(
-        module=recipe.runtime,
-        shape=(recipe.batch, 3, recipe.size.height, recipe.size.width),
-        flags=list(filter(flags.get, flags)),
-        keep_fp32=tail_arithmetic(graph) if source.fp16_flag else keep_fp32,
-        build=settings.build,
-        dla_core=settings.dla_core,
-        plugins=settings.plugins,
-        capability=recipe.gpu.capability if recipe.gpu else None,
-        calibration=source.calibration,
-        timing_cache=read_bytes(timing_cache, "timing cache") if timing_cache.exists() else b"",
     )
 
 

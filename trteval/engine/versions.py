@@ -6,6 +6,7 @@ Enums are looked up by name, since their numbers move between versions.
 from __future__ import annotations
 
 import ctypes
+import functools
 import re
 from collections.abc import Callable, Collection, Sequence
 from importlib import import_module
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from trteval.engine.calibrator import Feed
-from trteval.errors import DeviceError, InputError
+from trteval.errors import SEE_DOCTOR, DeviceError, InputError
 
 MODULES = ("tensorrt", "tensorrt_rtx")
 _OLDEST = (8, 5)  # the first whose runtime API every later version has too
@@ -31,12 +32,10 @@ def import_tensorrt(modules: Sequence[str] = MODULES) -> TensorRT:
         except (ImportError, OSError) as error:
             if not (isinstance(error, ModuleNotFoundError) and error.name == name):
                 raise DeviceError(
-                    f"{name} is installed but cannot be imported ({error}). "
-                    "Install it again, for this machine's CUDA version."
+                    f"{name} is installed but cannot be imported ({error}). {SEE_DOCTOR}"
                 ) from None
     raise DeviceError(
-        "TensorRT is not installed. Run pip install tensorrt, or tensorrt-rtx for an RTX card. "
-        "On a Jetson, make the virtual environment with --system-site-packages."
+        f"TensorRT is not installed. {SEE_DOCTOR} To build with no GPU, pip install tensorrt-rtx."
     )
 
 
@@ -46,29 +45,26 @@ class TensorRT:
     def __init__(self, api: Any) -> None:
         self.api, self.module, self.version = api, api.__name__, str(api.__version__)
         self.is_rtx = self.module == "tensorrt_rtx"
-        major, minor = map(int, re.findall(r"\d+", self.version)[:2])
-        if not self.is_rtx and (major, minor) < _OLDEST:
+        self.release = tuple(map(int, re.findall(r"\d+", self.version)[:2]))
+        if not self.is_rtx and self.release < _OLDEST:
             raise DeviceError(f"TensorRT {self.version} is too old. Install 8.5 or later.")
         self.has_precision_flags = hasattr(api.BuilderFlag, "FP16")  # up to 10
         self.has_strong_typing = hasattr(api.NetworkDefinitionCreationFlag, "STRONGLY_TYPED")
-        self.has_optimization_level = self.is_rtx or (major, minor) >= (8, 6)
+        self.has_optimization_level = self.is_rtx or self.release >= (8, 6)
+        self.dla_takes_qdq = not self.has_precision_flags  # up to 10, only a calibrator's INT8
         self.has_timing_cache = not self.is_rtx
 
     def __str__(self) -> str:
         return f"{'TensorRT-RTX' if self.is_rtx else 'TensorRT'} {self.version}"
 
     def logger(self, sink: Callable[[str, str], None]) -> Any:
-        """A logger that hands each severity's name and message to `sink`."""
-        base = self.api.ILogger
+        """The process's one logger, which from now on hands each severity and message to `sink`.
 
-        class Logger(base):  # type: ignore[misc, valid-type]
-            def __init__(self) -> None:
-                base.__init__(self)
-
-            def log(self, severity: Any, message: str) -> None:
-                sink(severity.name, message)
-
-        return Logger()
+        While a builder or a runtime exists, TensorRT ignores any other logger.
+        """
+        logger = _logger_of(self.api)
+        logger.sink = sink
+        return logger
 
     def load_plugins(self, logger: Any, libraries: Sequence[Path]) -> None:
         for library in libraries:
@@ -146,6 +142,11 @@ class TensorRT:
             config.num_compute_capabilities = 1
             config.set_compute_capability(self.api.ComputeCapability.SM75, 0)
 
+    def allow_capture(self, config: Any) -> None:
+        """Keep RTX from allocating inside a call. No shape may then depend on the image."""
+        if self.is_rtx and hasattr(self.api.BuilderFlag, "REQUIRE_USER_ALLOCATION"):
+            config.set_flag(self.api.BuilderFlag.REQUIRE_USER_ALLOCATION)
+
     def use_dla(self, builder: Any, config: Any, core: int) -> None:
         cores = 0 if self.is_rtx else builder.num_DLA_cores
         if core >= cores:
@@ -186,9 +187,52 @@ class TensorRT:
         config.progress_monitor = monitor = Monitor()
         return monitor
 
+    def create_context(self, engine: Any) -> tuple[Any, Any]:
+        """An execution context, or None, and the configuration that must outlive it.
+
+        By default RTX starts on slow general kernels, and compiles for the real shape in the
+        background. A CUDA graph would keep the slow ones for good, so it compiles at once.
+        """
+        if not self.is_rtx:
+            return engine.create_execution_context(), None
+        config = engine.create_runtime_config()
+        eager = self.api.DynamicShapesKernelSpecializationStrategy.EAGER
+        config.dynamic_shapes_kernel_specialization_strategy = eager
+        return engine.create_execution_context(config), config
+
+    def profile(self, context: Any, report: Callable[[str, float], None]) -> Any:
+        """Have each later call report its layers' times. Keep the result with the context."""
+        base = self.api.IProfiler
+
+        class Profiler(base):  # type: ignore[misc, valid-type]
+            def __init__(self) -> None:
+                base.__init__(self)
+
+            def report_layer_time(self, layer_name: str, ms: float) -> None:
+                report(layer_name, ms)
+
+        context.profiler = profiler = Profiler()
+        return profiler
+
     def can_capture(self, context: Any, stream: int) -> bool:
         """TensorRT-RTX may allocate or compile inside a call, which a CUDA graph cannot hold."""
         return not hasattr(context, "is_stream_capturable") or context.is_stream_capturable(stream)
+
+
+@functools.cache
+def _logger_of(api: Any) -> Any:
+    base = api.ILogger
+
+    class Logger(base):  # type: ignore[misc, valid-type]
+        sink: Callable[[str, str], None]
+
+        def __init__(self) -> None:
+            base.__init__(self)
+
+        def log(self, severity: Any, message: str) -> None:
+            self.sink(severity.name, message)
+
+    return Logger()
 
 
 def dtype_name(data_type: Any) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from trteval.data.load import load_dataset
 from trteval.evaluation import sanity
 from trteval.evaluation.classes import check_classes, pair_classes
+from trteval.evaluation.engine_check import check_engine, choose_images, load_given_graph
 from trteval.evaluation.finish import Evaluation
 from trteval.evaluation.loop import detect_dataset
 from trteval.metrics.scores import coco_scorer
@@ -33,6 +34,7 @@ def evaluate_model(
         with watch.stage("load"):
             model_file = load_model(model)
             faults = warn_of_faults(model_file)
+            graph = load_given_graph(wanted.onnx, model_file)
             dataset = load_dataset(data, wanted.data)
             check_classes(dataset, model_file, wanted.data)
             artifact = prepare(model_file, wanted.run, progress)
@@ -43,6 +45,8 @@ def evaluate_model(
             nms, deployed = wanted.run.thresholds.applied_to(detector.path, detector.head.graph_nms)
             classes = pair_classes(dataset, detector, wanted.data)
             found = detect_dataset(backend, dataset, classes, how, workers, coco, progress)
+            images = choose_images(dataset.paths, found.detections)
+            engine_check = check_engine(artifact, backend, images, how, graph)
         scores = job.score(found, coco)
 
     settings = Settings(
@@ -59,6 +63,10 @@ def evaluate_model(
         threads=wanted.run.threads,
     )
     warnings = detector.input_format.warnings + sanity.nms_warnings(found, nms, detector)
+    if engine_check and engine_check.status == "mismatch":
+        warnings.insert(0, engine_check.detail)
+    if artifact.engine and (manifest := artifact.engine.manifest) and manifest.retried:
+        warnings.append(manifest.retried)
     conversion = None
     if provenance := backend.provenance:
         conversion = _conversion(provenance, found.images)
@@ -69,6 +77,7 @@ def evaluate_model(
         warnings=warnings,
         conversion=conversion,
         graph_faults=faults,
+        engine_check=engine_check,
         model=detector,
         model_bytes=Path((backend.info.engine or detector).path).stat().st_size,
         backend=backend.info,

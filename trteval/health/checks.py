@@ -1,27 +1,25 @@
 """What this machine has for the GPU path, and the fix for what it lacks."""
 
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from importlib import metadata
 from typing import Literal, TypeAlias
 
 from trteval.cuda import preprocess
-from trteval.cuda.choose import DRIVERS, choose_driver, driver_version
+from trteval.cuda.choose import DRIVERS, driver_version
 from trteval.cuda.compiler import compilers, cubin_for
-from trteval.cuda.gpus import Gpu, find_gpu
-from trteval.cuda.jetson import find_jetson
+from trteval.cuda.gpus import Gpu
+from trteval.engine import packages
 from trteval.engine.versions import import_tensorrt
-from trteval.errors import DeviceError, first_sentence
-from trteval.health import selftest
-from trteval.model.onnx_file import load_onnx
-from trteval.model.session import Session, import_onnxruntime
-from trteval.progress import Progress
-from trteval.synthetic import MODEL_PATH
-from trteval.system.json_files import to_plain
+from trteval.errors import SEE_DOCTOR, DeviceError, first_sentence
+from trteval.model.ort_library import import_onnxruntime
+from trteval.model.session import require_cuda_provider
+from trteval.progress import Progress, silent
+from trteval.system.children import CrashError, call_in_child
+from trteval.system.jetson import Jetson
 
 Status: TypeAlias = Literal["ok", "note", "problem", "failed"]
+ONNX_RUNTIME = "ONNX Runtime"
 
 
 @dataclass(frozen=True)
@@ -33,62 +31,48 @@ class Check:
     detail: str
     fix: str | None = None
 
-
-@dataclass(frozen=True)
-class Diagnosis:
-    """`ready`: nothing stands in the way of TensorRT. `self_test` is None unless it was run."""
-
-    ready: bool
-    self_test: bool | None
-    checks: list[Check]
-
-    to_dict = to_plain  # the object that `--json` prints
+    @classmethod
+    def problem(cls, name: str, error: DeviceError) -> "Check":
+        return cls(name, "problem", first_sentence(error), str(error).partition(". ")[2] or None)
 
 
-def diagnose(index: int, self_test: bool, progress: Progress) -> Diagnosis:
-    progress("Checking", 0, 0)
-    try:
-        gpu = find_gpu(index)
-        needed = [
-            Check("Driver", "ok", f"supports CUDA {gpu.driver_cuda}"),
-            Check("GPU", "ok", str(gpu)),
-        ]
-    except DeviceError as error:
-        gpu, needed = None, [_problem("Driver and GPU", error)]
-    needed += _driver_packages(gpu)
-    needed.append(_attempt("CUDA compiler", lambda: _compiler(gpu)))
-    needed.append(_attempt("TensorRT", lambda: str(import_tensorrt())))
-    problems = [check for check in needed if check.status == "problem"]
-    checks = [*needed, *_onnxruntime(gpu), _jetpack()]
-    if not self_test:
-        return Diagnosis(not problems, None, checks)
-    if problems or gpu is None:
-        lines = (f"{check.name}: {check.detail}. {check.fix or ''}" for check in problems)
-        raise DeviceError("\n".join(["the self-test cannot run.", *lines]))
+def for_tensorrt(gpu: Gpu | None, jetson: Jetson | None) -> list[Check]:
+    """All that an engine needs, other than the driver."""
+    compiler = _attempt("CUDA compiler", lambda: _compiler(gpu))
+    return [*_driver_packages(gpu), compiler, _tensorrt(gpu, jetson)]
 
-    outcomes = {}
-    for name in (check.name for check in needed if check.name in DRIVERS and check.status == "ok"):
-        progress(f"Testing the kernels with {name}", 0, 0)
-        with closing(choose_driver(gpu, name)(gpu)) as driver:
-            outcomes[f"Kernels, {name}"] = selftest.check_kernels(driver)
-    outcomes["Engine"] = selftest.check_engine(import_tensorrt(), gpu, progress)
-    fix = "Do not trust this device's figures. Report this output as a fault."
-    checks += [
-        Check(name, "ok", detail) if passed else Check(name, "failed", detail, fix)
-        for name, (passed, detail) in outcomes.items()
-    ]
-    return Diagnosis(True, all(passed for passed, _ in outcomes.values()), checks)
+
+def for_onnxruntime(gpu: Gpu | None, jetson: Jetson | None) -> list[Check]:
+    """Each is tried in a child process, since a missing library can abort it."""
+    checks = [_in_child(ONNX_RUNTIME, _onnxruntime)]
+    if gpu and checks[0].status == "ok":
+        name = f"{ONNX_RUNTIME} on CUDA"
+        on_cuda = _in_child(name, partial(_on_cuda, gpu.index))
+        has_no_build = jetson or gpu.capability < 70  # on PyPI
+        if on_cuda.status != "ok" and has_no_build:
+            on_cuda = Check(name, "note", f"{on_cuda.detail}; only TensorRT uses this GPU")
+        checks.append(on_cuda)
+    return checks
+
+
+def jetpack(jetson: Jetson | None) -> Check:
+    if jetson:
+        return Check("JetPack", "ok", f"{jetson.jetpack} (L4T {jetson.l4t}) on {jetson.board}")
+    return Check("JetPack", "note", "this is not a Jetson")
 
 
 def _attempt(name: str, describe: Callable[[], str]) -> Check:
     try:
         return Check(name, "ok", describe())
+    except CrashError as error:
+        printed = " ".join(str(error).splitlines()[1:])
+        return Check(name, "problem", f"it {error.ending}. {printed}".strip(". "), SEE_DOCTOR)
     except DeviceError as error:
-        return _problem(name, error)
+        return Check.problem(name, error)
 
 
-def _problem(name: str, error: DeviceError) -> Check:
-    return Check(name, "problem", first_sentence(error), str(error).partition(". ")[2] or None)
+def _in_child(name: str, describe: Callable[[Progress], str]) -> Check:
+    return _attempt(name, lambda: call_in_child(describe, silent))
 
 
 def _driver_packages(gpu: Gpu | None) -> list[Check]:
@@ -104,36 +88,40 @@ def _compiler(gpu: Gpu | None) -> str:
         return f"{cubin_for(preprocess.SOURCE, gpu)[1]} compiles for sm_{gpu.capability}"
     if found := ", ".join(map(str, compilers())):
         return found
-    raise DeviceError(
-        "neither NVRTC nor nvcc was found. Install trteval's extra cuda12 or cuda13, "
-        "or install the CUDA toolkit and set CUDA_HOME."
-    )
+    raise DeviceError(f"neither NVRTC nor nvcc was found. {SEE_DOCTOR}")
 
 
-def _onnxruntime(gpu: Gpu | None) -> list[Check]:
-    def version() -> str:
-        if all(list(metadata.distributions(name=n)) for n in ("onnxruntime", "onnxruntime-gpu")):
-            raise DeviceError(
-                "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other. "
-                "Uninstall both, then install one."
-            )
-        runtime = import_onnxruntime()
-        providers = (
-            name.removesuffix("ExecutionProvider") for name in runtime.get_available_providers()
+def _tensorrt(gpu: Gpu | None, jetson: Jetson | None) -> Check:
+    try:
+        trt = import_tensorrt()
+        if gpu:
+            packages.require_fit(trt, gpu)
+    except DeviceError as error:
+        if not jetson:
+            return Check.problem("TensorRT", error)
+        fix = (
+            "Use JetPack's own: sudo apt install nvidia-jetpack, and make the virtual environment "
+            "with --system-site-packages."
         )
-        return f"{runtime.__version__}, built with the providers {', '.join(providers)}"
-
-    def on_cuda() -> str:
-        # ONNX Runtime lists CUDA even where it cannot start, so open a session to find out.
-        assert gpu is not None
-        Session(load_onnx(MODEL_PATH).proto, MODEL_PATH, gpu=gpu.index).close()
-        return "a session starts"
-
-    checks = [_attempt("ONNX Runtime", version)]
-    return [*checks, _attempt("ONNX Runtime on CUDA", on_cuda)] if gpu else checks
+        return Check("TensorRT", "problem", first_sentence(error), fix)
+    if gpu and trt.is_rtx and gpu.capability not in packages.RTX_CAPABILITIES:
+        return Check(
+            "TensorRT", "problem", f"{trt} does not support sm_{gpu.capability}", SEE_DOCTOR
+        )
+    return Check("TensorRT", "ok", str(trt))
 
 
-def _jetpack() -> Check:
-    if jetson := find_jetson():
-        return Check("JetPack", "ok", f"{jetson.jetpack} (L4T {jetson.l4t}) on {jetson.board}")
-    return Check("JetPack", "note", "this is not a Jetson")
+def _onnxruntime(_: Progress) -> str:
+    if packages.is_installed("onnxruntime") and packages.is_installed("onnxruntime-gpu"):
+        raise DeviceError(
+            "onnxruntime and onnxruntime-gpu are both installed, and overwrite each other. "
+            "Uninstall both, then install one."
+        )
+    runtime = import_onnxruntime()
+    names = (name.removesuffix("ExecutionProvider") for name in runtime.get_available_providers())
+    return f"{runtime.__version__}, built with the providers {', '.join(names)}"
+
+
+def _on_cuda(gpu: int, _: Progress) -> str:
+    require_cuda_provider(gpu)
+    return "it runs a convolution"

@@ -5,6 +5,8 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
+from trteval.backends.base import Backend
+from trteval.backends.layer_times import LayerTime, reformat_share
 from trteval.boxes import Pixels
 from trteval.data.load import load_dataset
 from trteval.latency.monitor import Monitor
@@ -48,6 +50,8 @@ def benchmark(
     for warning in input_format_of(artifact.model).overridden(how).warnings:
         log.warning("%s", warning)
     result = _measure(artifact, request.run, images, request.timing, stored, progress)
+    for warning in result.warnings:
+        log.warning("%s", warning)
     for batch in request.other_batches:
         inner, settings = within(progress, f"Batch {batch}"), replace(request.run, batch=batch)
         brief = Timing(request.timing.frames, request.timing.warmup)
@@ -87,6 +91,7 @@ def _measure(
         with monitor.watching():
             timed = timer.latency(plan, progress)
         throughput = timer.throughput(plan, progress)
+        layers = _time_layers(backend, progress) if plan.layers else []
 
     latency, windows = summarise(timed), _windows(timed, monitor) if plan.duration else []
     return Bench(
@@ -108,7 +113,18 @@ def _measure(
         sensors=monitor.between(),
         process_memory_mib=(monitor.process_bytes - sum(i.nbytes for i in images)) / 2**20,
         gpu_memory_mib=monitor.device_mib if on_gpu else None,
+        layers=layers,
+        reformat_share=reformat_share(layers),
     )
+
+
+def _time_layers(backend: Backend, progress: Progress) -> list[LayerTime]:
+    progress("Timing each layer", 0, 0)
+    if not (layers := backend.time_layers()):
+        log.warning(
+            "--layers: %s gives no time for each layer. Use TensorRT, or the CPU.", backend.info
+        )
+    return layers
 
 
 def _windows(frames: list[Frame], monitor: Monitor) -> list[Window]:

@@ -56,7 +56,10 @@ class Monitor:
         causes = sorted({cause for one in readings for cause in one.throttling or ()})
         known = readings and all(one.throttling is not None for one in readings)
         throttling = causes if causes or known else None
-        return Sensors(span("clock_mhz"), span("temperature_c"), span("power_w"), throttling)
+        states = {one.clocks_locked for one in readings}
+        locked = False if False in states else True if states == {True} else None
+        spans = (span("clock_mhz"), span("temperature_c"), span("power_w"))
+        return Sensors(*spans, throttling, locked)
 
     def _sample(self) -> None:
         self._readings.append((time.perf_counter(), self._sensors.read()))

@@ -2,7 +2,7 @@
 
 import platform
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,9 +10,9 @@ from typing import Any
 import pynvml
 
 from trteval.cuda.gpus import Gpu, pci_bus_id
-from trteval.cuda.jetson import Jetson, find_jetson, list_system_files, read_system_file
 from trteval.run.bench import Board
 from trteval.run.environment import cpu_name
+from trteval.system.jetson import CPUS, Jetson, find_jetson, list_system_files, read_system_file
 
 # NVML's reasons for a low clock. Idling, and clocks that the user has set, are no throttling.
 _SLOWDOWNS = {
@@ -22,6 +22,12 @@ _SLOWDOWNS = {
     0x40: "temperature",
     0x80: "power brake",
 }
+# Older drivers have only the second of each, which NVML has deprecated and will remove.
+_SLOWDOWN_CALLS = (
+    "nvmlDeviceGetCurrentClocksEventReasons",
+    "nvmlDeviceGetCurrentClocksThrottleReasons",
+)
+_TEMPERATURE_CALLS = ("nvmlDeviceGetTemperatureV", "nvmlDeviceGetTemperature")
 _CLOCK_LIMITER = re.compile(r"cpufreq|devfreq|throttle-alert")
 _GPU_CLOCK = re.compile(r"gpu|ga10b|gv11b|gp10b")
 # An AGX Orin has no rail for the whole module. These three do not overlap.
@@ -37,6 +43,7 @@ class Reading:
     power_w: float | None = None
     throttling: list[str] | None = None
     used_mib: float | None = None
+    clocks_locked: bool | None = None
 
 
 class BoardSensors:
@@ -76,11 +83,11 @@ class _NvmlSensors(BoardSensors):
 
     def read(self) -> Reading:
         power_mw = self._ask(pynvml.nvmlDeviceGetPowerUsage)
-        mask = self._ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons)
+        mask = self._ask_first(_SLOWDOWN_CALLS)
         memory = self._ask(pynvml.nvmlDeviceGetMemoryInfo)
         return Reading(
             clock_mhz=self._ask(pynvml.nvmlDeviceGetClockInfo, pynvml.NVML_CLOCK_SM),
-            temperature_c=self._ask(pynvml.nvmlDeviceGetTemperature, pynvml.NVML_TEMPERATURE_GPU),
+            temperature_c=self._ask_first(_TEMPERATURE_CALLS, pynvml.NVML_TEMPERATURE_GPU),
             power_w=None if power_mw is None else power_mw / 1000,
             throttling=None if mask is None else [n for b, n in _SLOWDOWNS.items() if mask & b],
             used_mib=None if memory is None else memory.used / 2**20,
@@ -89,6 +96,11 @@ class _NvmlSensors(BoardSensors):
     def close(self) -> None:
         with suppress(pynvml.NVMLError):
             pynvml.nvmlShutdown()
+
+    def _ask_first(self, names: Sequence[str], *arguments: int) -> Any:
+        queries = (getattr(pynvml, name) for name in names if hasattr(pynvml, name))
+        answers = (self._ask(query, *arguments) for query in queries)
+        return next((answer for answer in answers if answer is not None), None)
 
     def _ask(self, query: Callable[..., Any], *arguments: int) -> Any:
         try:
@@ -106,6 +118,10 @@ class _JetsonSensors(BoardSensors):
         )
         clocks = list_system_files("sys/class/devfreq/*/cur_freq")
         self._clocks = [name for name in clocks if _GPU_CLOCK.search(name)][:1]
+        # jetson_clocks raises each clock's floor to its ceiling. An offline core's cannot be read.
+        floors = [name.replace("cur_freq", "min_freq") for name in self._clocks]
+        self._gpu_floor = floors[0] if floors else None
+        self._cpu_floors = list_system_files(f"{CPUS}/cpu[0-9]*/cpufreq/scaling_min_freq")
         zones = _by_type("sys/class/thermal/thermal_zone*", "temp")
         self._zones = [n for n, kind in zones.items() if re.match(r"(?i)gpu|cpu|tj", kind)]
         coolers = _by_type("sys/class/thermal/cooling_device*", "cur_state")
@@ -126,7 +142,12 @@ class _JetsonSensors(BoardSensors):
             power_w=sum(microwatts) / 1e6 if rails and len(microwatts) == len(rails) else None,
             throttling=self._throttling(),
             used_mib=(int(kib[0]) - int(kib[1])) / 1024 if len(kib) == 2 else None,
+            clocks_locked=self._clocks_locked(),
         )
+
+    def _clocks_locked(self) -> bool | None:
+        gpu = _is_locked(self._gpu_floor) if self._gpu_floor else None
+        return False if False in map(_is_locked, self._cpu_floors) else gpu
 
     def _throttling(self) -> list[str] | None:
         states = [(kind, _number(name)) for name, kind in self._limiters.items()]
@@ -142,6 +163,11 @@ class _JetsonSensors(BoardSensors):
 def _number(name: str) -> int | None:
     text = read_system_file(name)
     return int(text) if re.fullmatch(r"-?[0-9]+", text) else None
+
+
+def _is_locked(floor_file: str) -> bool | None:
+    floor, ceiling = _number(floor_file), _number(floor_file.replace("min_freq", "max_freq"))
+    return None if floor is None or ceiling is None else floor >= ceiling
 
 
 def _by_type(folders: str, file: str) -> dict[str, str]:

@@ -4,6 +4,7 @@ import onnx
 from onnx import TensorProto
 
 from trteval.model.detector import Precision
+from trteval.model.edit import rename, set_nodes
 from trteval.model.topology import CONVOLUTIONS, Topology
 
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Pow", "Exp", "Sigmoid", "Softmax", "Conv")
@@ -33,6 +34,19 @@ def conv_precisions(model: onnx.ModelProto) -> list[tuple[str, Precision]]:
         return "fp16" if half else "fp32"
 
     return [(n.name or n.output[0], precision(n)) for n in nodes if n.op_type in CONVOLUTIONS]
+
+
+def drop_idle_casts(model: onnx.ModelProto) -> None:
+    """Drop FP32-to-FP32 casts. An FP16 export has them around each Resize, hiding shared scales."""
+    types, outputs = tensor_types(model), {value.name for value in model.graph.output}
+    same: dict[str, str] = {}
+    for node in model.graph.node:
+        rename(node.input, same)
+        if node.op_type == "Cast" and node.output[0] not in outputs:
+            source, target = node.input[0], node.output[0]
+            if types.get(source) == types.get(target) == TensorProto.FLOAT:
+                same[target] = source
+    set_nodes(model.graph, [node for node in model.graph.node if node.output[0] not in same])
 
 
 def tail_arithmetic(model: onnx.ModelProto) -> list[str]:

@@ -1,22 +1,31 @@
-"""The one place that imports ONNX Runtime and opens its sessions."""
+"""The one place that opens ONNX Runtime's sessions."""
 
 import contextlib
 import io
-import os
 import re
+from contextlib import closing
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
 
-from trteval.errors import DeviceError, InputError, TrtevalError, describe_failure, lacks_memory
+from trteval.errors import (
+    SEE_DOCTOR,
+    DeviceError,
+    InputError,
+    TrtevalError,
+    describe_failure,
+    lacks_memory,
+)
+from trteval.model.ort_library import import_onnxruntime, one_convolution
 from trteval.model.rounding import with_fp16_rounding
 
 DeviceTensor: TypeAlias = tuple[str, str, tuple[int, ...], int]  # name, dtype, shape, address
 
 CUDA_PROVIDER = "CUDAExecutionProvider"
 _CANNOT_START = r"Failed to load (shared )?library|CUDA failure (35|100|209)\b|cuDNN is unavailable"
+_FULL_GPU = r"out of memory|ALLOC_FAILED"
 _FATAL_ONLY = 4  # its errors reach us as exceptions, and need not be printed as well
 
 
@@ -24,19 +33,20 @@ class ProviderError(DeviceError):
     """ONNX Runtime cannot use CUDA here at all, whatever the model."""
 
 
-def import_onnxruntime() -> Any:
-    """The module, imported late so that telemetry is off before its library loads."""
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+def require_cuda_provider(gpu: int) -> None:
+    """Run one convolution. A session starts without cuDNN, and fails only when it runs."""
     try:
-        import onnxruntime
-    except ImportError as error:
-        if lacks_memory(error):
+        with closing(Session(one_convolution(), Path("A test convolution"), gpu=gpu)) as session:
+            session.run(None, {"x": np.ones((1, 1, 4, 4), np.float32)})
+    except DeviceError as error:
+        if isinstance(error, ProviderError) or lacks_memory(error) or _is_full(error):
             raise
-        raise DeviceError(
-            f"ONNX Runtime cannot be imported: {error}. "
-            "Install exactly one of onnxruntime and onnxruntime-gpu."
-        ) from None
-    return onnxruntime
+        cause = "finds no usable cuDNN" if "cudnn" in str(error).lower() else "cannot run on CUDA"
+        raise ProviderError(f"ONNX Runtime {cause}. {SEE_DOCTOR} {error}") from None
+
+
+def _is_full(error: Exception) -> bool:
+    return bool(re.search(_FULL_GPU, str(error)))
 
 
 class Session:
@@ -51,13 +61,19 @@ class Session:
         stream: int | None = None,
         threads: int = 0,
         arena: bool = True,
+        profile: Path | None = None,
     ) -> None:
-        """With `arena`, runs are quicker, but keeping an output keeps much more memory."""
+        """With `arena`, runs are quicker, but keeping an output keeps much more memory.
+
+        `profile` is a folder, in which each node's time is recorded until `end_profile`.
+        """
         runtime = import_onnxruntime()
         options = runtime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = threads
         options.enable_cpu_mem_arena = arena
+        if profile:
+            options.enable_profiling, options.profile_file_prefix = True, str(profile / "profile")
         # Its idle threads would spin on the cores that decoding and NMS need.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # Q/DQ is computed as written. The fused integer kernels saturate on CPUs without VNNI.
@@ -75,13 +91,14 @@ class Session:
                 )
             except Exception as error:  # its exceptions share no base class
                 if gpu is not None and re.search(_CANNOT_START, str(error)):
-                    raise ProviderError(f"ONNX Runtime cannot start on CUDA. {error}") from None
+                    message = f"ONNX Runtime cannot start on CUDA. {SEE_DOCTOR} {error}"
+                    raise ProviderError(message) from None
                 raise self._failure("load", error) from None
         self._native.disable_fallback()
         if gpu is not None and self._native.get_providers()[0] != CUDA_PROVIDER:
             raise ProviderError(
-                f"ONNX Runtime {runtime.__version__} could not start on cuda:{gpu}. Install the "
-                "CUDA and cuDNN that it was built for: pip install 'onnxruntime-gpu[cuda,cudnn]'. "
+                f"ONNX Runtime {runtime.__version__} could not start on cuda:{gpu}, which needs "
+                f"the CUDA and cuDNN that it was built for. {SEE_DOCTOR} "
                 + " ".join(complaints.getvalue().split())
             )
 
@@ -109,6 +126,9 @@ class Session:
         except Exception as error:
             raise self._failure("run", error) from None
 
+    def end_profile(self) -> Path:
+        return Path(self._native.end_profiling())
+
     def close(self) -> None:
         self._binding = self._native = None
 
@@ -117,8 +137,7 @@ class Session:
             return ["CPUExecutionProvider"]
         if CUDA_PROVIDER not in runtime.get_available_providers():
             raise ProviderError(
-                f"ONNX Runtime {runtime.__version__} was built without CUDA. "
-                "Uninstall it, and install onnxruntime-gpu."
+                f"ONNX Runtime {runtime.__version__} was built without CUDA. {SEE_DOCTOR}"
             )
         if hasattr(runtime, "preload_dlls"):  # from 1.21; finds CUDA and cuDNN in their wheels
             runtime.preload_dlls()

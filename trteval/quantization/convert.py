@@ -27,6 +27,10 @@ def convert_float(model: OnnxFile, precision: str) -> OnnxFile:
     return with_provenance(converted, model, Provenance(source_sha256=model.sha256))
 
 
+def over_fp16(quantised: onnx.ModelProto, path: Path) -> onnx.ModelProto:
+    return to_fp16(at_opset(quantised, _FP16_SCALES_OPSET, path), path)
+
+
 class Int8Maker:
     """Makes INT8 graphs of one model. A set of convolutions is known by their positions."""
 
@@ -55,7 +59,7 @@ class Int8Maker:
             for conv, parameters in refit(source, int8, ranges.limits, paths, progress):
                 set_parameters(model.graph, conv, parameters)
         if self.base == "fp16":
-            model = to_fp16(at_opset(model, _FP16_SCALES_OPSET, source.path), source.path)
+            model = over_fp16(model, source.path)
         provenance = Provenance(
             source_sha256=source.file.sha256,
             calibration_images=fingerprints(image.sha256 for image in ranges.images),

@@ -14,7 +14,7 @@ from trteval.quantization.stepper import Stepper
 
 _IMAGES = 64
 _LIVE_SCORE = 0.02
-_LEAST_SIDE = 4  # pixels
+LEAST_SIDE = 4  # pixels
 
 
 class Reference:
@@ -34,7 +34,7 @@ class Reference:
         total = 0.0
         for (live, expected), output in zip(self._images, outputs, strict=True):
             actual, scores = self._rows(output)[live], self._scores(expected)
-            sides = np.tile(np.maximum(expected[:, 2:4], _LEAST_SIDE), 2)
+            sides = np.tile(np.maximum(expected[:, 2:4], LEAST_SIDE), 2)
             moved = np.square((actual[:, :4] - expected[:, :4]) / sides).sum(1)
             total += float(np.square(self._scores(actual) - scores).sum() + scores.max(1) @ moved)
         return total / self.mass if self.mass else 0.0

@@ -7,8 +7,8 @@ import onnx
 from onnx import numpy_helper, version_converter
 
 from trteval.errors import InputError
-from trteval.model.edit import copy_of, drop_unused, opset_of, rename, widen
-from trteval.model.graph import tensor_types
+from trteval.model.edit import copy_of, drop_unused, opset_of, widen
+from trteval.model.graph import drop_idle_casts
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.topology import Topology
 
@@ -32,7 +32,7 @@ def as_plain_fp32(model: OnnxFile, opset: int = 1) -> onnx.ModelProto:
         )
     plain = copy_of(model.proto)
     widen(plain.graph)
-    _drop_idle_casts(plain)
+    drop_idle_casts(plain)
     _own_parameters(model, plain.graph)
     drop_unused(plain.graph)
     return at_opset(plain, opset, model.path)
@@ -64,18 +64,6 @@ def for_one_image(plain: onnx.ModelProto, batch: int | None) -> onnx.ModelProto:
             node.input[slot] = name = f"{node.output[0]}/single"
             single.graph.initializer.append(numpy_helper.from_array(np.r_[1, shape[1:]], name))
     return single
-
-
-def _drop_idle_casts(model: onnx.ModelProto) -> None:
-    """Drop FP32-to-FP32 casts. An FP16 export has them around each Resize, hiding shared scales."""
-    types, outputs = tensor_types(model), {value.name for value in model.graph.output}
-    same: dict[str, str] = {}
-    for node in model.graph.node:
-        rename(node.input, same)
-        if node.op_type == "Cast" and node.output[0] not in outputs:
-            source, target = node.input[0], node.output[0]
-            if types.get(source) == types.get(target) == onnx.TensorProto.FLOAT:
-                same[target] = source
 
 
 def _own_parameters(model: OnnxFile, graph: onnx.GraphProto) -> None:

@@ -59,8 +59,24 @@ class Ranges:
 def measure_ranges(
     source: FloatModel, conditions: Conditions, images: Sequence[ImageFile], progress: Progress
 ) -> Ranges:
-    layout, output = source.probe, source.detector.head.output
     paths = [Path(image.path) for image in images]
+    limits, peak = measure_limits(source, conditions.method, paths, progress)
+    return Ranges(
+        created=now(),
+        model=str(source.path.absolute()),
+        conditions=conditions,
+        images=list(images),
+        peak=peak,
+        limits=limits,
+        harm=measure_harm(source, limits, paths, progress),
+    )
+
+
+def measure_limits(
+    source: FloatModel, method: str, paths: Sequence[Path], progress: Progress
+) -> tuple[dict[str, float], float]:
+    """The magnitude at which to clip each tensor, and the largest magnitude of all."""
+    layout, output = source.probe, source.detector.head.output
     shared = [(group, Histogram()) for group in layout.scale_groups]
     histogram_of = {name: histogram for group, histogram in shared for name in group}
     watched = list(dict.fromkeys(conv.input for conv in layout.convs))
@@ -78,16 +94,8 @@ def measure_ranges(
         progress("Calibrating", done, len(paths))
     limits = {}
     for group, histogram in shared:
-        limits.update(dict.fromkeys(group, histogram.limit(conditions.method)))
-    return Ranges(
-        created=now(),
-        model=str(source.path.absolute()),
-        conditions=conditions,
-        images=list(images),
-        peak=max(histogram.peak for _, histogram in shared),
-        limits=limits,
-        harm=measure_harm(source, limits, paths, progress),
-    )
+        limits.update(dict.fromkeys(group, histogram.limit(method)))
+    return limits, max(histogram.peak for _, histogram in shared)
 
 
 def read_ranges(path: Path) -> Ranges:

@@ -5,9 +5,12 @@ import itertools
 from trteval.metrics.gap import RULES, Gap
 from trteval.run.bench import Bench, Span
 from trteval.run.record import RunRecord
+from trteval.system.text import count
 from trteval.verdict.agreement import Agreement
 from trteval.verdict.bootstrap import Change, Estimate
 from trteval.verdict.comparison import Comparison
+
+_SLOWEST_LAYERS = 10
 
 
 def data_lines(record: RunRecord) -> list[str]:
@@ -75,7 +78,7 @@ def agreement_rows(agreement: Agreement) -> list[tuple[str, Estimate, str]]:
 def board_rows(bench: Bench) -> list[tuple[str, str]]:
     board, sensors = bench.board, bench.sensors
     identity = [board.model, board.host, board.serial, board.jetpack and f"JetPack {board.jetpack}"]
-    causes = sensors.throttling
+    causes, locked = sensors.throttling, {True: ", locked", False: ", not locked", None: ""}
     memory = f"{bench.process_memory_mib:,.0f} MiB in the process"
     if bench.backend.device != "cpu":
         on_gpu = bench.gpu_memory_mib
@@ -83,12 +86,32 @@ def board_rows(bench: Bench) -> list[tuple[str, str]]:
     return [
         ("Board", ", ".join(filter(None, identity))),
         ("Memory", memory),
-        ("Clock", span(sensors.clock_mhz, "MHz")),
+        ("Clock", span(sensors.clock_mhz, "MHz") + locked[sensors.clocks_locked]),
         ("Temperature", span(sensors.temperature_c, "C")),
         ("Power", span(sensors.power_w, "W")),
         ("Power mode", board.power_mode or "unknown"),
         ("Throttling", "unknown" if causes is None else ", ".join(causes) or "none"),
     ]
+
+
+def layer_rows(bench: Bench) -> list[tuple[str, str, str, str]]:
+    """The slowest layers: each one's name, precision, milliseconds and share of the time."""
+    total = sum(layer.ms for layer in bench.layers) or 1
+    return [
+        (layer.label, (layer.precision or "").upper(), f"{layer.ms:.3f}", f"{layer.ms / total:.1%}")
+        for layer in bench.slowest_layers(_SLOWEST_LAYERS)
+    ]
+
+
+def layers_note(bench: Bench) -> str:
+    total = sum(layer.ms for layer in bench.layers)
+    reformats = count(sum(layer.reformat for layer in bench.layers), "reformat")
+    whose = "TensorRT's" if bench.backend.engine else "ONNX Runtime's"
+    return (
+        f"{count(len(bench.layers), 'layer')} take {total:.2f} ms under {whose} profiler, which "
+        f"slows them a little. Of that, {bench.reformat_share or 0:.1%} goes to {reformats}, which "
+        "only change a tensor's type or layout."
+    )
 
 
 def span(values: Span | None, unit: str) -> str:

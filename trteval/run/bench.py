@@ -1,9 +1,10 @@
 """The schema of `bench.json`: the timings that stand beside a run's accuracy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from trteval.backends.base import BackendInfo
+from trteval.backends.layer_times import LayerTime
 from trteval.errors import InputError
 from trteval.model.detector import Detector
 from trteval.run.folder import BENCH, Run
@@ -34,12 +35,16 @@ class Span:
 
 @dataclass(frozen=True)
 class Sensors:
-    """Over the timed frames; None is unknown. `throttling` lists causes, and may be empty."""
+    """Over the timed frames; None is unknown. `throttling` lists causes, and may be empty.
+
+    `clocks_locked` is known on a Jetson: whether its GPU and CPU clocks were fixed throughout.
+    """
 
     clock_mhz: Span | None = None
     temperature_c: Span | None = None
     power_w: Span | None = None
     throttling: list[str] | None = None
+    clocks_locked: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,7 @@ class Bench:
     """Times are for one batch, and `stages_ms` are means that add up to the mean latency.
 
     `throughput` is in images a second. `drift` is the last window's p50 over the first's, less 1.
+    `layers` are in the order in which they run, and `reformat_share` is of their total time.
     """
 
     created: str
@@ -100,6 +106,19 @@ class Bench:
     sensors: Sensors
     process_memory_mib: float
     gpu_memory_mib: float | None
+    layers: list[LayerTime] = field(default_factory=list)
+    reformat_share: float | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        unlocked = (
+            "The Jetson's clocks were not locked while it was timed, so its latency varies with "
+            "the load. Run sudo jetson_clocks first, unless the board ships this way."
+        )
+        return [unlocked] if self.sensors.clocks_locked is False else []
+
+    def slowest_layers(self, number: int) -> list[LayerTime]:
+        return sorted(self.layers, key=lambda layer: -layer.ms)[:number]
 
     @property
     def peak_memory_mib(self) -> float | None:

@@ -1,6 +1,7 @@
 """The schema of `run.json` and `images.json`. docs/formats.md describes them."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from trteval.backends.base import BackendInfo
 from trteval.data.dataset import Dataset, ImageId
@@ -78,6 +79,17 @@ class Conversion:
 
 
 @dataclass(frozen=True)
+class EngineCheck:
+    """An engine's raw outputs against its own graph's. `detail` says the same in a sentence."""
+
+    status: Literal["match", "mismatch", "unchecked"]
+    detail: str
+    images: int = 0
+    difference: float | None = None  # also None if the engine gave NaN or infinity
+    tolerance: float | None = None
+
+
+@dataclass(frozen=True)
 class Settings:
     """A setting is None where it was not used, like NMS in `score`."""
 
@@ -131,6 +143,7 @@ class RunRecord:
     model_bytes: int | None = None  # of the engine, if one ran
     conversion: Conversion | None = None
     graph_faults: list[str] = field(default_factory=list)
+    engine_check: EngineCheck | None = None
     backend: BackendInfo | None = None
     predictions: SourceFile | None = None
     data: DataRecord

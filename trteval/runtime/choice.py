@@ -10,6 +10,7 @@ from trteval.cuda.choose import choose_driver
 from trteval.cuda.compiler import cubin_for
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu, find_gpu
+from trteval.engine import packages
 from trteval.engine.file import EngineFile
 from trteval.engine.versions import MODULES, TensorRT, import_tensorrt
 from trteval.errors import DeviceError, first_sentence
@@ -49,6 +50,7 @@ def choose_runtime(model: ModelFile, settings: RunSettings) -> Runtime:
         gpu = find_gpu(settings.gpu_index)  # first: with no GPU, TensorRT's objects crash
         prefers_rtx = isinstance(model, EngineFile) and model.is_rtx
         trt = import_tensorrt(MODULES[::-1] if prefers_rtx else MODULES)
+        packages.require_fit(trt, gpu)
         driver = _ready_driver(gpu, settings.driver)
     except DeviceError as error:
         if demand := needs_tensorrt(model, settings):
@@ -63,12 +65,14 @@ def choose_builder(settings: RunSettings) -> Runtime:
     """Building alone needs no driver package, and with TensorRT-RTX no GPU."""
     trt = import_tensorrt()
     try:
-        return Runtime(trt, find_gpu(settings.gpu_index))
+        gpu = find_gpu(settings.gpu_index)
     except DeviceError as error:
         if settings.device or not trt.is_rtx:
             raise DeviceError(f"{trt} needs the GPU to build for, but {error}") from None
         log.info("Building with %s and no GPU, since %s.", trt, first_sentence(error))
         return Runtime(trt)
+    packages.require_fit(trt, gpu)
+    return Runtime(trt, gpu)
 
 
 def _onnxruntime(settings: RunSettings) -> Runtime:

@@ -6,7 +6,7 @@ from pathlib import Path
 import trteval
 from trteval.data.unlabelled import calibration_sample
 from trteval.engine.calibration import from_cache, from_images, is_cache
-from trteval.engine.store import Buildable
+from trteval.engine.jobs import Buildable
 from trteval.engine.versions import TensorRT
 from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.progress import Progress, log
@@ -44,14 +44,13 @@ def convert(
     if wanted.calib is None:
         return Buildable(_in_float(model, wanted, settings))
     if trt and uses_calibrator(wanted):
-        trt.require_calibrators()
         plain = _in_float(model, ConversionSettings(precision="fp32"), settings)
         if is_cache(wanted.calib):
             return Buildable(plain, True, from_cache(wanted.calib, plain, wanted.calibrator))
         images, how = calibration_sample(wanted.calib, Sampling()), settings.preprocessing
         return Buildable(plain, True, from_images(images, plain, wanted.calibrator or "", how))
     # Where flags set the precision, Q/DQ must be in FP32 and a flag lets the rest be FP16.
-    by_flags = bool(trt and trt.is_weakly_typed(needs_flags=settings.dla_core is not None))
+    by_flags = bool(trt and trt.is_weakly_typed(needs_flags=False))
     base = "fp16" if trt and not by_flags else "fp32"
     source = FloatModel(model, settings.imgsz, settings.preprocessing)
     calibration = obtain_ranges(source, wanted.calib, Sampling(), settings.calib_folder, progress)

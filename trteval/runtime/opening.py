@@ -12,13 +12,13 @@ from trteval.backends.ort_cuda import OrtCudaNetwork
 from trteval.backends.trt import TrtNetwork
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
-from trteval.engine.layers import count_precisions
+from trteval.engine.layers import count_precisions, dla_use
 from trteval.engine.loading import LoadedEngine
 from trteval.errors import DeviceError, first_sentence
 from trteval.model.describe import describe_onnx
 from trteval.model.head_layout import layout_of
 from trteval.model.onnx_file import OnnxFile
-from trteval.model.session import ProviderError
+from trteval.model.session import ProviderError, require_cuda_provider
 from trteval.progress import log
 from trteval.runtime.models import input_format_of
 from trteval.runtime.prepare import Artifact
@@ -58,14 +58,14 @@ def _open_tensorrt(
             network.detector, path=path, sha256=model.sha256, input_format=wanted
         )
         source = file.manifest.recipe.model_sha256 if file.manifest else None
-        layers = count_precisions(network.layers)
+        layers, dla = count_precisions(network.layers), dla_use(network.layers)
         info = BackendInfo(
             name=trt.module.replace("_", "-"),
             version=trt.version,
             device=device_name(gpu),
             nms_device=nms_location(network.detector, gpu, gpu if on_cuda else None),
             simulated=False,
-            engine=EngineInfo(str(file.path.absolute()), file.sha256, source, layers),
+            engine=EngineInfo(str(file.path.absolute()), file.sha256, source, layers, dla),
         )
         backend = GpuBackend(driver, network, info, nms, settings.cuda_graph)
     backend.provenance = file.manifest.provenance if file.manifest else None
@@ -82,6 +82,7 @@ def _open_onnxruntime(
     through_host = partial(OrtBackend, model, detector, nms, threads, for_latency)
 
     def on_gpu(gpu: Gpu) -> Backend:
+        require_cuda_provider(gpu.index)
         if not driver_type:
             return through_host(gpu=gpu)
         with _owned_by_the_backend(driver_type(gpu)) as driver:

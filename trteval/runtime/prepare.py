@@ -5,6 +5,7 @@ from functools import cached_property
 
 from trteval.engine.file import EngineFile, read_engine
 from trteval.engine.store import Engine, EngineTarget, obtain_engine
+from trteval.engine.versions import TensorRT
 from trteval.errors import InputError
 from trteval.model.describe import fix_input
 from trteval.model.onnx_file import OnnxFile
@@ -13,7 +14,7 @@ from trteval.progress import Progress
 from trteval.quantization.prepare import require_float
 from trteval.quantization.search import Tuning
 from trteval.runtime.choice import Runtime, choose_builder, choose_runtime, needs_tensorrt
-from trteval.runtime.conversion import changes, convert
+from trteval.runtime.conversion import changes, convert, uses_calibrator
 from trteval.runtime.models import ModelFile
 from trteval.settings.conversion import NEEDS_CALIBRATION
 from trteval.settings.runtime import BuildSettings, RunSettings
@@ -60,6 +61,29 @@ def check_request(model: ModelFile, settings: RunSettings) -> None:
         )
 
 
+def check_builder(model: OnnxFile, settings: RunSettings, trt: TensorRT) -> None:
+    """Refuse what this TensorRT cannot build, before minutes of calibration."""
+    conversion = settings.conversion
+    precision = conversion.precision or model.precision
+    if uses_calibrator(conversion):
+        trt.require_calibrators()
+    elif settings.dla_core is not None and precision == "fp32":
+        raise InputError(
+            f"{model.path}: DLA runs only FP16 and INT8, and this graph is FP32. "
+            "Add --precision fp16."
+        )
+    elif settings.dla_core is not None and precision == "int8" and not trt.dla_takes_qdq:
+        first = (
+            "Start from the FP32 export, and add --precision int8 --calib IMAGES"
+            if model.precision == "int8"
+            else "Give --calib the images, and add"
+        )
+        raise InputError(
+            f"{model.path}: {trt} runs no Q/DQ graph on the DLA, so this INT8 would run on the "
+            f"GPU. {first} --calibrator entropy, for the INT8 that the DLA can run."
+        )
+
+
 def prepare(
     model: ModelFile,
     settings: RunSettings,
@@ -75,6 +99,8 @@ def prepare(
     if not only_build:
         refuse_by_graph(model)
     runtime = choose_builder(settings) if only_build else choose_runtime(model, settings)
+    if runtime.trt:
+        check_builder(model, settings, runtime.trt)
     source = convert(model, settings, runtime.trt, tuning, progress)
     if not runtime.trt:
         return Artifact(source.model, runtime)

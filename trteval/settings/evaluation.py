@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from importlib.util import find_spec
+from pathlib import Path
 
 from trteval.errors import InputError
 from trteval.settings.data import DataSettings, PredictionSettings
@@ -56,6 +57,9 @@ class EvalSettings:
     workers: int | None = option(
         None, "Threads that decode images.", bounds=AT_LEAST_1, shown="one for each core"
     )
+    onnx: Path | None = option(
+        None, "The graph to check an engine against, if trteval did not build it.", metavar="FILE"
+    )
     scoring: Scoring
 
 
@@ -79,6 +83,7 @@ class Timing:
     duration: float | None = option(
         None, "Run this long, and show drift.", metavar="SECONDS", bounds=POSITIVE
     )
+    layers: bool = option(False, "Time each layer too.")
 
     def __post_init__(self) -> None:
         if self.frames and self.duration:

@@ -48,7 +48,8 @@ class Entry:
 
     @property
     def warnings(self) -> list[str]:
-        return [*self.record.graph_faults, *self.record.warnings] if self.record else []
+        timing = self.bench.warnings if self.bench else []
+        return [*self.record.graph_faults, *self.record.warnings, *timing] if self.record else []
 
     @property
     def size(self) -> str:

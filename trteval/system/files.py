@@ -63,15 +63,17 @@ def write_atomically(path: Path, content: bytes) -> None:
             partial.unlink(missing_ok=True)
 
 
-def check_target(path: Path, overwrite: bool, inputs: Sequence[Path] = ()) -> None:
-    """Refuse an --out before any work is done. The job's `inputs` are never replaced."""
+def check_target(
+    path: Path, overwrite: bool, inputs: Sequence[Path] = (), option: str = "--out"
+) -> None:
+    """Refuse an output file before any work is done. The job's `inputs` are never replaced."""
     with writing(path):
         if path.is_dir():
-            raise InputError(f"{path}: this is a folder. Give --out a file's name.")
+            raise InputError(f"{path}: this is a folder. Give {option} a file's name.")
         if path.exists() and any(one.exists() and path.samefile(one) for one in inputs):
-            raise InputError(f"{path}: this is the input itself. Choose another --out.")
+            raise InputError(f"{path}: this is the input itself. Choose another {option}.")
         if path.exists() and not overwrite:
-            raise InputError(f"{path}: it exists. Choose another --out, or add --overwrite.")
+            raise InputError(f"{path}: it exists. Choose another {option}, or add --overwrite.")
         tempfile.TemporaryFile(dir=next(p for p in path.absolute().parents if p.exists())).close()
 
 

@@ -18,12 +18,14 @@ Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
 Status: TypeAlias = Literal["pass", "fail", "inconclusive", "unmeasured"]
 FRAMES_FOR_P99 = 100
 _ROUNDING = 1e-9
+_UNLOCKED = "The clocks were not locked, and must be. Run sudo jetson_clocks, and time it again."
 SPEED_LIMITS = {
     "max_p99_ms": "p99 latency in ms",
     "min_throughput": "Throughput in images a second",
     "max_memory_mib": "Peak memory in MiB",
     "power_mode": "The power mode",
     "no_throttling": "Throttling",
+    "clocks_locked": "Whether a Jetson's clocks were locked",
 }
 
 
@@ -103,6 +105,9 @@ def soundness_checks(limits: Limits, reference: RunRecord, candidate: RunRecord)
     # A simulation may hide what a fault in the graph costs on TensorRT, so the fault itself fails.
     if candidate.backend and candidate.backend.simulated:
         yield from (Check("graph", "fail", fault) for fault in candidate.graph_faults)
+    for whose, record in (("", candidate), ("The reference is faulty. ", reference)):
+        if (check := record.engine_check) and check.status == "mismatch":
+            yield Check("engine", "fail", whose + check.detail)
     if not candidate.counts.detections:
         yield Check("detections", "fail", "The candidate detects nothing at all.")
     elif not reference.counts.detections:
@@ -147,6 +152,9 @@ def speed_checks(limits: Limits, candidate: RunRecord, bench: Bench | None) -> I
         elif key == "no_throttling" and (causes := bench.sensors.throttling) is not None:
             text = f"The board throttled: {', '.join(causes)}." if causes else "Nothing throttled."
             yield Check(key, "fail" if causes else "pass", text)
+        elif key == "clocks_locked" and (locked := bench.sensors.clocks_locked) is not None:
+            text = "The clocks were locked." if locked else _UNLOCKED
+            yield Check(key, "pass" if locked else "fail", text)
         else:
             yield _unmeasured(key, name, "its sensor could not be read")
 

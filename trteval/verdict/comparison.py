@@ -84,6 +84,7 @@ def compare_runs(
     benches, record = load_benches(candidate), candidate.record
     if limits and (cause := why_no_verdict(candidate, reference)):
         raise InputError(f"{candidate.folder}: {cause}")
+    warnings += benches[-1].warnings if benches else []
     deployed = record.settings.deployed
     if bool(reference.record.model) != bool(record.model):
         before, after = (
@@ -194,9 +195,11 @@ def _outlook(ap: Change, drawn: Floats, limit: float, images: int) -> Outlook:
 
 
 def reasons(comparison: Comparison) -> list[str]:
-    """The checks that decided the verdict: graph faults, then failures, then the inconclusive."""
+    """The checks that decided the verdict: the file's faults, failures, then the inconclusive."""
     open_checks = [check for check in comparison.checks if check.status != "pass"]
-    open_checks.sort(key=lambda check: (check.limit != "graph", check.status != "fail"))
+    open_checks.sort(
+        key=lambda check: (check.limit not in ("graph", "engine"), check.status != "fail")
+    )
     return [line for one in open_checks or comparison.checks for line in explain(one, comparison)]
 
 

@@ -42,6 +42,7 @@ class Limits:
     max_memory_mib: float | None = None
     power_mode: str | None = None
     no_throttling: bool = False
+    clocks_locked: bool = False
 
     @property
     def keys(self) -> list[str]:
@@ -83,12 +84,12 @@ def _value(path: Path, key: str, text: Any) -> Any:
     if not text:
         raise InputError(f"{path}: {key} has no value. Give it one, or remove the line.")
     try:
-        if key == "no_throttling":
+        if kinds[key] is bool:
             text = _WORDS.get(str(text).lower(), text)
-        plain = text if key in ("no_throttling", "power_mode") else _numbers(text)
+        plain = text if kinds[key] is bool or key == "power_mode" else _numbers(text)
         value = msgspec.convert(plain, kinds[key], strict=False)
     except ValueError:  # which msgspec's errors are too
-        wanted = {"no_throttling": "true or false", "power_mode": "a name"}.get(key)
+        wanted = "true or false" if kinds[key] is bool else {"power_mode": "a name"}.get(key)
         if isinstance(text, dict) and any(":" in name and not text[name] for name in text):
             wanted = "written with a space after each colon"
         raise InputError(

@@ -6,7 +6,7 @@ from typing_extensions import Unpack
 
 from trteval.engine.store import Engine, EngineTarget
 from trteval.errors import InputError
-from trteval.progress import Progress, silent
+from trteval.progress import Progress, log, silent
 from trteval.runtime.models import load_graph, warn_of_conversion, warn_of_faults
 from trteval.runtime.prepare import prepare
 from trteval.system.files import PathLike, check_target
@@ -39,4 +39,6 @@ def build(
     engine = prepare(source, settings, progress, only_build=EngineTarget(target, overwrite)).built
     assert engine
     warn_of_conversion(engine.manifest.provenance, engine.manifest.recipe.precision)
+    if engine.manifest.retried:
+        log.warning("%s", engine.manifest.retried)
     return engine

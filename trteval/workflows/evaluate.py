@@ -4,6 +4,8 @@ from pathlib import Path
 
 from typing_extensions import Unpack
 
+from trteval.engine.file import is_engine
+from trteval.errors import InputError
 from trteval.evaluation.finish import run_destination
 from trteval.evaluation.of_model import evaluate_model
 from trteval.progress import Progress, silent
@@ -32,5 +34,7 @@ def evaluate(
     """
     require_known(options, EvalOptions)
     settings = eval_settings(options)
+    if settings.onnx and not is_engine(Path(model)):
+        raise InputError("--onnx is for an engine. One built here is checked against MODEL itself.")
     destination = run_destination(optional_path(out), "eval", overwrite)
     return evaluate_model(Path(model), Path(data), settings, destination, progress)

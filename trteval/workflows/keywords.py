@@ -68,6 +68,7 @@ class DetectionOptions(RunOptions, LabelOptions, total=False):
     max_candidates: int
     multi_label: bool
     workers: int | None
+    onnx: PathLike | None
 
 
 class CocoOptions(TypedDict, total=False):
@@ -86,6 +87,7 @@ class TimingOptions(TypedDict, total=False):
     warmup: int | None
     fps: float | None
     duration: float | None
+    layers: bool
 
 
 class VerdictOptions(TypedDict, total=False):

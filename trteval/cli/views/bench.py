@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.text import Text
 
 from trteval.cli.views.parts import facts, spaced, titled_table
-from trteval.reports.phrases import board_rows, span
+from trteval.reports.phrases import board_rows, layer_rows, layers_note, span
 from trteval.run.bench import Bench, Latency
-from trteval.system.text import count
+from trteval.system.text import count, printable
 
 _BAR_WIDTH = 30
 _PERCENTILES = ["p50", "p90", "p99", "Max"]
@@ -43,7 +43,18 @@ def bench_view(bench: Bench) -> RenderableType:
     if bench.drift is not None:
         notes.append(("Drift", f"{bench.drift:+.1%} in p50, from the first tenth to the last"))
     sustained = [_windows(bench)] if bench.windows else []
-    return spaced(facts([*setup, *board_rows(bench)]), stages, *sustained, totals, facts(notes))
+    layers = [_layers(bench, simulated)] if bench.layers else []
+    board = facts([*setup, *board_rows(bench)])
+    return spaced(board, stages, *layers, *sustained, totals, facts(notes))
+
+
+def _layers(bench: Bench, simulated: str) -> RenderableType:
+    titled, table = titled_table(
+        f"The slowest layers{simulated}", "Layer", ["Precision", "ms", "Share"]
+    )
+    for name, *figures in layer_rows(bench):
+        table.add_row(Text(printable(name)), *figures)
+    return Group(titled, Text(layers_note(bench), "dim"))
 
 
 def _windows(bench: Bench) -> RenderableType:

@@ -1,14 +1,18 @@
 """An engine and a diagnosis as terminal text."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 from rich.console import Group, RenderableType
+from rich.segment import Segment
 from rich.table import Column, Table
 from rich.text import Text
 
 from trteval.cli.views.parts import facts, precisions
-from trteval.engine.layers import count_precisions
+from trteval.engine.layers import count_precisions, dla_use
 from trteval.engine.manifest import log_path, manifest_path
 from trteval.engine.store import Engine
-from trteval.health.checks import Diagnosis
+from trteval.health.diagnosis import Diagnosis
 from trteval.system.text import printable
 
 _COLOURS = {"ok": "green", "note": "dim", "problem": "yellow", "failed": "bold red"}
@@ -32,6 +36,8 @@ def engine_view(engine: Engine) -> RenderableType:
             *((role, f"{t.name}, {t.dtype}, {t.shape}") for role, t in tensors),
             *([("Profile", f"up to {shape}")] if -1 in manifest.input.shape else []),
             ("Layers", f"{precisions(count_precisions(manifest.layers))} convolutions, {source}"),
+            *([("Plan", str(manifest.plan))] if manifest.plan else []),
+            *([("DLA", str(dla))] if (dla := dla_use(manifest.layers)) else []),
             ("Manifest", str(manifest_path(engine.path))),
             ("Log", str(log_path(engine.path))),
         ]
@@ -50,5 +56,30 @@ def diagnosis_view(diagnosis: Diagnosis) -> RenderableType:
     elif diagnosis.ready:
         summary = "TensorRT can run here. Prove it with: trteval doctor --self-test"
     else:
-        summary = "TensorRT cannot run here yet. ONNX Runtime on the CPU needs none of that."
-    return Group(grid, Text(), Text(summary))
+        summary = "TensorRT cannot run here yet."
+        summary += (
+            " ONNX Runtime on the CPU needs none of that." if diagnosis.has_onnxruntime else ""
+        )
+    if not diagnosis.has_onnxruntime:
+        summary += " Without ONNX Runtime, nothing can be calibrated, simulated or run on the CPU."
+    parts: list[RenderableType] = [grid, Text()]
+    if diagnosis.install and any(check.status == "problem" for check in diagnosis.checks):
+        parts += [
+            Text("The install line for this machine:", "bold"),
+            _Unbroken(diagnosis.install),
+            Text(),
+        ]
+    if diagnosis.bundle:
+        holds = "It holds versions, system facts, file paths, class names and build logs."
+        parts.append(Text(f"Wrote {printable(diagnosis.bundle)}. {holds}"))
+    return Group(*parts, Text(summary))
+
+
+@dataclass(frozen=True)
+class _Unbroken:
+    """A line to copy, which only the terminal itself may wrap."""
+
+    text: str
+
+    def __rich_console__(self, *_: object) -> Iterator[Segment]:
+        yield Segment(f"{self.text}\n")

@@ -55,6 +55,10 @@ def _source(record: RunRecord) -> Iterator[tuple[str, str]]:
             origin = "" if engine.onnx_sha256 else "origin and calibration unknown"
             parts = (Path(engine.path).name, f"SHA-256 {engine.sha256[:12]}", layers, origin)
             yield "Engine", ", ".join(filter(None, parts))
+            if engine.dla:
+                yield "DLA", str(engine.dla)
+    if check := record.engine_check:
+        yield "Fault" if check.status == "mismatch" else "", check.detail
     if record.predictions:
         rule = record.settings.image_rule or "dataset"
         ids = "" if rule == "dataset" else f"; its image ids are {IMAGE_IDS[rule]}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path("/")
+CPUS = "sys/devices/system/cpu"
 # The first L4T release of each JetPack series.
 _JETPACKS = {
     (32, 0): "4",
@@ -37,6 +38,12 @@ def find_jetson() -> Jetson | None:
         l4t=f"{release[1]}.{release[2]}{release[3]}",
         jetpack=series[-1] if series else "3 or older",
     )
+
+
+def offline_cores() -> str:
+    """Those that a power mode has switched off, as "4-5". Empty if all are on."""
+    present, online = (read_system_file(f"{CPUS}/{name}") for name in ("present", "online"))
+    return "" if present == online else read_system_file(f"{CPUS}/offline") or "some"
 
 
 def read_system_file(name: str) -> str:

@@ -1,0 +1,99 @@
+"""An engine is held to its own graph. On the double, a wrong layer is caught, and no rounding."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import trteval
+from tests.backends.test_gpu import evaluate, rewritten
+from tests.support.commands import cli, mentions, refusal
+from tests.support.datasets import part_of_coco
+from tests.support.models import demo_variant
+from trteval.synthetic import MODEL_PATH
+from trteval.synthetic.dataset import write_dataset
+
+
+@pytest.fixture(scope="module")
+def graphs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("graphs")
+    images = write_dataset(folder / "images", 4, first=100).parent
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        int8 = trteval.quantize(MODEL_PATH, precision="int8", calib=images, out=folder / "8.onnx")
+    return {
+        "fp32": MODEL_PATH,
+        "fp16": trteval.quantize(MODEL_PATH, precision="fp16", out=folder / "16.onnx").path,
+        "int8": int8.path,
+    }
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+@pytest.mark.parametrize(
+    ("fault", "status"), [("other rounding", "match"), ("wrong layer", "mismatch")]
+)
+def test_a_wrong_layer_is_told_from_rounding(
+    trt_double, monkeypatch, graphs, shapes, precision, fault, status
+):
+    monkeypatch.setenv("DOUBLE_FAULT", fault)
+    record = evaluate(graphs[precision], shapes, batch=4).record
+    check = record.engine_check
+    assert (check.status, check.images) == (status, 6) and check.difference > 0
+    assert (check.detail in record.warnings) == (status == "mismatch")
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"), [("other rounding", "match"), ("wrong layer", "mismatch")]
+)
+def test_the_same_on_yolov5n(trt_double, monkeypatch, real, fault, status):
+    monkeypatch.setenv("DOUBLE_FAULT", fault)
+    run = evaluate(real / "models/yolov5n_fp16.onnx", part_of_coco(real, 3))
+    assert run.record.engine_check.status == status
+
+
+def test_a_faulty_engine_fails_accept_whatever_the_limits(
+    emulated_steps, monkeypatch, graphs, shapes
+):
+    reference = evaluate(MODEL_PATH, shapes, device="cpu", protocols=["yolov5", "coco"])
+    monkeypatch.setenv("DOUBLE_FAULT", "wrong layer")
+    options = ["--reference", reference.folder, "--max-drop", 99, "--frames", 2, "--out", "out"]
+    result = cli("accept", MODEL_PATH, "--data", shapes, "--precision", "fp16", *options)
+    assert result.exit_code == 1, result.output
+    assert mentions(result.stdout, "fault of the engine", "not a loss from quantisation")
+    assert "fault of the engine" in Path("out/report.html").read_text()
+
+
+def test_a_faulty_reference_fails_too(trt_double, monkeypatch, shapes):
+    sound = evaluate(MODEL_PATH, shapes, device="cpu")
+    monkeypatch.setenv("DOUBLE_FAULT", "wrong layer")
+    result = cli("compare", evaluate(MODEL_PATH, shapes).folder, sound.folder, "--max-drop", 50)
+    assert result.exit_code == 1 and mentions(result.stdout, "reference is faulty")
+
+
+def test_where_the_graph_is_found(trt_double, monkeypatch, shapes):
+    monkeypatch.setenv("DOUBLE_FAULT", "wrong layer")
+    engine = trteval.build(shutil.copy(MODEL_PATH, "m.onnx"), out="shipped.engine").path
+
+    def status(path=engine, **options):
+        return evaluate(path, shapes, **options).record.engine_check.status
+
+    assert status() == "mismatch"
+    Path("m.onnx").rename("moved.onnx")
+    assert (status(), status(onnx="moved.onnx")) == ("unchecked", "mismatch")
+    other = demo_variant("other.onnx", metadata={"note": "retrained"})
+    assert "built from another" in refusal("eval", engine, "--data", shapes, "--onnx", other)
+    assert status(rewritten(engine, "foreign.plan"), onnx="moved.onnx") == "mismatch"
+    # With no record of its precision it may be an honest INT8.
+    assert status(rewritten(engine, "bare.plan", detailed=False), onnx="moved.onnx") == "unchecked"
+    Path("moved.onnx").rename("shipped.onnx")
+    assert status() == "mismatch"
+    assert "--onnx" in refusal("eval", MODEL_PATH, "--data", shapes, "--onnx", MODEL_PATH)
+
+
+def test_the_result_is_stored_and_shown(trt_double, shapes):
+    result = cli("eval", MODEL_PATH, "--data", shapes, "--no-plots", "--out", "run")
+    assert mentions(result.stdout, "matches its graph", "6 images")
+    stored = json.loads(Path("run/run.json").read_text())["engine_check"]
+    assert stored["status"] == "match" and stored["difference"] < stored["tolerance"]
+    assert evaluate(MODEL_PATH, shapes, device="cpu").record.engine_check is None

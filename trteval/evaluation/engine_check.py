@@ -1,0 +1,180 @@
+"""Check an engine against the graph that it was built from. TensorRT can miscompile in silence.
+
+The graph runs on the CPU in its own precision, so what FP16 or INT8 lose is on both sides.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from trteval.backends.base import Backend
+from trteval.backends.gpu import GpuBackend
+from trteval.boxes import Detections, Floats, Pixels
+from trteval.data.images.batches import load_batches
+from trteval.data.images.input_format import to_network_input
+from trteval.engine.file import EngineFile
+from trteval.errors import InputError, TrtevalError, first_sentence
+from trteval.evaluation.distance import Outputs, are_finite, distance
+from trteval.model.detector import Detector, Precision, precision_rank
+from trteval.model.head_layout import Selected, layout_of
+from trteval.model.onnx_file import OnnxFile, declared_shape, load_onnx
+from trteval.model.parts import open_part
+from trteval.quantization.prepare import for_one_image
+from trteval.run.record import EngineCheck
+from trteval.runtime.models import ModelFile
+from trteval.runtime.prepare import Artifact
+from trteval.settings.data import Preprocessing
+from trteval.system.text import count
+
+IMAGES = 6
+# The root mean square difference that is always allowed. benchmarks/engine_check.py shows why.
+TOLERANCES: dict[Precision, float] = {"fp32": 0.002, "fp16": 0.02, "int8": 0.02}
+# A difference up to this many times the graph's own response to rounding is allowed too.
+_MARGIN = 2
+# That response is measured by changing each input value by up to this share.
+_NOISE: dict[Precision, float] = {"fp32": 2.0**-20, "fp16": 2.0**-10, "int8": 2.0**-8}
+
+
+def choose_images(paths: Sequence[Path], found: Sequence[Detections]) -> list[Path]:
+    """Half where the engine found the most, and half from across the set, in case it is blind."""
+    richest = np.argsort([-np.square(one.score).sum() for one in found], kind="stable")
+    spread = np.linspace(0, len(paths) - 1, IMAGES // 2).astype(int)
+    return [paths[n] for n in list(dict.fromkeys([*spread, *richest]))[:IMAGES]]
+
+
+def load_given_graph(path: Path | None, model: ModelFile) -> OnnxFile | None:
+    """What --onnx names. Against another graph than its own, a sound engine would look faulty."""
+    if not (path and isinstance(model, EngineFile)):
+        return None
+    graph, manifest = load_onnx(path), model.manifest
+    if manifest and manifest.recipe.model_sha256 != graph.sha256:
+        raise InputError(
+            f"--onnx {path}: {model.path} was built from another graph, {manifest.model}, with "
+            f"SHA-256 {manifest.recipe.model_sha256[:12]}. Name that one, or leave --onnx out."
+        )
+    return graph
+
+
+def check_engine(
+    artifact: Artifact,
+    backend: Backend,
+    paths: Sequence[Path],
+    how: Preprocessing,
+    given: OnnxFile | None = None,
+) -> EngineCheck | None:
+    """None unless an engine ran. `given` is taken for the graph of one that has no manifest."""
+    if not ((engine := artifact.engine) and isinstance(backend, GpuBackend)):
+        return None
+    model, manifest, detector = artifact.model, engine.manifest, backend.detector
+    graph = model if isinstance(model, OnnxFile) else engine.source_graph()
+    if not (graph := graph or given):
+        return _unchecked("its ONNX file is not at hand. Name it with --onnx")
+    if detector.precision == "int8" and graph.precision != "int8":
+        return _unchecked("TensorRT calibrated it, so no graph holds its INT8")
+    # Other builders leave TF32 on, which rounds as FP16 does.
+    own: Precision = "fp32" if manifest else "fp16"
+    precision = max(graph.precision, detector.precision or own, own, key=precision_rank)
+
+    pixels, actual = _run_engine(backend, paths, how)
+    try:
+        run_graph = open_graph(graph, detector)
+        result = compare_outputs(detector, precision, pixels, actual, run_graph)
+    except TrtevalError as error:
+        cause = first_sentence(error).removeprefix(f"{graph.path}: ")
+        return _unchecked(f"its graph does not run on the CPU ({cause[:200]})")
+    if result.status == "mismatch" and not detector.precision and precision != "int8":
+        return _unchecked(
+            "its outputs differ from the graph's by more than FP16 would, but it does not record "
+            "its precision and may be INT8. Build it with --profilingVerbosity=detailed"
+        )
+    return result
+
+
+def compare_outputs(
+    detector: Detector,
+    precision: Precision,
+    pixels: Sequence[Pixels],
+    actual: Outputs,
+    run_graph: Callable[[Pixels, float], Floats | Selected],
+) -> EngineCheck:
+    """`actual` goes through `pixels` over and over. `run_graph` also takes the noise to add."""
+
+    def graph_outputs(noise: float) -> Outputs:
+        outputs = [run_graph(image, noise) for image in pixels]
+        return list(itertools.islice(itertools.cycle(outputs), len(actual)))
+
+    expected = graph_outputs(0)
+    if not are_finite(expected):
+        return _unchecked("its graph gives NaN or infinity")
+    difference = distance(detector, expected, actual) if are_finite(actual) else math.inf
+    if difference is None:
+        return _unchecked("neither it nor its graph finds anything in the images")
+    tolerance = TOLERANCES[precision]
+    if precision == "int8" or tolerance < difference < math.inf:
+        response = distance(detector, expected, graph_outputs(_NOISE[precision]))
+        tolerance = max(tolerance, _MARGIN * (response or 0))
+
+    images, finite = count(len(pixels), "image"), math.isfinite(difference)
+    figures = f"{difference:.2g}, where {precision.upper()} rounding allows {tolerance:.2g}"
+    if difference <= tolerance:
+        detail = f"The engine matches its graph: on {images} their outputs differ by {figures}."
+        return EngineCheck("match", detail, len(pixels), difference, tolerance)
+    what = (
+        f"their outputs differ by {figures}" if finite else "only the engine gives NaN or infinity"
+    )
+    detail = (
+        f"The engine does not compute what its graph does: on {images} {what}. This is a fault of "
+        "the engine, and not a loss from quantisation. Build it again with another --opt-level or "
+        "TensorRT version."
+    )
+    return EngineCheck("mismatch", detail, len(pixels), difference if finite else None, tolerance)
+
+
+def _run_engine(
+    backend: GpuBackend, paths: Sequence[Path], how: Preprocessing
+) -> tuple[list[Pixels], Outputs]:
+    """The images are repeated to fill every place of the last batch."""
+    detector = backend.detector
+    with closing(load_batches(paths, detector.size, 1, 1, how)) as batches:
+        pixels = [batch.pixels[0] for batch in batches]
+    outputs: Outputs = []
+    while len(outputs) < len(pixels):
+        places = range(len(outputs), len(outputs) + detector.batch)
+        backend.submit(np.stack([pixels[n % len(pixels)] for n in places]), 0)
+        backend.collect()
+        arrays = [array.copy() for array in backend.last_outputs()]
+        outputs.extend(layout_of(detector).decode(arrays, detector.batch))
+    return pixels, outputs
+
+
+def open_graph(graph: OnnxFile, detector: Detector) -> Callable[[Pixels, float], Floats | Selected]:
+    """A table is computed for one image alone, since a large batch may not fit the CPU's memory."""
+    layout, batch = layout_of(detector), declared_shape(graph.input)[0] or 1
+    proto = graph.proto
+    if layout.output_is_table:
+        proto, batch = for_one_image(proto, batch), 1
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(graph.input.type.tensor_type.elem_type)
+    name, names = graph.input.name, [output.name for output in detector.outputs]
+    if missing := set(names) - {output.name for output in proto.graph.output}:
+        raise InputError(f"{graph.path}: it has no output {min(missing)}")
+    blank = np.zeros((batch, *detector.input_shape[1:]), dtype)
+    part, random = open_part(proto, {name: blank}, names, graph.path), np.random.default_rng(0)
+
+    def run(pixels: Pixels, noise: float) -> Floats | Selected:
+        image = to_network_input(pixels[None], wanted=detector.input_format)
+        image = image * (1 + noise * random.uniform(-1, 1, image.shape))
+        arrays = list(part({name: np.broadcast_to(image.astype(dtype), blank.shape)}).values())
+        if layout.output_is_table and arrays[0].shape[1:] != detector.head.shape:
+            raise InputError(f"{graph.path}: its output has another shape than the engine's")
+        return next(iter(layout.decode(arrays, 1)))
+
+    return run
+
+
+def _unchecked(cause: str) -> EngineCheck:
+    return EngineCheck("unchecked", f"The engine was not checked against its graph: {cause}.")
