@@ -43,7 +43,8 @@ def installed(monkeypatch):
         return [SimpleNamespace(name=one, version="1") for one in names if wanted in (None, one)]
 
     monkeypatch.setattr("importlib.metadata.distributions", distributions)
-    monkeypatch.setattr("trteval.health.checks.call_in_child", lambda job, progress: job(progress))
+    monkeypatch.setattr("trteval.health.checks.call_in_child", lambda job, to: job(to))
+    monkeypatch.setattr("trteval.model.session.call_in_child", lambda job, to, **_: job(to))
     return names
 
 

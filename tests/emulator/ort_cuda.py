@@ -56,6 +56,7 @@ class Session(onnxruntime.InferenceSession):
 
 
 def install(monkeypatch):
+    monkeypatch.setattr("trteval.model.session.call_in_child", lambda job, to, **_: job(to))
     monkeypatch.setattr(onnxruntime, "InferenceSession", Session)
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [CUDA])
     monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None, raising=False)

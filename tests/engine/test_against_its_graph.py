@@ -2,8 +2,10 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import trteval
@@ -11,6 +13,13 @@ from tests.backends.test_gpu import evaluate, rewritten
 from tests.support.commands import cli, mentions, refusal
 from tests.support.datasets import part_of_coco
 from tests.support.models import demo_variant
+from tests.support.tiny import tiny_model
+from trteval.boxes import Detections
+from trteval.evaluation.engine_check import compare_outputs
+from trteval.model.describe import describe_onnx
+from trteval.model.head import GraphNms
+from trteval.model.head_layout import Selected
+from trteval.model.onnx_file import load_onnx
 from trteval.synthetic import MODEL_PATH
 from trteval.synthetic.dataset import write_dataset
 
@@ -88,6 +97,10 @@ def test_where_the_graph_is_found(trt_double, monkeypatch, shapes):
     assert status(rewritten(engine, "bare.plan", detailed=False), onnx="moved.onnx") == "unchecked"
     Path("moved.onnx").rename("shipped.onnx")
     assert status() == "mismatch"
+    # Beside an engine with no manifest, it may be another model's graph.
+    assert status(rewritten(engine, "shipped.plan")) == "unchecked"
+    unlike = ["eval", "shipped.plan", "--data", shapes, "--onnx", tiny_model()]
+    assert "tiny.onnx" in refusal(*unlike)
     assert "--onnx" in refusal("eval", MODEL_PATH, "--data", shapes, "--onnx", MODEL_PATH)
 
 
@@ -97,3 +110,54 @@ def test_the_result_is_stored_and_shown(trt_double, shapes):
     stored = json.loads(Path("run/run.json").read_text())["engine_check"]
     assert stored["status"] == "match" and stored["difference"] < stored["tolerance"]
     assert evaluate(MODEL_PATH, shapes, device="cpu").record.engine_check is None
+
+
+def test_onnx_in_accept_is_for_the_one_foreign_engine(
+    trt_double, steps_in_process, monkeypatch, shapes
+):
+    honest = rewritten(trteval.build(MODEL_PATH).path, "honest.plan")
+    monkeypatch.setenv("DOUBLE_FAULT", "wrong layer")
+    faulty = rewritten(trteval.build(MODEL_PATH, opt_level=1).path, "faulty.plan")
+    monkeypatch.delenv("DOUBLE_FAULT")
+
+    def accepted(*engines, **options):
+        options |= {"candidates": engines, "max_drop": 99, "frames": 1, "resamples": 20}
+        return trteval.accept(MODEL_PATH, shapes, **options).candidates
+
+    [sound, unsure] = accepted(honest, faulty)
+    assert [any("not checked" in w for w in one.warnings) for one in (sound, unsure)] == [
+        False,
+        True,
+    ]
+    verdicts = [one.verdict for one in accepted(faulty, precision="fp16", onnx=MODEL_PATH)]
+    assert verdicts == ["pass", "fail"]
+    with pytest.raises(trteval.InputError, match="have 2 such"):
+        accepted(honest, faulty, onnx=MODEL_PATH)
+
+
+def compared(detector, expected, actual):
+    indices = range(len(expected))
+    return compare_outputs(detector, "fp16", indices, actual, lambda n, noise: expected[n]).status
+
+
+def test_after_nms_a_weak_extra_box_is_no_fault_and_a_lost_image_is():
+    def kept(*scores, shift=0):
+        xyxy = np.array([[50 * n, 0, 50 * n + 40, 40] for n in range(len(scores))]).reshape(-1, 4)
+        found = Detections(
+            (xyxy + shift).astype("f4"), np.float32(scores), np.zeros(len(scores), "i4")
+        )
+        return Selected(found, 0)
+
+    detector = describe_onnx(load_onnx(MODEL_PATH))
+    detector = replace(detector, head=replace(detector.head, graph_nms=GraphNms()))
+    usual = kept(0.9, 0.8, 0.3)
+    assert compared(detector, [usual], [kept(0.9, 0.8, 0.3, 0.2501)]) == "match"
+    assert compared(detector, [usual] * 6, [usual] * 5 + [kept()]) == "mismatch"
+    assert compared(detector, [usual], [kept(0.9, 0.8, 0.3, shift=3)]) == "mismatch"
+
+
+def test_small_boxes_may_be_moved_by_a_tail_in_fp16():
+    table = np.random.default_rng(0).random((4032, 11), "f4")
+    table[:, :2], table[:, 2:4] = 1024 + 250 * table[:, :2], 8
+    detector = describe_onnx(load_onnx(MODEL_PATH))
+    assert compared(detector, [table], [table.astype("f2")]) == "match"

@@ -24,7 +24,10 @@ from trteval.verdict.comparison import describe_side
 
 @dataclass(frozen=True)
 class CandidateSpec:
-    """A file, and the settings that make the candidate from it. `faults` are its graph's."""
+    """A file, and the settings that make the candidate from it. `faults` are its graph's.
+
+    A `foreign` engine has no manifest to name its graph.
+    """
 
     name: str
     folder: str
@@ -32,6 +35,7 @@ class CandidateSpec:
     sha256: str
     settings: RunSettings
     faults: list[str] = field(default_factory=list)
+    foreign: bool = False
 
 
 def reference_spec(model: ModelFile, run: RunSettings) -> CandidateSpec:
@@ -64,21 +68,27 @@ def list_candidates(model: ModelFile, settings: AcceptSettings) -> list[Candidat
         found.append(CandidateSpec(precision, precision, model.path, model.sha256, own))
     for file in dict.fromkeys(files):
         found.append(_given(file, run, [one.folder for one in found]))
+    if settings.evaluation.onnx and (engines := sum(one.foreign for one in found)) != 1:
+        raise InputError(
+            "--onnx names the graph of one engine that trteval did not build, and the candidates "
+            f"have {engines} such. Test each by itself, or leave --onnx out."
+        )
     return found
 
 
 def _given(file: Path, run: RunSettings, folders: list[str]) -> CandidateSpec:
-    sha256, faults = sha256_of_file(file), []
+    sha256, faults, foreign = sha256_of_file(file), [], False
     with suppress(InputError):  # it is recorded as this candidate's error when its turn comes
         loaded = load_model(file)
         sha256, faults = loaded.sha256, warn_of_faults(loaded)
-        run = run.for_prepared_file() if isinstance(loaded, EngineFile) else run
+        if isinstance(loaded, EngineFile):
+            run, foreign = run.for_prepared_file(), not loaded.manifest
     taken = {REFERENCE, RECORD, PLAN, JUNIT, REPORT, *map(str.lower, folders)}
     name, folder, number = file.name, file_name(file.stem), 1
     while folder.lower() in taken:
         number += 1
         name, folder = f"{file.name} ({number})", f"{file_name(file.stem)}-{number}"
-    return CandidateSpec(name, folder, file, sha256, run, faults)
+    return CandidateSpec(name, folder, file, sha256, run, faults, foreign)
 
 
 def check_reference(

@@ -20,7 +20,7 @@ from trteval.latency.benchmark import benchmark
 from trteval.progress import Progress, log, now, within
 from trteval.run.bench import load_benches
 from trteval.run.folder import BENCH, DATA_FILES, RECORD, Run, load_run
-from trteval.settings.evaluation import BenchSettings
+from trteval.settings.evaluation import BenchSettings, EvalSettings
 from trteval.settings.runtime import RunSettings
 from trteval.system.children import call_in_child
 from trteval.system.files import writing
@@ -140,7 +140,7 @@ class _Trial:
             log.info("%s: reusing its evaluation%s", spec.name, " and timing" if timed else "")
         except InputError:
             remove(folder, [RECORD, *DATA_FILES, BENCH])
-            settings = replace(self.plan.settings.evaluation, run=spec.settings.for_prepared_file())
+            settings = self._evaluation(spec)
             destination = run_destination(folder, "eval", overwrite=False)
             step = partial(evaluate_model, file, self.plan.data, settings, destination)
             run, timed = call_in_child(step, progress), False
@@ -149,6 +149,13 @@ class _Trial:
             request = self._timing(spec.settings)
             call_in_child(partial(benchmark, file, self.plan.data, request, run), progress)
         return run, file, sha256
+
+    def _evaluation(self, spec: CandidateSpec) -> EvalSettings:
+        settings = replace(self.plan.settings.evaluation, run=spec.settings.for_prepared_file())
+        if not spec.foreign:
+            return replace(settings, onnx=None)
+        beside = spec.path.with_suffix(".onnx")
+        return replace(settings, likely_onnx=beside if beside.exists() else self.plan.model)
 
     def _timing(self, run: RunSettings) -> BenchSettings:
         settings = self.plan.settings

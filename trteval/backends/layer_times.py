@@ -14,6 +14,7 @@ import onnx
 
 from trteval.engine.layers import Layer
 from trteval.model.detector import Precision
+from trteval.model.edit import copy_of, widen
 from trteval.model.graph import conv_precisions, tensor_types
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.session import Session
@@ -55,9 +56,13 @@ def engine_times(reports: Iterable[tuple[str, float]], layers: Sequence[Layer]) 
 
 
 def graph_times(model: OnnxFile, inputs: dict[str, Any], threads: int) -> list[LayerTime]:
-    """On the CPU, after ONNX Runtime's own fusions. Precisions are those that it simulates."""
+    """On the CPU, after ONNX Runtime's own fusions. Precisions are those that it simulates.
+
+    FP16 is timed as FP32, since the casts that simulate its rounding are no part of the model.
+    """
+    widen((wide := copy_of(model.proto)).graph)
     with tempfile.TemporaryDirectory(prefix="trteval-profile-") as folder:
-        session = Session(model.proto, model.path, threads=threads, profile=Path(folder))
+        session = Session(wide, model.path, threads=threads, profile=Path(folder))
         with closing(session):
             for _ in range(RUNS):
                 session.run(None, inputs)
@@ -106,7 +111,5 @@ def _nodes_by_name(model: onnx.ModelProto) -> tuple[dict[str, tuple[str, Precisi
     for node in model.graph.node:
         name, output = node.name or node.output[0], node.output[0]
         own: Precision = "int8" if node.op_type in (Q, DQ) else "fp16" if output in half else "fp32"
-        found |= dict.fromkeys(
-            (name, output, f"{output}/unrounded"), (name, convolutions.get(name, own))
-        )
+        found |= dict.fromkeys((name, output), (name, convolutions.get(name, own)))
     return found, "fp16" if half else "fp32"

@@ -97,7 +97,7 @@ class OrtBackend(Backend):
         if self.info.device != "cpu":  # its profiler would time the launches, and not the kernels
             return []
         detector = self.detector
-        images = to_network_input(self._last_pixels, detector.input_type, detector.input_format)
+        images = to_network_input(self._last_pixels, wanted=detector.input_format)
         return graph_times(self._model, {detector.input: images}, self._threads)
 
     def close(self) -> None:

@@ -1,18 +1,20 @@
 """How far apart two sets of a detector's raw outputs are."""
 
 import math
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
-from trteval.boxes import Detections, Floats
+from trteval.boxes import Detections, Floats, pairwise_iou
 from trteval.model.detector import Detector
 from trteval.model.head_layout import Selected
 from trteval.quantization.harm import LEAST_SIDE, Reference
 
 Outputs: TypeAlias = list[Floats | Selected]  # decoded, for each image
 
-_KEPT_SHARE = 0.8
+_SAME_OBJECT_IOU = 0.3
+_FEWEST_FOR_A_MEDIAN = 3
 
 
 def distance(detector: Detector, one: Outputs, other: Outputs) -> float | None:
@@ -31,14 +33,33 @@ def _harm(detector: Detector, expected: Outputs, actual: Outputs) -> float | Non
             for a, b in pairs
             if isinstance(a, Selected) and isinstance(b, Selected)
         ]
-        errors = np.sort(np.concatenate([_nearest_errors(*pair) for pair in found]))
-        # Rounding can change which box the graph's NMS keeps, so the worst are left out.
-        return float(errors[: math.ceil(_KEPT_SHARE * len(errors))].mean()) if len(errors) else None
+        return _harm_after_nms(found)
     reference = Reference(
         detector.head, (np.asarray(table, np.float32)[None] for table in expected)
     )
     tables = (np.asarray(table, np.float32)[None] for table in actual)
     return reference.harm(tables) if reference.mass else None
+
+
+def _harm_after_nms(pairs: list[tuple[Detections, Detections]]) -> float | None:
+    """Rounding can change which box of an object NMS keeps, and whether a weak one is kept at all.
+
+    So this is the larger of the median change, and the mean score that no nearby box makes up for.
+    """
+    if not any(len(expected) for expected, _ in pairs):
+        return None
+    weakest = min(side.score.min(initial=1) for pair in pairs for side in pair)
+    changes, missing = [], []
+    for expected, actual in pairs:
+        near = pairwise_iou(expected.xyxy, actual.xyxy) >= _SAME_OBJECT_IOU
+        at_its_cap = len(actual) >= len(expected)
+        floor = actual.score.min(initial=1) if at_its_cap else weakest
+        made_up = np.where(near, actual.score, 0).max(1, initial=floor)
+        missing.append(np.square(np.maximum(expected.score - made_up, 0)))
+        changes.append(_nearest_errors(expected, actual)[near.any(1)])
+    change = np.concatenate(changes)
+    typical = np.median(change) if len(change) >= _FEWEST_FOR_A_MEDIAN else 0
+    return float(max(typical, np.concatenate(missing).mean()))
 
 
 def _nearest_errors(expected: Detections, actual: Detections) -> Floats:
@@ -48,6 +69,14 @@ def _nearest_errors(expected: Detections, actual: Detections) -> Floats:
     errors = moved + np.square(expected.score[:, None] - actual.score)
     errors[expected.class_id[:, None] != actual.class_id] = 1
     return np.asarray(errors.min(1, initial=1))
+
+
+def in_halves(one: Floats | Selected) -> Floats | Selected:
+    """With the coordinates that FP16 can hold."""
+    if not isinstance(one, Selected):
+        return one.astype(np.float16)
+    xyxy = one.detections.xyxy.astype(np.float16).astype(np.float32)
+    return one._replace(detections=replace(one.detections, xyxy=xyxy))
 
 
 def are_finite(outputs: Outputs) -> bool:

@@ -6,8 +6,10 @@ The graph runs on the CPU in its own precision, so what FP16 or INT8 lose is on 
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 import numpy as np
 import onnx
@@ -17,18 +19,19 @@ from trteval.backends.gpu import GpuBackend
 from trteval.boxes import Detections, Floats, Pixels
 from trteval.data.images.batches import load_batches
 from trteval.data.images.input_format import to_network_input
-from trteval.engine.file import EngineFile
 from trteval.errors import InputError, TrtevalError, first_sentence
-from trteval.evaluation.distance import Outputs, are_finite, distance
+from trteval.evaluation.distance import Outputs, are_finite, distance, in_halves
+from trteval.model.describe import describe_onnx, fix_input
 from trteval.model.detector import Detector, Precision, precision_rank
 from trteval.model.head_layout import Selected, layout_of
 from trteval.model.onnx_file import OnnxFile, declared_shape, load_onnx
 from trteval.model.parts import open_part
 from trteval.quantization.prepare import for_one_image
 from trteval.run.record import EngineCheck
-from trteval.runtime.models import ModelFile
+from trteval.runtime.models import load_graph
 from trteval.runtime.prepare import Artifact
 from trteval.settings.data import Preprocessing
+from trteval.settings.evaluation import EvalSettings
 from trteval.system.text import count
 
 IMAGES = 6
@@ -47,52 +50,87 @@ def choose_images(paths: Sequence[Path], found: Sequence[Detections]) -> list[Pa
     return [paths[n] for n in list(dict.fromkeys([*spread, *richest]))[:IMAGES]]
 
 
-def load_given_graph(path: Path | None, model: ModelFile) -> OnnxFile | None:
-    """What --onnx names. Against another graph than its own, a sound engine would look faulty."""
-    if not (path and isinstance(model, EngineFile)):
-        return None
-    graph, manifest = load_onnx(path), model.manifest
-    if manifest and manifest.recipe.model_sha256 != graph.sha256:
-        raise InputError(
-            f"--onnx {path}: {model.path} was built from another graph, {manifest.model}, with "
-            f"SHA-256 {manifest.recipe.model_sha256[:12]}. Name that one, or leave --onnx out."
-        )
+class OwnGraph(NamedTuple):
+    """`origin` says how the graph is known to be the engine's, if it is."""
+
+    file: OnnxFile
+    origin: Literal["built", "named", "guessed"]
+
+
+def find_graph(artifact: Artifact, detector: Detector, wanted: EvalSettings) -> OwnGraph | None:
+    """Against another graph than its own, a sound engine would look faulty."""
+    if isinstance(engine := artifact.model, OnnxFile):
+        return OwnGraph(engine, "built")
+    if wanted.onnx:
+        graph, manifest = load_graph(wanted.onnx, "--onnx"), engine.manifest
+        if manifest and manifest.recipe.model_sha256 != graph.sha256:
+            converted = manifest.provenance and manifest.provenance.source_sha256 == graph.sha256
+            raise InputError(
+                f"--onnx {graph.path}: {engine.path} was built from another graph, "
+                f"{manifest.model}{', which is a conversion of this one' if converted else ''}. "
+                "Name that one, or leave --onnx out."
+            )
+        return OwnGraph(_if_alike(graph, detector), "built" if manifest else "named")
+    if engine.manifest:
+        return OwnGraph(found, "built") if (found := engine.source_graph()) else None
+    with suppress(InputError):
+        guess = load_onnx(wanted.likely_onnx or engine.path.with_suffix(".onnx"))
+        return OwnGraph(_if_alike(guess, detector), "guessed")
+    return None
+
+
+def _if_alike(graph: OnnxFile, detector: Detector) -> OnnxFile:
+    fix_input(graph, None, None)
+    if not detector.head.graph_nms:
+        head = describe_onnx(graph, imgsz=max(detector.size)).head
+        if (head.output, head.shape) != (detector.head.output, detector.head.shape):
+            raise InputError(
+                f"--onnx {graph.path}: the engine was not built from it. Its output is "
+                f"{head.output} {head.shape}, and the engine's {detector.head.output} "
+                f"{detector.head.shape}."
+            )
     return graph
 
 
 def check_engine(
     artifact: Artifact,
     backend: Backend,
+    own: OwnGraph | None,
     paths: Sequence[Path],
     how: Preprocessing,
-    given: OnnxFile | None = None,
 ) -> EngineCheck | None:
-    """None unless an engine ran. `given` is taken for the graph of one that has no manifest."""
-    if not ((engine := artifact.engine) and isinstance(backend, GpuBackend)):
+    """None unless an engine ran."""
+    if not (artifact.engine and isinstance(backend, GpuBackend)):
         return None
-    model, manifest, detector = artifact.model, engine.manifest, backend.detector
-    graph = model if isinstance(model, OnnxFile) else engine.source_graph()
-    if not (graph := graph or given):
+    if not own:
         return _unchecked("its ONNX file is not at hand. Name it with --onnx")
+    graph, detector = own.file, backend.detector
     if detector.precision == "int8" and graph.precision != "int8":
-        return _unchecked("TensorRT calibrated it, so no graph holds its INT8")
+        return _unchecked(f"its INT8 is not in {graph.path.name}, so TensorRT calibrated it")
     # Other builders leave TF32 on, which rounds as FP16 does.
-    own: Precision = "fp32" if manifest else "fp16"
-    precision = max(graph.precision, detector.precision or own, own, key=precision_rank)
+    best: Precision = "fp32" if own.origin == "built" else "fp16"
+    precision = max(graph.precision, detector.precision or best, best, key=precision_rank)
 
     pixels, actual = _run_engine(backend, paths, how)
     try:
-        run_graph = open_graph(graph, detector)
-        result = compare_outputs(detector, precision, pixels, actual, run_graph)
+        result = compare_outputs(detector, precision, pixels, actual, open_graph(graph, detector))
     except TrtevalError as error:
         cause = first_sentence(error).removeprefix(f"{graph.path}: ")
         return _unchecked(f"its graph does not run on the CPU ({cause[:200]})")
-    if result.status == "mismatch" and not detector.precision and precision != "int8":
+    if result.status != "mismatch" or own.origin == "built":
+        return result
+    if own.origin == "guessed":
+        return _unchecked(
+            f"its outputs differ from those of {graph.path.name}, but nothing shows that it was "
+            "built from that file. If it was, say so with --onnx"
+        )
+    if not detector.precision and precision != "int8":
         return _unchecked(
             "its outputs differ from the graph's by more than FP16 would, but it does not record "
             "its precision and may be INT8. Build it with --profilingVerbosity=detailed"
         )
-    return result
+    doubt = f"First make sure that it was built from {graph.path.name}, which --onnx names."
+    return replace(result, detail=f"{result.detail} {doubt}")
 
 
 def compare_outputs(
@@ -118,6 +156,8 @@ def compare_outputs(
     if precision == "int8" or tolerance < difference < math.inf:
         response = distance(detector, expected, graph_outputs(_NOISE[precision]))
         tolerance = max(tolerance, _MARGIN * (response or 0))
+    if precision != "fp32" and tolerance < difference:  # a decode tail in FP16 moves small boxes
+        tolerance += _MARGIN * (distance(detector, expected, list(map(in_halves, expected))) or 0)
 
     images, finite = count(len(pixels), "image"), math.isfinite(difference)
     figures = f"{difference:.2g}, where {precision.upper()} rounding allows {tolerance:.2g}"
@@ -169,8 +209,6 @@ def open_graph(graph: OnnxFile, detector: Detector) -> Callable[[Pixels, float],
         image = to_network_input(pixels[None], wanted=detector.input_format)
         image = image * (1 + noise * random.uniform(-1, 1, image.shape))
         arrays = list(part({name: np.broadcast_to(image.astype(dtype), blank.shape)}).values())
-        if layout.output_is_table and arrays[0].shape[1:] != detector.head.shape:
-            raise InputError(f"{graph.path}: its output has another shape than the engine's")
         return next(iter(layout.decode(arrays, 1)))
 
     return run

@@ -8,7 +8,11 @@ from pathlib import Path
 from trteval.data.load import load_dataset
 from trteval.evaluation import sanity
 from trteval.evaluation.classes import check_classes, pair_classes
-from trteval.evaluation.engine_check import check_engine, choose_images, load_given_graph
+from trteval.evaluation.engine_check import (
+    check_engine,
+    choose_images,
+    find_graph,
+)
 from trteval.evaluation.finish import Evaluation
 from trteval.evaluation.loop import detect_dataset
 from trteval.metrics.scores import coco_scorer
@@ -34,7 +38,6 @@ def evaluate_model(
         with watch.stage("load"):
             model_file = load_model(model)
             faults = warn_of_faults(model_file)
-            graph = load_given_graph(wanted.onnx, model_file)
             dataset = load_dataset(data, wanted.data)
             check_classes(dataset, model_file, wanted.data)
             artifact = prepare(model_file, wanted.run, progress)
@@ -44,9 +47,10 @@ def evaluate_model(
             detector = backend.detector
             nms, deployed = wanted.run.thresholds.applied_to(detector.path, detector.head.graph_nms)
             classes = pair_classes(dataset, detector, wanted.data)
+            graph = find_graph(artifact, detector, wanted)
             found = detect_dataset(backend, dataset, classes, how, workers, coco, progress)
             images = choose_images(dataset.paths, found.detections)
-            engine_check = check_engine(artifact, backend, images, how, graph)
+            engine_check = check_engine(artifact, backend, graph, images, how)
         scores = job.score(found, coco)
 
     settings = Settings(

@@ -1,7 +1,7 @@
 """What this machine has for the GPU path, and the fix for what it lacks."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, TypeAlias
 
@@ -12,6 +12,7 @@ from trteval.cuda.gpus import Gpu
 from trteval.engine import packages
 from trteval.engine.versions import import_tensorrt
 from trteval.errors import SEE_DOCTOR, DeviceError, first_sentence
+from trteval.health.install_line import has_onnxruntime_for
 from trteval.model.ort_library import import_onnxruntime
 from trteval.model.session import require_cuda_provider
 from trteval.progress import Progress, silent
@@ -39,17 +40,18 @@ class Check:
 def for_tensorrt(gpu: Gpu | None, jetson: Jetson | None) -> list[Check]:
     """All that an engine needs, other than the driver."""
     compiler = _attempt("CUDA compiler", lambda: _compiler(gpu))
+    if jetson and compiler.status != "ok":
+        compiler = replace(compiler, fix="Use JetPack's nvcc: sudo apt install nvidia-jetpack.")
     return [*_driver_packages(gpu), compiler, _tensorrt(gpu, jetson)]
 
 
 def for_onnxruntime(gpu: Gpu | None, jetson: Jetson | None) -> list[Check]:
     """Each is tried in a child process, since a missing library can abort it."""
-    checks = [_in_child(ONNX_RUNTIME, _onnxruntime)]
+    checks = [_attempt(ONNX_RUNTIME, lambda: call_in_child(_onnxruntime, silent))]
     if gpu and checks[0].status == "ok":
         name = f"{ONNX_RUNTIME} on CUDA"
-        on_cuda = _in_child(name, partial(_on_cuda, gpu.index))
-        has_no_build = jetson or gpu.capability < 70  # on PyPI
-        if on_cuda.status != "ok" and has_no_build:
+        on_cuda = _attempt(name, partial(_on_cuda, gpu.index))
+        if on_cuda.status != "ok" and (jetson or not has_onnxruntime_for(gpu)):
             on_cuda = Check(name, "note", f"{on_cuda.detail}; only TensorRT uses this GPU")
         checks.append(on_cuda)
     return checks
@@ -69,10 +71,6 @@ def _attempt(name: str, describe: Callable[[], str]) -> Check:
         return Check(name, "problem", f"it {error.ending}. {printed}".strip(". "), SEE_DOCTOR)
     except DeviceError as error:
         return Check.problem(name, error)
-
-
-def _in_child(name: str, describe: Callable[[Progress], str]) -> Check:
-    return _attempt(name, lambda: call_in_child(describe, silent))
 
 
 def _driver_packages(gpu: Gpu | None) -> list[Check]:
@@ -122,6 +120,6 @@ def _onnxruntime(_: Progress) -> str:
     return f"{runtime.__version__}, built with the providers {', '.join(names)}"
 
 
-def _on_cuda(gpu: int, _: Progress) -> str:
+def _on_cuda(gpu: int) -> str:
     require_cuda_provider(gpu)
     return "it runs a convolution"

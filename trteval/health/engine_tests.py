@@ -10,8 +10,8 @@ from trteval.cuda.gpus import Gpu
 from trteval.data.paths import find_images
 from trteval.engine.store import PrecisionError
 from trteval.engine.versions import TensorRT, import_tensorrt
-from trteval.errors import TrtevalError
-from trteval.evaluation.engine_check import IMAGES, check_engine
+from trteval.errors import DeviceError
+from trteval.evaluation.engine_check import IMAGES, OwnGraph, check_engine
 from trteval.evaluation.loop import detect
 from trteval.health.checks import Check
 from trteval.health.kernel_tests import as_bytes
@@ -54,10 +54,6 @@ def check_engines(gpu: Gpu, workdir: Path, progress: Progress) -> Iterator[Check
                 yield from _runner_checks(artifact, settings, pictures)
         except PrecisionError:
             yield Check(name, "note", f"TensorRT builds no {precision.upper()} layers for this GPU")
-        except TrtevalError as error:
-            if precision == "fp32":
-                raise
-            yield Check(name, "failed", " ".join(str(error).partition("\nThe log is")[0].split()))
 
 
 def _int8(model: OnnxFile, trt: TensorRT, pictures: Sequence[Path], progress: Progress) -> OnnxFile:
@@ -74,8 +70,12 @@ def _against_its_graph(
     name: str, artifact: Artifact, settings: RunSettings, pictures: Sequence[Path]
 ) -> Check:
     with closing(open_artifact(artifact, settings)) as backend:
-        found = check_engine(artifact, backend, pictures, settings.preprocessing)
+        assert isinstance(artifact.model, OnnxFile)
+        graph = OwnGraph(artifact.model, "built")
+        found = check_engine(artifact, backend, graph, pictures, settings.preprocessing)
     assert found and artifact.built
+    if found.status == "unchecked":
+        raise DeviceError(f"the self-test cannot run. {found.detail}")
     detail = " ".join(filter(None, [found.detail, artifact.built.manifest.retried]))
     return Check(name, "ok" if found.status == "match" else "failed", detail)
 

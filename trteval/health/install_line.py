@@ -1,5 +1,6 @@
 """The one pip line that gives this machine the packages that can run on it."""
 
+import platform
 import sys
 from importlib import metadata
 
@@ -15,6 +16,11 @@ _ONNXRUNTIME = {
 }
 
 
+def has_onnxruntime_for(gpu: Gpu) -> bool:
+    """On PyPI, for every Python. Before Volta, it needs cuDNN 9 where TensorRT needs cuDNN 8."""
+    return gpu.capability >= 70 and platform.machine() in ("x86_64", "AMD64")
+
+
 def workstation_line(gpu: Gpu) -> str:
     cuda = min(max(gpu.cuda_major, 11), 13)
     only_rtx = is_installed("tensorrt_rtx") and not _has_tensorrt()
@@ -23,7 +29,7 @@ def workstation_line(gpu: Gpu) -> str:
     wanted.append("nvidia-cuda-nvrtc==13.*" if cuda == 13 else f"nvidia-cuda-nvrtc-cu{cuda}")
     # Builds for two CUDA versions share one folder, as do ONNX Runtime's for the CPU and the GPU.
     stale = [name for name in _distributions(module) if _is_stale(name, module, cuda, gpu)]
-    if gpu.capability >= 70:  # before that, TensorRT needs cuDNN 8, and ONNX Runtime cuDNN 9
+    if has_onnxruntime_for(gpu):
         wanted += [_ONNXRUNTIME[cuda], *(["numpy<2"] if cuda == 11 else [])]
         stale += ["onnxruntime", "onnxruntime-gpu"] if is_installed("onnxruntime") else []
     return _line(stale, wanted)

@@ -4,6 +4,7 @@ import contextlib
 import io
 import re
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -20,6 +21,8 @@ from trteval.errors import (
 )
 from trteval.model.ort_library import import_onnxruntime, one_convolution
 from trteval.model.rounding import with_fp16_rounding
+from trteval.progress import Progress, silent
+from trteval.system.children import CrashError, call_in_child
 
 DeviceTensor: TypeAlias = tuple[str, str, tuple[int, ...], int]  # name, dtype, shape, address
 
@@ -34,7 +37,15 @@ class ProviderError(DeviceError):
 
 
 def require_cuda_provider(gpu: int) -> None:
-    """Run one convolution. A session starts without cuDNN, and fails only when it runs."""
+    """Run one convolution. Without cuDNN a session starts, and then fails or aborts as it runs."""
+    try:
+        call_in_child(partial(_convolve, gpu), silent, cleans_up=False)
+    except CrashError as error:
+        cause = f"{error.ending} on CUDA, as it does with a part of cuDNN missing"
+        raise ProviderError(f"ONNX Runtime {cause}. {SEE_DOCTOR} {error}") from None
+
+
+def _convolve(gpu: int, _: Progress) -> None:
     try:
         with closing(Session(one_convolution(), Path("A test convolution"), gpu=gpu)) as session:
             session.run(None, {"x": np.ones((1, 1, 4, 4), np.float32)})

@@ -60,6 +60,7 @@ class EvalSettings:
     onnx: Path | None = option(
         None, "The graph to check an engine against, if trteval did not build it.", metavar="FILE"
     )
+    likely_onnx: Path | None = None  # tried without `onnx`, in place of the file beside the engine
     scoring: Scoring
 
 

@@ -85,6 +85,8 @@ def compare_runs(
     if limits and (cause := why_no_verdict(candidate, reference)):
         raise InputError(f"{candidate.folder}: {cause}")
     warnings += benches[-1].warnings if benches else []
+    if record.engine_check and record.engine_check.status == "unchecked":
+        warnings.append(f"{describe_side(candidate).name}: {record.engine_check.detail}")
     deployed = record.settings.deployed
     if bool(reference.record.model) != bool(record.model):
         before, after = (

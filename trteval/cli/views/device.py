@@ -24,6 +24,8 @@ def engine_view(engine: Engine) -> RenderableType:
     source = "as the engine reports" if manifest.layers_verified else "as in the graph, unverified"
     tensors = [("Input", manifest.input), *(("Output", tensor) for tensor in manifest.outputs)]
     shape = [recipe.batch, 3, recipe.size.height, recipe.size.width]
+    dla = dla_use(manifest.layers)
+    counted = "convolutions and DLA parts" if dla else "convolutions"
     return facts(
         [
             ("Engine", f"{engine.path}, {engine.path.stat().st_size / 1e6:.1f} MB, {how}"),
@@ -35,9 +37,9 @@ def engine_view(engine: Engine) -> RenderableType:
             ),
             *((role, f"{t.name}, {t.dtype}, {t.shape}") for role, t in tensors),
             *([("Profile", f"up to {shape}")] if -1 in manifest.input.shape else []),
-            ("Layers", f"{precisions(count_precisions(manifest.layers))} convolutions, {source}"),
+            ("Layers", f"{precisions(count_precisions(manifest.layers))} {counted}, {source}"),
             *([("Plan", str(manifest.plan))] if manifest.plan else []),
-            *([("DLA", str(dla))] if (dla := dla_use(manifest.layers)) else []),
+            *([("DLA", str(dla))] if dla else []),
             ("Manifest", str(manifest_path(engine.path))),
             ("Log", str(log_path(engine.path))),
         ]
@@ -63,7 +65,7 @@ def diagnosis_view(diagnosis: Diagnosis) -> RenderableType:
     if not diagnosis.has_onnxruntime:
         summary += " Without ONNX Runtime, nothing can be calibrated, simulated or run on the CPU."
     parts: list[RenderableType] = [grid, Text()]
-    if diagnosis.install and any(check.status == "problem" for check in diagnosis.checks):
+    if diagnosis.install:
         parts += [
             Text("The install line for this machine:", "bold"),
             _Unbroken(diagnosis.install),
