@@ -16,6 +16,9 @@ from trteval.quantization.ranges import read_ranges
 from trteval.settings.conversion import CLIPPING_METHODS
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "ranges-v1" / "tiny.json"
+RESCALING = {"limit": 1, "harm_left": 0.5} | {
+    key: [1] for key in ("gains", "offsets", "slopes", "intercepts")
+}
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +50,7 @@ def test_entropy_ignores_an_outlier_and_keeps_the_bulk(laplace):
     assert 6 < laplace[1].limit("entropy") < 30
 
 
-@pytest.mark.parametrize("method", CLIPPING_METHODS)
+@pytest.mark.parametrize("method", CLIPPING_METHODS[1:])
 def test_a_tensor_of_zeros_or_of_one_value(method):
     for value in (0, 3):
         histogram = Histogram()
@@ -130,6 +133,7 @@ def test_the_sample_of_version_1_works_without_its_images():
         (lambda r: r["conditions"].update(size=[32, 32]), "measured at 32x32"),
         (lambda r: r["limits"].pop("stem"), "stem"),
         (lambda r: r["limits"].update(stem=-1), "out of range"),
+        (lambda r: r.update(rescalings={"merge": RESCALING}), "rescaling of merge"),
         (lambda r: r.update(version=2), "Upgrade trteval"),
     ],
 )

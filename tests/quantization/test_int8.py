@@ -18,7 +18,7 @@ from trteval.quantization.convert import Int8Maker
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.harm import Reference
 from trteval.quantization.int8 import write_qdq
-from trteval.quantization.selection import choose_int8
+from trteval.settings.conversion import Int8Recipe
 from trteval.synthetic import MODEL_PATH
 
 
@@ -35,7 +35,7 @@ def test_any_batch_over_either_base(calib, base, batch):
     result = quantised(tiny_model(batch=batch), calib, base=base)
     kinds = [kind for _, kind in conv_precisions(onnx.load("q.onnx"))]
     assert kinds.count(base) == len(result.float_layers) == len(CONVS) - kinds.count("int8") > 0
-    assert result.int8_share >= 0.85
+    assert result.int8_share >= 0.9
     assert result.int8_share + sum(f.work_share for f in result.float_layers) == pytest.approx(1)
     assert np.abs(run("q.onnx") - run("tiny.onnx"))[..., 4:].mean() < 0.03
 
@@ -77,34 +77,38 @@ def test_the_simulation_computes_what_the_graph_says():
 
 def test_fitting_does_less_harm_than_rounding(calib, shapes):
     source = FloatModel(load_onnx(MODEL_PATH), None)
-    maker = Int8Maker(source, trteval.calibrate(MODEL_PATH, calib).ranges, "fp32")
+    maker = Int8Maker(source, trteval.calibrate(MODEL_PATH, calib).ranges, Int8Recipe(), "fp32")
     unseen = [x["images"][0] for x in source.inputs(find_images(shapes.parent)[8:])]
     reference = Reference(source.detector.head, (run(MODEL_PATH, image) for image in unseen))
-    int8 = maker.choose(1)
-    graphs = (maker.make(int8, silent).proto, write_qdq(maker.layout, int8, maker.ranges.limits))
+    plain = write_qdq(maker.layout, maker.costs.places, maker.ranges.limits)
+    graphs = (maker.make(maker.most, silent).proto, plain)
     fitted, rounded = (reference.harm(run(graph, image) for image in unseen) for graph in graphs)
     assert 0 < fitted < 0.9 * rounded
     # With nothing quantised there is nothing to make up for.
-    assert reference.harm(run(maker.make([], silent).proto, image) for image in unseen) < 1e-8
+    exact = maker.make(~maker.most, silent).proto
+    assert reference.harm(run(exact, image) for image in unseen) < 1e-8
+
+
+def one_loud_channel(weights):
+    weights["merge_b"][0] = 300
+    weights["head16_w"][:, 0] = 0
 
 
 def test_the_layer_that_does_harm_stays_in_float(calib):
-    def one_loud_channel(weights):
-        weights["merge_b"][0] = 300
-        weights["head16_w"][:, 0] = 0
-
-    result = quantised(tiny_model(change=one_loud_channel), calib, min_int8=0.95)
+    result = quantised(tiny_model(change=one_loud_channel), calib, min_int8=0.95, method="minmax")
     worst = max(result.float_layers, key=lambda layer: layer.harm_share)
     assert worst.name == "head16_raw" and worst.harm_share > 0.9
 
 
-def test_of_equal_layers_the_one_beside_a_float_region_is_taken():
-    layout = FloatModel(load_onnx(Path(tiny_model())), None).layout
-    at = {conv.output.removesuffix("_raw"): conv.at for conv in layout.convs}
-    harm = {conv.output: 0.0 for conv in layout.convs} | {"stem_raw": 1.0}
-    start = set(at.values()) - {at["deep"], at["merge"]}
-    chosen = choose_int8(layout, harm, layout.share(start - {at["side"]}), start)
-    assert start - chosen == {at["side"]} and layout.borders(chosen) < layout.borders(start)
+def test_a_loud_channel_is_turned_down_with_no_new_node(calib):
+    model = tiny_model(change=one_loud_channel)
+    assert trteval.calibrate(model, calib).ranges.rescalings["merge"].harm_left < 0.5
+    errors, nodes = [], []
+    for method in ("learned", "mse"):
+        quantised(model, calib, f"{method}.onnx", min_int8=1, method=method)
+        errors.append(np.abs(run(f"{method}.onnx") - run(model))[0, :48, 4:].mean())
+        nodes.append([node.op_type for node in onnx.load(f"{method}.onnx").graph.node])
+    assert errors[0] < 0.7 * errors[1] and nodes[0] == nodes[1]
 
 
 def test_a_model_that_sees_nothing_keeps_its_outputs_in_float(calib):

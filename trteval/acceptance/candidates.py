@@ -11,6 +11,7 @@ from trteval.engine.file import EngineFile
 from trteval.errors import InputError
 from trteval.run.folder import Run, load_data
 from trteval.run.record import Settings
+from trteval.runtime.conversion import uses_calibrator
 from trteval.runtime.models import ModelFile, load_model, warn_of_faults
 from trteval.runtime.prepare import check_request
 from trteval.settings.conversion import ConversionSettings
@@ -59,6 +60,13 @@ def list_candidates(model: ModelFile, settings: AcceptSettings) -> list[Candidat
         files.insert(0, Path(os.path.abspath(model.path)))
     elif not (precisions or files):
         precisions = ("fp16", "int8") if int8.calib else ("fp16",)
+    if settings.optimize:
+        if not int8.calib or uses_calibrator(int8):
+            raise InputError(
+                "--optimize tries recipes of trteval's own INT8. It needs --calib with images or "
+                "ranges, and no --calibrator."
+            )
+        precisions = tuple(dict.fromkeys([*precisions, "fp16", "int8"]))
     if "int8" not in precisions:
         replace(int8, precision=None)  # refuses --calib and --calibrator, as `eval` does
     found = []

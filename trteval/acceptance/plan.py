@@ -57,6 +57,7 @@ class Plan:
         self.limits, self.limits_note = _with_defaults(limits, dataset.labelled)
         image_groups([sample.file for sample in dataset.samples], given.verdict.resampling.group_by)
         check_classes(dataset, model, evaluation.data)
+        self.max_drop = _DEFAULT_DROP if self.limits.max_drop is None else self.limits.max_drop
         self.tuning = tuning = self._tuning(model, given.tune_data) if given.tune_data else None
         sha256s = [sha256_of_file(one.path) if one.path else None for one in dataset.samples]
         self.warnings = (
@@ -69,7 +70,8 @@ class Plan:
             *(trteval.__version__, self.machine, evaluation, timing, self.candidates, model.sha256),
             *(stored and stored.record.files, dataset.labels_sha256(), sha256s),
             evaluation.onnx and load_onnx(evaluation.onnx).sha256,
-            given.int8.calib and calibration_hashes(given.int8.calib),
+            given.int8.calib and calibration_hashes(given.int8.calib, given.int8.sampling),
+            given.optimize and [self.limits.max_drop],
             tuning and (tuning.data, tuning.labels_sha256, tuning.max_drop),
         ]
         self.key = sha256_of(to_json(inputs))

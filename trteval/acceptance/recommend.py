@@ -9,7 +9,7 @@ from trteval.model.detector import precision_rank
 from trteval.settings.verdict import Resampling
 from trteval.verdict.bootstrap import Estimate, draw_weights, estimate, ratio
 
-_LEAST_GAIN = 1.05  # how much faster a lower precision must be
+LEAST_GAIN = 1.05  # how much faster a lower precision must be
 
 
 def by_precision(candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -24,6 +24,10 @@ def speed_up(slow_ms: Sequence[float], fast_ms: Sequence[float]) -> Estimate:
     found = estimate(np.exp(ratio(weights, gains, np.ones(len(gains)))), resampling.confidence)
     assert found is not None
     return found
+
+
+def is_worthwhile(gain: Estimate) -> bool:
+    return gain.value >= LEAST_GAIN and gain.low > 1
 
 
 def times(found: Estimate) -> str:
@@ -47,11 +51,10 @@ def recommend(
     reason = ""
     for other in others:
         gain = speed_up(rounds[best.name], rounds[other.name])
-        worthwhile = gain.value >= _LEAST_GAIN and gain.low > 1
-        if gain.value > 1 if other.precision == best.precision else worthwhile:
+        if gain.value > 1 if other.precision == best.precision else is_worthwhile(gain):
             best, reason = other, f"It is {times(gain)} as fast as {best.name}. "
         else:
             reason += f"{other.name} is only {times(gain)} as fast. "
             if other.precision != best.precision:
-                reason += f"A lower precision must be at least {_LEAST_GAIN - 1:.0%} faster. "
+                reason += f"A lower precision must be at least {LEAST_GAIN - 1:.0%} faster. "
     return best.name, reason.strip()

@@ -48,6 +48,46 @@ class Candidate:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Rung:
+    """One INT8 recipe. Times and speed-ups are against FP16, and `drop` is in COCO AP.
+
+    `harm` is from the calibration images and `drop` from the tuning set, never from the test set.
+    """
+
+    name: str
+    status: Literal["chosen", "kept", "not faster", "error"]
+    int8_share: float
+    borders: int
+    float_layers: list[str]
+    estimated_time: float
+    harm: float | None = None
+    drop: float | None = None
+    speed_up: Estimate | None = None
+    error: str | None = None
+
+    @property
+    def speed(self) -> float:
+        return self.speed_up.value if self.speed_up else 1 / self.estimated_time
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ladder:
+    """The recipes that --optimize tried, the boldest first. `outcome` says which won, and why.
+
+    The estimates are `corrected` when the device's profile of each layer went into them.
+    """
+
+    ranked_by: Literal["measurement", "estimate"]
+    corrected: bool
+    rungs: list[Rung]
+    outcome: str
+
+    @property
+    def chosen(self) -> Rung | None:
+        return next((rung for rung in self.rungs if rung.status == "chosen"), None)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Acceptance:
     """`recommended` names a candidate that passed, and `recommendation` says why."""
 
@@ -66,6 +106,7 @@ class Acceptance:
     limits_note: str
     rule: str
     candidates: list[Candidate]
+    ladder: Ladder | None = None
 
     to_dict = to_plain  # the object that `--json` prints
 

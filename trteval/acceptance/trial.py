@@ -10,9 +10,10 @@ from pathlib import Path
 from trteval.acceptance import shipping, steps
 from trteval.acceptance.candidates import CandidateSpec
 from trteval.acceptance.folder import claim, remove
+from trteval.acceptance.ladder import Climb, with_float_layers
 from trteval.acceptance.plan import Plan
 from trteval.acceptance.recommend import by_precision, recommend, speed_up
-from trteval.acceptance.record import REFERENCE, Acceptance, Candidate, combine
+from trteval.acceptance.record import REFERENCE, Acceptance, Candidate, Ladder, Rung, combine
 from trteval.errors import InputError, describe_failure
 from trteval.evaluation.finish import run_destination
 from trteval.evaluation.of_model import evaluate_model
@@ -36,19 +37,34 @@ def claim_folder(plan: Plan, out: Path | None, overwrite: bool) -> AbstractConte
 
 
 def run_test(plan: Plan, folder: Path, progress: Progress) -> Acceptance:
-    trial = _Trial(plan, folder, progress)
+    trial, ladder = _Trial(plan, folder, progress), None
     try:
         reference = trial.reference()
     except Exception as error:
         cause = f"The reference could not run: {_cause(error)}"
         judged = [_failed(spec, cause) for spec in plan.candidates]
     else:
-        judged = [trial.judge(spec, reference) for spec in plan.candidates]
+        judged = []
+        for spec in plan.candidates:
+            try:
+                if plan.settings.optimize and spec.settings.conversion.calib:
+                    ladder = trial.climb(spec)
+                    if not ladder.chosen:
+                        remove(folder, [spec.folder])
+                        continue
+                    spec = trial.settle(spec, ladder.chosen)
+            except Exception as error:
+                log.warning("%s could not run: %s", spec.name, cause := _cause(error))
+                judged.append(_failed(spec, cause))
+            else:
+                judged.append(trial.judge(spec, reference))
     if rounds := trial.time_in_turns(judged):
         base = next(one.name for one in by_precision(judged) if one.name in rounds)
         gains = {name: speed_up(rounds[base], ms) for name, ms in rounds.items() if name != base}
         judged = [replace(one, speed_up=gains.get(one.name)) for one in judged]
     recommended, recommendation = recommend(judged, rounds)
+    if ladder and not ladder.chosen:
+        recommendation = f"{ladder.outcome} {recommendation}"
     return Acceptance(
         folder=str(trial.folder),
         created=now(),
@@ -63,6 +79,7 @@ def run_test(plan: Plan, folder: Path, progress: Progress) -> Acceptance:
         limits_note=plan.limits_note,
         rule=str(plan.settings.verdict.resampling),
         candidates=judged,
+        ladder=ladder,
     )
 
 
@@ -83,6 +100,21 @@ class _Trial:
                 if (given.folder / name).exists():
                     shutil.copyfile(given.folder / name, target / name)
         return load_run(target)
+
+    def climb(self, spec: CandidateSpec) -> Ladder:
+        plan, timing = self.plan, self._timing(spec.settings)
+        climb = Climb(spec.path, spec.settings, plan.data, timing, plan.tuning, plan.max_drop)
+        return call_in_child(partial(Climb.run, climb), within(self.progress, "Ladder"))
+
+    def settle(self, spec: CandidateSpec, rung: Rung) -> CandidateSpec:
+        """A test that was interrupted may have chosen another recipe."""
+        try:
+            made = load_run(self.folder / spec.folder).record.int8
+        except InputError:
+            made = None
+        if not made or [layer.name for layer in made.float_layers] != rung.float_layers:
+            remove(self.folder, [spec.folder])
+        return replace(spec, settings=with_float_layers(spec.settings, rung.float_layers))
 
     def judge(self, spec: CandidateSpec, reference: Run) -> Candidate:
         limits, resampling = self.plan.limits, self.plan.settings.verdict.resampling
@@ -130,7 +162,8 @@ class _Trial:
         folder, progress = self.folder / spec.folder, within(self.progress, spec.name)
         if not (made := shipping.packed(folder)):
             remove(self.folder, [spec.folder])
-            tuning = self.plan.tuning if spec.settings.conversion.calib else None
+            searches = spec.settings.conversion.calib and not self.plan.settings.optimize
+            tuning = self.plan.tuning if searches else None
             call_in_child(partial(steps.make, spec, tuning, folder), progress)
             made = shipping.packed(folder)
             assert made is not None

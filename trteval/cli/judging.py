@@ -81,6 +81,7 @@ def accept(**settings: Any) -> None:
     \b
     Examples:
       trteval accept yolov5s.onnx --data data.yaml --calib images/train
+      trteval accept yolov5s.onnx --data data.yaml --calib images/train --optimize
       trteval accept yolov5s.engine --data data.yaml --reference runs/eval-1 --limits limits.yaml
     """
     exit_with(run_verb(trteval.accept, settings, "acceptance:acceptance_view").verdict)

@@ -7,7 +7,7 @@ import click
 import trteval
 from trteval.cli import options
 from trteval.cli.running import FAILED, run_verb
-from trteval.settings.conversion import PRECISIONS, Int8Settings, Sampling
+from trteval.settings.conversion import PRECISIONS, Sampling, SearchSettings
 from trteval.settings.data import DataSettings
 from trteval.settings.runtime import RunSettings
 from trteval.workflows.keywords import BuildOptions, CalibrateOptions, QuantizeOptions
@@ -34,7 +34,7 @@ def calibrate(**settings: Any) -> None:
 @click.command()
 @click.argument("model")
 @click.option("--precision", required=True, type=click.Choice(PRECISIONS[1:]))
-@options.of(QuantizeOptions, RunSettings, Sampling, Int8Settings, DataSettings)
+@options.of(QuantizeOptions, RunSettings, SearchSettings, DataSettings)
 @options.output("FILE", "The new ONNX file.", required=True)
 def quantize(**settings: Any) -> None:
     """Convert an ONNX file to FP16, or to INT8 with Q/DQ.

@@ -26,13 +26,18 @@ class FloatLayer:
 
 @dataclass(frozen=True, kw_only=True)
 class Int8Summary:
-    """What trteval's own INT8 left in float. `share` is of the convolutions' multiply-adds."""
+    """What trteval's own INT8 left in float. `share` is of the convolutions' multiply-adds.
+
+    `estimated_time` is against an FP16 engine's.
+    """
 
     share: float
     borders: int
     float_layers: list[FloatLayer]
     harm_measured: bool
     search_failed: bool = False
+    border_bytes: int | None = None
+    estimated_time: float | None = None
 
     def __str__(self) -> str:
         names = ", ".join(layer.name for layer in self.float_layers) or "only the decode tail"
@@ -67,8 +72,9 @@ class Provenance:
             "images.": precision == "int8" and not images,
             "The weights were rounded and not fitted, which is less exact, because the calibration "
             "images had moved or changed. Give --calib the images if you can.": self.unfitted,
-            "The model finds nothing in the calibration images, so the ranges may be too narrow. "
-            "Calibrate on images that show its objects.": int8 and not int8.harm_measured,
+            "No layer's harm could be measured. If the model finds nothing in the calibration "
+            "images, the ranges may be too narrow: calibrate on images that show its objects.": int8
+            and not int8.harm_measured,
             "The search found no INT8 within the limit on the tuning set. This is its last and "
             "most cautious step.": int8 and int8.search_failed,
         }

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -179,6 +179,7 @@ class GraphCheck:
     convolutions: dict[Precision, int]
     findings: list[Finding]
     passed: bool
+    advice: list[str] = field(default_factory=list)
 
     to_dict = to_plain  # the object that `--json` prints
 

@@ -64,6 +64,7 @@ def obtain_ranges(
         exif=how.exif,
         method=sampling.method,
         input=source.detector.input_format.unusual,
+        seed=sampling.seed or None,
     )
     key = conditions.key(images)
     for stored in sorted(folder.glob(f"*-{key}.json")):
@@ -78,8 +79,8 @@ def obtain_ranges(
     return Calibration(path, ranges, reused=False)
 
 
-def calibration_hashes(calib: Path) -> list[str]:
+def calibration_hashes(calib: Path, sampling: Sampling) -> list[str]:
     """Of all that a calibration would read."""
     if is_cache(calib) or has_format(calib, FORMAT):
         return [sha256_of_file(calib)]
-    return [image.sha256 for image in calibration_sample(calib, Sampling())]
+    return [image.sha256 for image in calibration_sample(calib, sampling)]

@@ -1,24 +1,50 @@
 """Put the steps together: from a model, and for INT8 its ranges, to a finished ONNX file."""
 
-from collections.abc import Collection, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import onnx
 
+from trteval.boxes import Floats
 from trteval.errors import InputError
-from trteval.model.onnx_file import OnnxFile
+from trteval.model.onnx_file import OnnxFile, declared_shape
+from trteval.model.parts import open_part
 from trteval.model.provenance import METADATA_KEY, FloatLayer, Int8Summary, Provenance, fingerprints
 from trteval.progress import Progress
+from trteval.quantization.cost import Choices
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.fp16 import FP16_MAX, to_fp16
+from trteval.quantization.harm import Reference
 from trteval.quantization.int8 import set_parameters, write_qdq
-from trteval.quantization.prepare import as_plain_fp32, at_opset
+from trteval.quantization.prepare import as_plain_fp32, at_opset, for_one_image
 from trteval.quantization.ranges import Ranges
 from trteval.quantization.refit import refit
-from trteval.quantization.selection import choose_int8
+from trteval.quantization.selection import choose_int8, held_in_float
+from trteval.settings.conversion import DEFAULT_BORDERS, DEFAULT_SHARE, Int8Recipe
 from trteval.system.files import sha256_of
 
 _FP16_SCALES_OPSET = 19
+_METER_IMAGES = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantizedLayer:
+    """A convolution. `harm` is what it does in INT8, and `reason` why it is not, if it is not.
+
+    `cost` is the estimated time that it alone would add in FP16, with its borders, as a share of an
+    FP16 engine's.
+    """
+
+    name: str
+    precision: str
+    harm: float | None
+    harm_share: float | None
+    work_share: float
+    cost: float
+    reason: str | None
 
 
 def convert_float(model: OnnxFile, precision: str) -> OnnxFile:
@@ -32,31 +58,56 @@ def over_fp16(quantised: onnx.ModelProto, path: Path) -> onnx.ModelProto:
 
 
 class Int8Maker:
-    """Makes INT8 graphs of one model. A set of convolutions is known by their positions."""
+    """Makes INT8 graphs of one model. A choice says which of its convolutions are in INT8."""
 
-    def __init__(self, source: FloatModel, ranges: Ranges, base: str) -> None:
-        if base == "fp16" and ranges.peak > FP16_MAX:
+    def __init__(self, source: FloatModel, ranges: Ranges, recipe: Int8Recipe, base: str) -> None:
+        """`base` is taken unless the recipe names one."""
+        self.source, self.ranges, self.recipe = source, ranges, recipe
+        self.base, self.layout, self.costs = recipe.base or base, source.layout, source.costs
+        if self.base == "fp16" and ranges.peak > FP16_MAX:
             raise InputError(
                 f"{source.path}: an activation reaches {ranges.peak:.3g}, and FP16 ends at "
                 f"{FP16_MAX:,.0f}. Quantise it with --base fp32."
             )
-        self.source, self.ranges, self.base, self.layout = source, ranges, base, source.layout
         self.can_refit = all(image.is_unchanged() for image in ranges.images)
-
-    def choose(self, least_share: float, start: Collection[int] | None = None) -> set[int]:
+        held = held_in_float(source.file, recipe.keep_float)
+        self.most = np.array([conv.name not in held for conv in self.layout.convs])
         # Where harm could not be measured, the output convolutions are the best guess.
-        feeding = {source for source, _ in self.layout.links}
-        guess = {conv.output: float(conv.at not in feeding) for conv in self.layout.convs}
-        return choose_int8(self.layout, self.ranges.harm or guess, least_share, start)
+        guess = {conv.output: float(conv in self.layout.last_convs) for conv in self.layout.convs}
+        self._harms = np.array([(ranges.harm or guess)[conv.output] for conv in self.layout.convs])
+        self._rescalings = ranges.rescalings if self.can_refit else {}
+
+    def choose(self) -> Choices:
+        """As the recipe says."""
+        least, borders = self.recipe.min_int8, self.recipe.max_borders
+        if least is None:
+            least, borders = DEFAULT_SHARE, DEFAULT_BORDERS if borders is None else borders
+        return choose_int8(self.costs, self.harm, self.most, least, borders)
+
+    def harm(self, choices: Choices) -> Floats:
+        """The sum of each INT8 convolution's own."""
+        total = choices @ self._harms
+        for name, one in self._rescalings.items():
+            readers = self._readers(name)
+            total -= (
+                choices[..., readers].all(-1) * self._harms[readers].sum() * (1 - one.harm_left)
+            )
+        return np.asarray(total)
 
     def make(
-        self, int8: Collection[int], progress: Progress, tuning_sha256s: Sequence[str] = ()
+        self, choice: Choices, progress: Progress, tuning_sha256s: Sequence[str] = ()
     ) -> OnnxFile:
-        source, ranges = self.source, self.ranges
-        model = write_qdq(self.layout, int8, ranges.limits)
+        source, ranges, costs = self.source, self.ranges, self.costs
+        int8 = set(itertools.compress(costs.places, choice))
+        # A float reader would only lose by a rescaling.
+        rescalings = {
+            n: one for n, one in self._rescalings.items() if choice[self._readers(n)].all()
+        }
+        limits = ranges.limits | {name: one.limit for name, one in rescalings.items()}
+        model = write_qdq(self.layout, int8, limits)
         if self.can_refit:
             paths = [Path(image.path) for image in ranges.images]
-            for conv, parameters in refit(source, int8, ranges.limits, paths, progress):
+            for conv, parameters in refit(source, int8, limits, rescalings, paths, progress):
                 set_parameters(model.graph, conv, parameters)
         if self.base == "fp16":
             model = over_fp16(model, source.path)
@@ -66,26 +117,69 @@ class Int8Maker:
             tuning_images=fingerprints(tuning_sha256s),
             unfitted=not self.can_refit,
             int8=Int8Summary(
-                share=self.layout.share(int8),
-                borders=self.layout.borders(int8),
-                float_layers=self._float_layers(int8),
+                share=float(costs.share(choice)),
+                borders=int(costs.borders(choice)),
+                border_bytes=int(costs.border_bytes(choice, self.base)),
+                estimated_time=float(costs.time(choice, self.base)),
+                float_layers=[
+                    FloatLayer(one.name, one.work_share, one.harm_share, one.reason)
+                    for one in self.layers(choice)
+                    if one.reason
+                ],
                 harm_measured=ranges.harm is not None,
             ),
         )
         return with_provenance(model, source.file, provenance)
 
-    def _float_layers(self, int8: Collection[int]) -> list[FloatLayer]:
-        layout, harm, layers = self.layout, self.ranges.harm, []
-        for conv in (conv for conv in layout.convs if conv.at not in int8):
-            work, share = layout.share([conv.at]), None
-            reason = "gives the output"
-            if harm:
-                share = harm[conv.output] / (sum(harm.values()) or 1)
-                reason = f"{share / work:.1f} times the mean harm for its work"
-                if share < work and layout.borders({*int8, conv.at}) >= layout.borders(int8):
-                    reason = "joins float layers"
-            layers.append(FloatLayer(conv.name, work, share, reason))
-        return layers
+    def layers(self, choice: Choices) -> list[QuantizedLayer]:
+        costs, everything = self.costs, np.ones_like(choice)
+        alone = np.eye(len(choice), dtype=bool)
+        harms = self._harms.copy()
+        for name, one in self._rescalings.items():
+            harms[self._readers(name)] *= one.harm_left
+        shares, works = harms / (harms.sum() or 1), costs.share(alone)
+        added = costs.time(~alone) - costs.time(everything)
+        joins = (shares < works) & (costs.borders(choice | alone) >= costs.borders(choice))
+
+        def reason(n: int) -> str:
+            if not self.most[n]:
+                return "--keep-float"
+            if joins[n]:
+                return "joins float layers"
+            if not self.ranges.harm:
+                return "gives the output"
+            return f"{shares[n] / works[n]:.1f} times the mean harm for its work"
+
+        return [
+            QuantizedLayer(
+                name=name,
+                precision="int8" if choice[n] else self.base,
+                harm=float(harms[n]) if self.ranges.harm else None,
+                harm_share=float(shares[n]) if self.ranges.harm else None,
+                work_share=float(works[n]),
+                cost=float(added[n]),
+                reason=None if choice[n] else reason(n),
+            )
+            for n, name in enumerate(costs.names)
+        ]
+
+    def harm_meter(self) -> Callable[[OnnxFile], float | None]:
+        """What measures a graph's harm on some of the calibration images, if it can."""
+        source, output = self.source, self.source.detector.head.output
+        paths = [Path(image.path) for image in self.ranges.images[-_METER_IMAGES:]]
+
+        def outputs(model: onnx.ModelProto) -> Iterator[Floats]:
+            run = open_part(model, source.blank, [output], source.path)
+            return (run(image)[output] for image in source.inputs(paths if self.can_refit else []))
+
+        reference = Reference(source.detector.head, outputs(source.probe.model))
+        batch = declared_shape(source.file.input)[0]
+        return lambda graph: (
+            reference.harm(outputs(for_one_image(graph.proto, batch))) if reference.mass else None
+        )
+
+    def _readers(self, tensor: str) -> list[int]:
+        return [n for n, conv in enumerate(self.layout.convs) if conv.input == tensor]
 
 
 def with_provenance(model: onnx.ModelProto, source: OnnxFile, provenance: Provenance) -> OnnxFile:

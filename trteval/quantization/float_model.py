@@ -12,9 +12,9 @@ from trteval.errors import InputError
 from trteval.model.describe import describe_onnx
 from trteval.model.head_layout import layout_of
 from trteval.model.onnx_file import OnnxFile, declared_shape
-from trteval.model.parts import Tensors, open_part
-from trteval.model.topology import Topology
+from trteval.model.parts import Tensors
 from trteval.progress import log
+from trteval.quantization.cost import CostModel
 from trteval.quantization.layout import Layout
 from trteval.quantization.prepare import as_plain_fp32, for_one_image
 from trteval.settings.data import AS_YOLOV5, Preprocessing
@@ -39,12 +39,9 @@ class FloatModel:
             )
         single = for_one_image(plain, declared_shape(model.input)[0])
         self.blank: Tensors = {detector.input: np.zeros((1, *detector.input_shape[1:]), "f4")}
-        topology = Topology(plain.graph)
-        names = [topology.nodes[at].output[0] for at in topology.convolutions]
-        outputs = open_part(single, self.blank, names, model.path)(self.blank)
-        positions = {name: array[0, 0].size for name, array in outputs.items()}
-        self.layout, self.probe = Layout(plain, positions), Layout(single, positions)
-        self._largest = max(array.nbytes for array in (*outputs.values(), *self.blank.values()))
+        self.layout, self.probe = Layout(plain), Layout(single)
+        self.costs = CostModel.of(single, self.blank, model.path)
+        self._largest = 4 * int(max(self.costs.outputs.max(), self.blank[detector.input].size))
 
     def inputs(self, paths: Sequence[Path]) -> Iterator[Tensors]:
         """Through the very preprocessing that evaluation uses."""
@@ -53,6 +50,6 @@ class FloatModel:
             for batch in batches:
                 yield {detector.input: to_network_input(batch.pixels, wanted=detector.input_format)}
 
-    def affordable(self, paths: Sequence[Path], most: int, walks: int) -> Sequence[Path]:
-        """As many images as fit in memory, when `walks` copies go through the layers together."""
-        return paths[: int(np.clip(_WALK_BYTES // ((1 + walks) * self._largest), 4, most))]
+    def affordable(self, most: int) -> int:
+        """As many images as fit in memory, when they go through the layers together."""
+        return int(np.clip(_WALK_BYTES // (3 * self._largest), 4, most))

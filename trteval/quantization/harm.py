@@ -1,18 +1,15 @@
 """Harm: how far scores and boxes differ from the FP32 model's on objects. It needs no labels."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from trteval.boxes import Floats
+from trteval.data.images.letterbox import Size
 from trteval.model.head import Head
-from trteval.progress import Progress
-from trteval.quantization.float_model import FloatModel
-from trteval.quantization.int8 import write_qdq
-from trteval.quantization.stepper import Stepper
 
-_IMAGES = 64
+_CELL = 8  # pixels
+_REACH = 0.6  # of a box's side, from its centre
 _LIVE_SCORE = 0.02
 LEAST_SIDE = 4  # pixels
 
@@ -39,26 +36,34 @@ class Reference:
             total += float(np.square(self._scores(actual) - scores).sum() + scores.max(1) @ moved)
         return total / self.mass if self.mass else 0.0
 
+    def probe(self, output: Floats, random: np.random.Generator) -> Floats:
+        """A random gradient for the first image's output.
+
+        Its product with a small change, squared, is on average that change's harm times `mass`.
+        """
+        (live, rows), gradient = self._images[0], np.zeros_like(output)
+        scores, part = self._scores(rows), random.choice(np.array([-1, 1], "f4"), rows.shape)
+        part[:, :4] *= np.sqrt(scores.max(1, keepdims=True))
+        part[:, :4] /= np.tile(np.maximum(rows[:, 2:4], LEAST_SIDE), 2)
+        if self._head.objectness:
+            part[:, 4] = (part[:, 5:] * rows[:, 5:]).sum(1)
+            part[:, 5:] *= rows[:, 4:5]
+        self._rows(gradient)[live] = part
+        return gradient
+
+    def attention(self, size: Size) -> Iterator[Floats]:
+        """For each image, a coarse map in which each object's score is spread over its box."""
+        for _, rows in self._images:
+            found = np.zeros((-(-size.height // _CELL), -(-size.width // _CELL)), np.float32)
+            centres, reach = rows[:, :2] / _CELL, rows[:, 2:4] * _REACH / _CELL + 1
+            corners = np.maximum(np.hstack([centres - reach, centres + reach + 1]), 0).astype(int)
+            for (x1, y1, x2, y2), score in zip(corners, self._scores(rows).max(1), strict=True):
+                box = found[y1:y2, x1:x2]
+                box += score / max(box.size, 1)
+            yield found
+
     def _rows(self, output: Floats) -> Floats:
         return np.asarray(output[0].T if self._head.transposed else output[0])
 
     def _scores(self, rows: Floats) -> Floats:
         return rows[:, 5:] * rows[:, 4:5] if self._head.objectness else rows[:, 4:]
-
-
-def measure_harm(
-    source: FloatModel, ranges: Mapping[str, float], paths: Sequence[Path], progress: Progress
-) -> dict[str, float] | None:
-    """The harm of each convolution, by output, in INT8 alone. None if the model sees nothing."""
-    layout, head = source.probe, source.detector.head
-    walk = Stepper(layout.model, source.inputs(source.affordable(paths, _IMAGES, 1)), source.path)
-    reference = Reference(head, walk.finish(layout.model, head.output))
-    if not reference.mass:
-        return None
-    harm = {}
-    for done, conv in enumerate(layout.convs):
-        progress("Measuring each layer's harm", done, len(layout.convs))
-        walk.advance_to(conv.at)
-        variant = write_qdq(layout, [conv.at], ranges)
-        harm[conv.output] = reference.harm(walk.finish(variant, head.output))
-    return harm

@@ -1,8 +1,8 @@
-"""Which tensors INT8 touches: each convolution's cost, the scales that are shared, and the uses
-that get a Q/DQ pair for a given set of INT8 convolutions."""
+"""Which tensors INT8 touches: the scales that are shared, and the uses that get a Q/DQ pair."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import onnx
 
@@ -13,7 +13,7 @@ from trteval.model.topology import Topology
 
 @dataclass(frozen=True, eq=False)
 class Conv:
-    """`at` is its position among the nodes; `macs` its multiply-adds for one image."""
+    """`at` is its position among the nodes."""
 
     at: int
     name: str
@@ -21,32 +21,23 @@ class Conv:
     output: str
     weights: Floats
     bias: Floats
-    macs: int
 
 
 class Layout:
-    """`positions` gives the output pixels of each convolution, by output name."""
-
-    def __init__(self, model: onnx.ModelProto, positions: Mapping[str, int]) -> None:
+    def __init__(self, model: onnx.ModelProto) -> None:
         self.model = model
         self.topology = topology = Topology(model.graph)
-        self.convs = [self._conv(at, positions) for at in topology.convolutions]
+        self.convs = [self._conv(at) for at in topology.convolutions]
         self._movers = [at for at in sorted(topology.body) if _only_moves(topology.nodes[at])]
         self.scale_groups = self._scale_groups()
         self._skips = self._residual_skips()
-        self.links = {
-            (source, conv.at)
-            for conv in self.convs
-            for source in topology.convolutions_before(conv.input)
-        }
 
-    def share(self, int8: Collection[int]) -> float:
-        """The share of all multiply-adds that these convolutions do."""
-        return sum(c.macs for c in self.convs if c.at in int8) / sum(c.macs for c in self.convs)
-
-    def borders(self, int8: Collection[int]) -> int:
-        """The links between a float and an INT8 convolution. Each costs an engine a reformat."""
-        return sum((a in int8) != (b in int8) for a, b in self.links)
+    @cached_property
+    def last_convs(self) -> list[Conv]:
+        """Those that give the output."""
+        before = (self.topology.convolutions_before(conv.input) for conv in self.convs)
+        feeding = set[int]().union(*before)
+        return [conv for conv in self.convs if conv.at not in feeding]
 
     def quantised_uses(self, int8: Collection[int]) -> set[tuple[int, int]]:
         topology = self.topology
@@ -64,13 +55,12 @@ class Layout:
                         uses.add((at, slot))
         return uses
 
-    def _conv(self, at: int, positions: Mapping[str, int]) -> Conv:
+    def _conv(self, at: int) -> Conv:
         node = self.topology.nodes[at]
         weights, bias = map(self.topology.constant, node.input[1:])
         assert weights is not None and bias is not None
         output = node.output[0]
-        macs = weights.size * positions[output]
-        return Conv(at, node.name or output, node.input[0], output, weights, bias, macs)
+        return Conv(at, node.name or output, node.input[0], output, weights, bias)
 
     def _data_inputs(self, at: int) -> list[tuple[int, str]]:
         inputs = enumerate(self.topology.nodes[at].input)

@@ -6,6 +6,7 @@ from pathlib import Path
 from trteval.model.graph import conv_precisions
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.provenance import FloatLayer
+from trteval.quantization.convert import QuantizedLayer
 from trteval.quantization.search import Search
 from trteval.system.files import write_atomically
 from trteval.system.json_files import with_file_key
@@ -16,7 +17,7 @@ class Quantized:
     """The file that was written. `path` and `sha256` are None when a search found none to write.
 
     `int8_share` is of the convolutions' multiply-adds, and `borders` counts the links between a
-    float convolution and an INT8 one.
+    float convolution and an INT8 one. `estimated_time` is against an FP16 engine's.
     """
 
     path: Path | None
@@ -29,6 +30,10 @@ class Quantized:
     float_layers: list[FloatLayer] = field(default_factory=list)
     ranges: str | None = None
     search: Search | None = None
+    border_bytes: int | None = None
+    estimated_time: float | None = None
+    layers: list[QuantizedLayer] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)
 
     to_dict = with_file_key  # the object that `--json` prints
 
@@ -46,5 +51,10 @@ def write_converted(model: OnnxFile, target: Path | None, base: str) -> Quantize
     if not (int8 := model.provenance and model.provenance.int8):
         return result
     return replace(
-        result, int8_share=int8.share, borders=int8.borders, float_layers=int8.float_layers
+        result,
+        int8_share=int8.share,
+        borders=int8.borders,
+        float_layers=int8.float_layers,
+        border_bytes=int8.border_bytes,
+        estimated_time=int8.estimated_time,
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
@@ -14,12 +14,14 @@ from trteval.errors import InputError
 from trteval.model.parts import open_part
 from trteval.progress import Progress, now
 from trteval.quantization.float_model import FloatModel
-from trteval.quantization.harm import measure_harm
 from trteval.quantization.histogram import Histogram
+from trteval.quantization.rescale import Rescaling, sides_of
+from trteval.quantization.sensitivity import measure_sensitivities
 from trteval.system.files import sha256_of
 from trteval.system.json_files import read_versioned, to_plain
 
 FORMAT, VERSION = "trteval.ranges", 1
+_IMAGES = 96  # for gradients
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +34,7 @@ class Conditions:
     exif: bool = True
     method: str
     input: str | None = None  # unless it is RGB from 0 to 1
+    seed: int | None = None  # unless it is 0
 
     def key(self, images: Sequence[ImageFile]) -> str:
         stated = {name: value for name, value in to_plain(self).items() if value is not None}
@@ -43,6 +46,7 @@ class Ranges:
     """`limits` is the magnitude at which each tensor is clipped, and `peak` the largest one seen.
 
     `harm` is each convolution's, by its output. It is None if the model saw nothing in the images.
+    `rescalings` are for tensors whose channels can be evened out, and replace their limits.
     """
 
     format: str = FORMAT
@@ -54,28 +58,49 @@ class Ranges:
     peak: float
     limits: dict[str, float]
     harm: dict[str, float] | None
+    rescalings: dict[str, Rescaling] = field(default_factory=dict)
 
 
 def measure_ranges(
     source: FloatModel, conditions: Conditions, images: Sequence[ImageFile], progress: Progress
 ) -> Ranges:
     paths = [Path(image.path) for image in images]
-    limits, peak = measure_limits(source, conditions.method, paths, progress)
+    layout, learns = source.probe, conditions.method == "learned"
+    limits, peaks = measure_limits(source, "mse" if learns else conditions.method, paths, progress)
+    found = measure_sensitivities(source, limits, paths[:_IMAGES], conditions.seed or 0, progress)
+    harm, rescalings = None, {}
+    if found and learns:
+        progress("Learning the ranges", 0, 0)
+        for group in layout.scale_groups:
+            if source.detector.input not in group:  # whose range is known
+                readers = [conv.output for conv in layout.convs if conv.input in group]
+                # The last convolutions read a channel for each class, also those not seen here.
+                is_last = any(conv.input in group for conv in layout.last_convs)
+                least = peaks[group[0]] if is_last else 0
+                limits |= dict.fromkeys(group, max(found.best_limit(readers), least))
+        best = {name: one.best(limits[name]) for name, one in found.samples.items()}
+        rescalings = {name: one for name, one in best.items() if one}
+    if found:
+        harm = {
+            conv.output: found.harm_of(conv.output, limits[conv.input], conv.input in source.blank)
+            for conv in layout.convs
+        }
     return Ranges(
         created=now(),
         model=str(source.path.absolute()),
         conditions=conditions,
         images=list(images),
-        peak=peak,
+        peak=max(peaks.values()),
         limits=limits,
-        harm=measure_harm(source, limits, paths, progress),
+        harm=harm,
+        rescalings=rescalings,
     )
 
 
 def measure_limits(
     source: FloatModel, method: str, paths: Sequence[Path], progress: Progress
-) -> tuple[dict[str, float], float]:
-    """The magnitude at which to clip each tensor, and the largest magnitude of all."""
+) -> tuple[dict[str, float], dict[str, float]]:
+    """The magnitude at which to clip each tensor, and its largest."""
     layout, output = source.probe, source.detector.head.output
     shared = [(group, Histogram()) for group in layout.scale_groups]
     histogram_of = {name: histogram for group, histogram in shared for name in group}
@@ -95,7 +120,7 @@ def measure_limits(
     limits = {}
     for group, histogram in shared:
         limits.update(dict.fromkeys(group, histogram.limit(method)))
-    return limits, max(histogram.peak for _, histogram in shared)
+    return limits, {name: histogram.peak for name, histogram in histogram_of.items()}
 
 
 def read_ranges(path: Path) -> Ranges:
@@ -127,3 +152,8 @@ def require_fit(path: Path, ranges: Ranges, source: FloatModel) -> None:
     for name, values in needed:
         if not 0 <= values.get(name, math.nan) < math.inf:
             raise InputError(f"{path}: its value for {name} is missing or out of range. {again}")
+    for name, one in ranges.rescalings.items():
+        sides = sides_of(layout, name)
+        lengths = {len(row) for row in (one.gains, one.offsets, one.slopes, one.intercepts)}
+        if not (sides and lengths == {len(sides.producer.weights)} and one.limit > 0):
+            raise InputError(f"{path}: its rescaling of {name} does not fit the model. {again}")

@@ -9,21 +9,33 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
-import onnx
 from numpy.lib.stride_tricks import sliding_window_view
 
 from trteval.boxes import Floats
+from trteval.model.parts import open_part
 from trteval.progress import Progress
+from trteval.quantization.derivatives import attributes_of
 from trteval.quantization.float_model import FloatModel
-from trteval.quantization.int8 import LEVELS, Parameters, set_parameters, weight_scale, write_qdq
+from trteval.quantization.harm import Reference
+from trteval.quantization.int8 import (
+    LEVELS,
+    Parameters,
+    set_parameters,
+    weight_scale,
+    write_qdq,
+)
 from trteval.quantization.layout import Conv
+from trteval.quantization.rescale import Rescaling, sides_of
 from trteval.quantization.stepper import Stepper
 
-_IMAGES = 48
-_POSITIONS = 3200  # sampled from each image, for each layer
+_IMAGES, _CANDIDATES = 48, 192
+_POSITIONS = 2500  # sampled from the mean image, for each layer
+# The background counts this much, where the mean pixel of the objects' map counts 1.
+_BACKGROUND = 0.2
 # As shares of the mean variance of a layer's inputs. A weaker ridge fits the images too closely.
-_RIDGE, _DAMPING = 3, 0.01
+_RIDGE, _DAMPING = 5, 0.01
 # Gains multiply from layer to layer, and at 1.05 the scores of a small model rise.
 _MOST_GAIN = 1.01
 
@@ -42,48 +54,82 @@ def refit(
     source: FloatModel,
     int8: Collection[int],
     ranges: Mapping[str, float],
+    rescalings: Mapping[str, Rescaling],
     paths: Sequence[Path],
     progress: Progress,
 ) -> Iterator[tuple[Conv, Parameters]]:
-    """Grouped convolutions, whose few weights have little to trade, are skipped."""
-    layout = source.probe
+    """Grouped convolutions, whose few weights have little to trade, are not fitted."""
+    layout, (paths, maps) = source.probe, _richest(source, paths[:_CANDIDATES])
     quantised = write_qdq(layout, int8, ranges)
     nodes = quantised.graph.node
     position = {node.output[0]: at for at, node in enumerate(nodes)}
-    exact = Stepper(layout.model, source.inputs(source.affordable(paths, _IMAGES, 2)), source.path)
+    exact = Stepper(layout.model, source.inputs(paths), source.path)
     rounded = Stepper(quantised, exact.images, source.path)
+    sides = ((sides_of(layout, name), one) for name, one in rescalings.items())
+    of_output = {side.producer.output: one for side, one in sides if side}
     for done, conv in enumerate(layout.convs):
         progress("Fitting the weights", done, len(layout.convs))
         node = nodes[position[conv.output]]
         # Up to its input, but not through the pair on its weights, which are about to change.
         rounded.advance_to(position[conv.output] - 2 * (conv.at in int8))
         exact.advance_to(conv.at + 1)
-        settings = {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}
-        if settings.get("group", 1) == 1 and settings.get("auto_pad", b"NOTSET") == b"NOTSET":
+        if before := rescalings.get(conv.input):
+            conv = before.of_reader(conv)
+        if after := of_output.get(conv.output):
+            conv = after.of_producer(conv)
+        fitted = Parameters(conv.weights, conv.bias, weight_scale(conv.weights))
+        settings = attributes_of(node)
+        is_plain = settings.get("group", 1) == 1 and conv.weights.ndim == 4
+        if is_plain and settings.get("auto_pad", b"NOTSET") == b"NOTSET":
             inputs = (tensors[node.input[0]] for tensors in rounded.images)
             targets = (tensors[conv.output] for tensors in exact.images)
-            moments = _moments(conv, settings, zip(inputs, targets, strict=True))
-            fitted = _solve(conv, moments, conv.at in int8)
-            set_parameters(quantised.graph, conv, fitted)
-            yield conv, fitted
+            samples = _samples(conv, settings, zip(inputs, targets, maps, strict=True), after)
+            fitted = _solve(conv, _moments(conv, samples), conv.at in int8)
+        set_parameters(quantised.graph, conv, fitted)
+        yield conv, fitted
 
 
-def _moments(
-    conv: Conv, settings: Mapping[str, list[int]], pairs: Iterable[tuple[Floats, Floats]]
-) -> _Moments:
-    weights = _as_matrix(conv.weights)
+def _richest(source: FloatModel, paths: Sequence[Path]) -> tuple[list[Path], Floats]:
+    """The images with the most objects, and a map of each one's importance, with a mean of 1."""
+    detector = source.detector
+    run = open_part(source.probe.model, source.blank, [detector.head.output], source.path)
+    outputs = (run(image)[detector.head.output] for image in source.inputs(paths))
+    maps = np.array(list(Reference(detector.head, outputs).attention(detector.size)))
+    chosen = np.argsort(-maps.sum((1, 2)), kind="stable")[: source.affordable(_IMAGES)]
+    maps = maps[chosen] / (maps[chosen].mean() or 1) + _BACKGROUND
+    return [paths[index] for index in chosen], maps / maps.mean()
+
+
+def _samples(
+    conv: Conv,
+    settings: Mapping[str, list[int]],
+    images: Iterable[tuple[Floats, Floats, Floats]],
+    rescaling: Rescaling | None,
+) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """For each image: patches, their targets and their weights. The important are likelier."""
     random = np.random.default_rng(0)
-    count, sums = 0, [np.zeros(())] * 5
-    for source, target in pairs:
-        windows = _windows(source[0], conv.weights.shape[2:], settings)
-        chosen = random.permutation(target[0, 0].size)[:_POSITIONS]
-        rows, columns = np.unravel_index(np.sort(chosen), target.shape[2:])
-        patches = windows[rows, columns].reshape(len(chosen), -1)
-        miss = target[0][:, rows, columns].T - patches @ weights.T - conv.bias
+    for source, target, importance in images:
+        weights = cv2.resize(importance, target.shape[:1:-1], interpolation=cv2.INTER_AREA)
+        chance = np.minimum(weights * (_POSITIONS / weights.size), 1)
+        rows, columns = np.nonzero(random.random(chance.shape) < chance)
+        if len(rows):
+            patches = _windows(source[0], conv.weights.shape[2:], settings)[rows, columns]
+            wanted = target[0][:, rows, columns].T
+            wanted = rescaling.of_sums(wanted) if rescaling else wanted
+            yield patches.reshape(len(rows), -1), wanted, (weights / chance)[rows, columns]
+
+
+def _moments(conv: Conv, samples: Iterable[tuple[Floats, Floats, Floats]]) -> _Moments:
+    matrix = _as_matrix(conv.weights)
+    count, sums = 0.0, [np.zeros(())] * 5
+    for patches, wanted, weights in samples:
+        root = np.sqrt(weights)
+        miss = (wanted - patches @ matrix.T - conv.bias) * root[:, None]
+        patches *= root[:, None]
         products = (patches.T @ patches, miss.T @ patches, np.square(miss).sum(0))
-        parts = (patches.sum(0), miss.sum(0), *products)
+        parts = (root @ patches, root @ miss, *products)
         sums = [total + part.astype(np.float64) for total, part in zip(sums, parts, strict=True)]
-        count += len(chosen)
+        count += float(weights.sum())
     patch, miss, patch_patch, miss_patch, miss_miss = (total / count for total in sums)
     return _Moments(
         patch,

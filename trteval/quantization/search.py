@@ -8,6 +8,8 @@ from typing import NamedTuple
 from trteval.model.onnx_file import OnnxFile
 from trteval.progress import Progress, log, within
 from trteval.quantization.convert import Int8Maker, convert_float, with_provenance
+from trteval.quantization.selection import choose_int8
+from trteval.settings.conversion import SEARCH_FLOOR
 
 _SHARES = (1, 0.95, 0.9, 0.85, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2)
 
@@ -44,22 +46,22 @@ class Tuning(NamedTuple):
     measure: Callable[[OnnxFile, Progress], tuple[float, list[str]]]
 
 
-def search(
-    maker: Int8Maker, tuning: Tuning, min_int8: float, progress: Progress
-) -> tuple[OnnxFile, Search]:
+def search(maker: Int8Maker, tuning: Tuning, progress: Progress) -> tuple[OnnxFile, Search]:
     """Each step keeps the float layers of the one before. The last step's graph is returned."""
-    layout, max_drop = maker.layout, tuning.max_drop / 100
+    costs, max_drop, recipe = maker.costs, tuning.max_drop / 100, maker.recipe
+    min_int8 = recipe.min_int8 or SEARCH_FLOOR
     reference = convert_float(maker.source.file, "fp32")
     reference_ap, sha256s = tuning.measure(reference, within(progress, "FP32"))
     steps: list[Step] = []
-    int8: set[int] | None = None
-    for share in [*(share for share in _SHARES if share > min_int8), min_int8]:
-        if (chosen := maker.choose(share, int8)) == int8:
+    choice = maker.most
+    for least in [*(share for share in _SHARES if share > min_int8), min_int8]:
+        before, choice = choice, choose_int8(costs, maker.harm, choice, least, recipe.max_borders)
+        if steps and (choice == before).all():
             continue
-        int8, inner = chosen, within(progress, f"{layout.share(chosen):.0%} INT8")
-        model = maker.make(int8, inner, sha256s)
+        share = float(costs.share(choice))
+        model = maker.make(choice, inner := within(progress, f"{share:.0%} INT8"), sha256s)
         ap, _ = tuning.measure(model, inner)
-        steps.append(Step(layout.share(int8), len(layout.convs) - len(int8), ap, reference_ap - ap))
+        steps.append(Step(share, int((~choice).sum()), ap, reference_ap - ap))
         if passed := steps[-1].drop <= max_drop:
             break
     log.info("The search ended at a loss of %.2f points on the tuning set.", 100 * steps[-1].drop)

@@ -1,38 +1,91 @@
-"""Choose the convolutions that stay in float: those that do the most harm for their cost."""
+"""Choose the convolutions that stay in float: the regions that do the most harm for their cost."""
 
-from collections.abc import Collection, Mapping
+import fnmatch
+import itertools
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
-from trteval.quantization.layout import Layout
+import numpy as np
 
-# The cost of one more border between a float and an INT8 layer, as a share of all the harm.
-_BORDER_PRICE = 0.005
+from trteval.boxes import Floats
+from trteval.errors import InputError, examples
+from trteval.model.onnx_file import OnnxFile
+from trteval.model.topology import Topology
+from trteval.quantization.cost import Choices, CostModel
+
+# A region is worth this share of the harm for each share of INT8's gain in speed that it gives up.
+# The price falls with the least share, since a low one asks for accuracy.
+_PRICE = 0.15
+_BEAM = 12
+_LONGEST_RUN = 12  # convolutions
 
 
 def choose_int8(
-    layout: Layout, harm: Mapping[str, float], least_share: float, start: Collection[int] | None
-) -> set[int]:
-    """Return convolutions of `start` (by default all) to float, down to `least_share` of the work.
+    costs: CostModel,
+    harm: Callable[[Choices], Floats],
+    start: Choices,
+    least_share: float,
+    most_borders: int | None = None,
+) -> Choices:
+    """Return regions of `start` to float while that pays, by a beam search within both bounds."""
+    everything = np.ones_like(start)
+    total, gain = float(harm(everything)) or 1, max(1 - float(costs.time(everything)), 0.05)
+    cap = np.inf if most_borders is None else max(most_borders, int(costs.borders(start)))
 
-    A step takes one convolution, or two or three linked ones, so that it can close a gap between
-    float regions.
-    """
-    total = sum(harm.values()) or 1.0
-    worth = {conv.at: harm[conv.output] / total for conv in layout.convs}
-    links = {frozenset(link) for link in layout.links}
-    chains = {one | other for one in links for other in links if one & other}
-    steps = sorted(map(sorted, chains | {frozenset([at]) for at in worth}))
-    int8 = set(worth if start is None else start)
+    def badness(choices: Choices) -> Floats:
+        price = _PRICE * least_share**2 / gain
+        return np.asarray(harm(choices) / total + price * costs.time(choices))
 
-    def gain(step: list[int]) -> float:
-        added_borders = layout.borders(int8.difference(step)) - layout.borders(int8)
-        return (sum(worth[at] for at in step) - _BORDER_PRICE * added_borders) / layout.share(step)
+    regions, beam, best = _regions(costs), start[None], start
+    while len(beam):
+        grown = beam[:, None] & ~regions
+        grown = grown[(beam @ regions.T) & (badness(grown) < badness(beam)[:, None])]
+        grown = grown[(costs.share(grown) >= least_share) & (costs.borders(grown) <= cap)]
+        grown = np.unique(grown[grown.any(1)], axis=0)
+        best = min(
+            [best, *grown[np.argsort(badness(grown))[:1]]], key=lambda one: float(badness(one))
+        )
+        # Half lead so far, and half have gained the most for the work that they have used up.
+        gained = badness(start) - badness(grown)
+        thrift = gained / (costs.share(start) - costs.share(grown))
+        leaders = [np.argsort(-merit, kind="stable")[:_BEAM] for merit in (gained, thrift)]
+        beam = grown[np.union1d(*leaders)]
+    return best
 
-    while possible := [
-        step
-        for step in steps
-        if int8.issuperset(step) and layout.share(int8.difference(step)) >= least_share
-    ]:
-        if gain(best := max(possible, key=gain)) <= 0:
-            break
-        int8.difference_update(best)
-    return int8
+
+def _regions(costs: CostModel) -> Choices:
+    """Each convolution, any two or three that are linked, and each run of them in graph order."""
+    count, links = len(costs.places), set(map(frozenset, costs.links.tolist()))
+    sets = {one | other for one, other in itertools.product(links, links) if one & other}
+    for first in range(count):
+        ends = range(first + 1, min(first + _LONGEST_RUN, count) + 1)
+        sets |= {frozenset(range(first, end)) for end in ends}
+    return np.array([np.isin(np.arange(count), one) for one in sorted(map(sorted, sets))])
+
+
+def held_in_float(model: OnnxFile, patterns: Sequence[str]) -> set[str]:
+    """The names of the convolutions that --keep-float matches."""
+    topology = Topology(model.proto.graph)
+    nodes = (topology.nodes[at] for at in topology.convolutions)
+    names, held = [node.name or node.output[0] for node in nodes], set()
+    for pattern in patterns:
+        if not (found := _matching(names, pattern)):
+            raise InputError(
+                f"--keep-float {pattern}: no convolution of {model.path} matches it. They have "
+                f"names such as {examples(names, 3)}; `quantize --json` lists them all."
+            )
+        held.update(found)
+    if patterns and held.issuperset(names):
+        raise InputError("--keep-float matches every convolution. For that, use --precision fp16.")
+    return held
+
+
+def _matching(names: Sequence[str], pattern: str) -> list[str]:
+    """A whole name; else whole parts of one, with wildcards; else a regular expression."""
+    parts = f"*/{pattern.strip('/')}/*"
+    found = [name for name in names if name == pattern]
+    found = found or [name for name in names if fnmatch.fnmatchcase(f"/{name}/", parts)]
+    with suppress(re.error):
+        found = found or [name for name in names if re.search(pattern, name)]
+    return found

@@ -1,11 +1,10 @@
 """Walk a set of images through a graph, one layer at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import onnx
 
-from trteval.boxes import Floats
 from trteval.model.parts import Tensors, open_part
 
 
@@ -30,8 +29,3 @@ class Stepper:
             for index, tensors in enumerate(self.images):
                 self.images[index] = {n: tensors[n] for n in tensors if n in later} | run(tensors)
         self._done = position
-
-    def finish(self, variant: onnx.ModelProto, output: str) -> Iterator[Floats]:
-        """Each image's `output`, by a model that differs only in the nodes not yet run."""
-        run = open_part(variant, self.images[0], [output], self._path)
-        return (run(tensors)[output] for tensors in self.images)

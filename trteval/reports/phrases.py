@@ -2,6 +2,8 @@
 
 import itertools
 
+from trteval.acceptance.recommend import times
+from trteval.acceptance.record import Ladder
 from trteval.metrics.gap import RULES, Gap
 from trteval.run.bench import Bench, Span
 from trteval.run.record import RunRecord
@@ -112,6 +114,30 @@ def layers_note(bench: Bench) -> str:
         f"slows them a little. Of that, {bench.reformat_share or 0:.1%} goes to {reformats}, which "
         "only change a tensor's type or layout."
     )
+
+
+def ladder_title(ladder: Ladder) -> str:
+    if ladder.ranked_by == "estimate":
+        return "INT8 recipes, ranked by an estimate, since no engine was timed"
+    return "INT8 recipes, timed against FP16"
+
+
+def ladder_rows(ladder: Ladder) -> list[dict[str, str]]:
+    """Each rung's cells, by their headers."""
+    estimate = "Corrected estimate" if ladder.corrected else "Estimated speed-up"
+    rows = [
+        {
+            "Recipe": rung.name,
+            "Borders": str(rung.borders),
+            "Harm x 1,000": "" if rung.harm is None else f"{rung.harm * 1000:.2f}",
+            "Tuning AP lost": "" if rung.drop is None else f"{rung.drop * 100:.2f}",
+            estimate: f"{1 / rung.estimated_time:.2f}",
+            "Speed-up": times(rung.speed_up) if rung.speed_up else "",
+            "Result": rung.error or {"kept": "not chosen"}.get(rung.status, rung.status),
+        }
+        for rung in ladder.rungs
+    ]
+    return [{key: row[key] for key in row if any(one[key] for one in rows)} for row in rows]
 
 
 def span(values: Span | None, unit: str) -> str:

@@ -14,7 +14,7 @@ from trteval.quantization.calibration import obtain_ranges
 from trteval.quantization.convert import Int8Maker, convert_float
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.search import Tuning, search
-from trteval.settings.conversion import DEFAULT_SHARE, SEARCH_FLOOR, ConversionSettings, Sampling
+from trteval.settings.conversion import ConversionSettings
 from trteval.settings.runtime import RunSettings
 from trteval.system.files import sha256_of, write_atomically
 from trteval.system.json_files import to_json
@@ -47,20 +47,31 @@ def convert(
         plain = _in_float(model, ConversionSettings(precision="fp32"), settings)
         if is_cache(wanted.calib):
             return Buildable(plain, True, from_cache(wanted.calib, plain, wanted.calibrator))
-        images, how = calibration_sample(wanted.calib, Sampling()), settings.preprocessing
+        images, how = calibration_sample(wanted.calib, wanted.sampling), settings.preprocessing
         return Buildable(plain, True, from_images(images, plain, wanted.calibrator or "", how))
-    # Where flags set the precision, Q/DQ must be in FP32 and a flag lets the rest be FP16.
-    by_flags = bool(trt and trt.is_weakly_typed(needs_flags=False))
-    base = "fp16" if trt and not by_flags else "fp32"
-    source = FloatModel(model, settings.imgsz, settings.preprocessing)
-    calibration = obtain_ranges(source, wanted.calib, Sampling(), settings.calib_folder, progress)
-    maker = Int8Maker(source, calibration.ranges, base)
+    maker, _ = int8_maker(model, settings, trt, progress)
     if tuning:  # the last step's graph is kept even if it missed: other images give the verdict
-        graph = _kept(search(maker, tuning, SEARCH_FLOOR, progress)[0], settings)
+        graph = _kept(search(maker, tuning, progress)[0], settings)
     else:
-        graph = _default_int8(maker, settings, progress)
+        graph = _cached_int8(maker, settings, progress)
     log.info("%s", graph.provenance and graph.provenance.int8)
-    return Buildable(graph, by_flags)
+    return Buildable(graph, fp16_flag=_by_flags(trt) and not wanted.recipe.base)
+
+
+def int8_maker(
+    model: OnnxFile, settings: RunSettings, trt: TensorRT | None, progress: Progress
+) -> tuple[Int8Maker, Path]:
+    """And the file of its ranges."""
+    wanted, source = settings.conversion, FloatModel(model, settings.imgsz, settings.preprocessing)
+    assert wanted.calib
+    found = obtain_ranges(source, wanted.calib, wanted.sampling, settings.calib_folder, progress)
+    base = "fp16" if trt and not _by_flags(trt) else "fp32"
+    return Int8Maker(source, found.ranges, wanted.recipe, base), found.path
+
+
+def _by_flags(trt: TensorRT | None) -> bool:
+    """Where flags set the precision, Q/DQ must be in FP32 and a flag lets the rest be FP16."""
+    return bool(trt and trt.is_weakly_typed(needs_flags=False))
 
 
 def _in_float(model: OnnxFile, wanted: ConversionSettings, settings: RunSettings) -> OnnxFile:
@@ -69,14 +80,15 @@ def _in_float(model: OnnxFile, wanted: ConversionSettings, settings: RunSettings
     return _kept(convert_float(model, wanted.precision or model.precision), settings)
 
 
-def _default_int8(maker: Int8Maker, settings: RunSettings, progress: Progress) -> OnnxFile:
-    ranges = maker.ranges
-    recipe = [ranges.conditions.key(ranges.images), ranges.limits, ranges.harm, maker.can_refit]
-    key = sha256_of(to_json([trteval.__version__, maker.base, recipe]))
+def _cached_int8(maker: Int8Maker, settings: RunSettings, progress: Progress) -> OnnxFile:
+    ranges, choice = maker.ranges, maker.choose()
+    measured = [ranges.conditions.key(ranges.images), ranges.limits, ranges.rescalings, ranges.harm]
+    recipe = [maker.can_refit, maker.base, choice.tolist(), maker.most.tolist()]
+    key = sha256_of(to_json([trteval.__version__, measured, recipe]))
     if (path := _place(maker.source.file, "int8", key, settings)).exists():
         log.info("Reusing %s", path)
     else:
-        graph = maker.make(maker.choose(DEFAULT_SHARE), progress)
+        graph = maker.make(choice, progress)
         write_atomically(path, graph.proto.SerializeToString())
     return load_onnx(path)
 

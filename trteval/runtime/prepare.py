@@ -13,6 +13,7 @@ from trteval.model.refusals import refuse_by_graph
 from trteval.progress import Progress
 from trteval.quantization.prepare import require_float
 from trteval.quantization.search import Tuning
+from trteval.quantization.selection import held_in_float
 from trteval.runtime.choice import Runtime, choose_builder, choose_runtime, needs_tensorrt
 from trteval.runtime.conversion import changes, convert, uses_calibrator
 from trteval.runtime.models import ModelFile
@@ -49,6 +50,9 @@ def check_request(model: ModelFile, settings: RunSettings) -> None:
             require_float(model)
             if conversion.precision == "int8" and conversion.calib is None:
                 raise InputError(NEEDS_CALIBRATION)
+            held_in_float(model, conversion.recipe.keep_float)
+            if uses_calibrator(conversion) and (flags := conversion.int8_flags - {"--samples"}):
+                raise InputError(f"{min(flags)} is for trteval's own INT8, and not TensorRT's.")
     elif conversion.precision:
         raise InputError(
             f"{model.path}: an engine has the precision that it was built with. Leave "
@@ -67,6 +71,8 @@ def check_builder(model: OnnxFile, settings: RunSettings, trt: TensorRT) -> None
     precision = conversion.precision or model.precision
     if uses_calibrator(conversion):
         trt.require_calibrators()
+    elif conversion.recipe.base == "fp16" and not trt.has_strong_typing:
+        raise InputError(f"{trt} cannot read --base fp16. Without it, a flag gives the same.")
     elif settings.dla_core is not None and precision == "fp32":
         raise InputError(
             f"{model.path}: DLA runs only FP16 and INT8, and this graph is FP32. "

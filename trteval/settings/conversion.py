@@ -4,15 +4,53 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trteval.errors import InputError
-from trteval.settings.option import AT_LEAST_1, NOT_NEGATIVE, SHARE, option
+from trteval.settings.option import AT_LEAST_1, NOT_NEGATIVE, SHARE, given_flags, option
 
 PRECISIONS = ("fp32", "fp16", "int8")
-CLIPPING_METHODS = ("mse", "minmax", "percentile", "entropy")
-DEFAULT_SHARE, SEARCH_FLOOR = 0.85, 0.5
+CLIPPING_METHODS = ("learned", "mse", "minmax", "percentile", "entropy")
+DEFAULT_SHARE, DEFAULT_BORDERS, SEARCH_FLOOR = 0.9, 6, 0.5
 NEEDS_CALIBRATION = (
     "INT8 needs calibration data. Give --calib a folder of unlabelled images like those that the "
     "model will see, or a file from `trteval calibrate`."
 )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sampling:
+    """How ranges are measured. `given` lists the flags that the user set."""
+
+    method: str = option("learned", "How ranges are clipped.", choices=CLIPPING_METHODS)
+    samples: int = option(512, "The most images to calibrate on.", bounds=AT_LEAST_1)
+    seed: int = option(0, "The calibration's seed, which also chooses those images.")
+    given: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Int8Recipe:
+    """Which convolutions stay in float, and in which type."""
+
+    base: str | None = option(
+        None,
+        "The type of what is not INT8. fp16 needs TensorRT 10.",
+        choices=PRECISIONS[:2],
+        shown="fp32, or what suits the TensorRT that builds it",
+    )
+    min_int8: float | None = option(
+        None,
+        "The least share of multiply-adds in INT8.",
+        metavar="SHARE",
+        bounds=SHARE,
+        shown=f"{DEFAULT_SHARE}, or {SEARCH_FLOOR} in a search",
+    )
+    max_borders: int | None = option(
+        None,
+        "The most links between INT8 and float convolutions.",
+        bounds=NOT_NEGATIVE,
+        shown=f"{DEFAULT_BORDERS}, or any with --min-int8 or in a search",
+    )
+    keep_float: tuple[str, ...] = option(
+        (), "Hold convolutions in float, by name. Repeatable.", metavar="PATTERN"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,34 +66,25 @@ class ConversionSettings:
         "Have TensorRT 8 or 10 calibrate, in place of Q/DQ. --calib may be its cache.",
         choices=("entropy", "minmax"),
     )
+    sampling: Sampling = Sampling()
+    recipe: Int8Recipe = Int8Recipe()
 
     def __post_init__(self) -> None:
         if (self.calib or self.calibrator) and self.precision != "int8":
             raise InputError("--calib and --calibrator are for INT8. Add --precision int8.")
+        if self.int8_flags and self.precision != "int8":
+            raise InputError(
+                f"{min(self.int8_flags)} is for INT8. Leave it out, or add --precision int8."
+            )
+
+    @property
+    def int8_flags(self) -> set[str]:
+        """Those that were given, and that only trteval's own INT8 takes."""
+        return {*self.sampling.given, *given_flags(Int8Recipe, vars(self.recipe))}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sampling:
-    """How ranges are measured. `given` lists the flags that the user set."""
-
-    method: str = option("mse", "How ranges are clipped.", choices=CLIPPING_METHODS)
-    samples: int = option(512, "The most images to calibrate on.", bounds=AT_LEAST_1)
-    seed: int = option(0, "The seed that chooses those images.")
-    given: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Int8Settings:
-    base: str = option(
-        "fp32", "The type of what is not INT8. fp16 needs TensorRT 10.", choices=PRECISIONS[:2]
-    )
-    min_int8: float | None = option(
-        None,
-        "The least share of multiply-adds in INT8.",
-        metavar="SHARE",
-        bounds=SHARE,
-        shown=f"{DEFAULT_SHARE}, or {SEARCH_FLOOR} in a search",
-    )
+class SearchSettings:
     max_drop: float | None = option(
         None, "Search for an INT8 that loses no more AP.", metavar="POINTS", bounds=NOT_NEGATIVE
     )
@@ -69,7 +98,3 @@ class Int8Settings:
                 "The search needs both --max-drop, in AP points, and --tune-data, a labelled set "
                 "that is not the one you will sign off on."
             )
-
-    @property
-    def least_share(self) -> float:
-        return self.min_int8 or (SEARCH_FLOOR if self.tune_data else DEFAULT_SHARE)

@@ -71,6 +71,9 @@ class AcceptSettings:
     tune_data: Path | None = option(
         None, "Search for the INT8 on this labelled set.", metavar="PATH"
     )
+    optimize: bool = option(
+        False, "Time INT8 recipes from bold to cautious here, and test the best."
+    )
     verdict: VerdictSettings
     require: str = option("all", "Which candidates must pass.", choices=("all", "any"))
     int8: ConversionSettings

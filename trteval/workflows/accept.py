@@ -1,5 +1,6 @@
 """`trteval accept`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from typing_extensions import Unpack
@@ -17,7 +18,12 @@ from trteval.settings.verdict import AcceptSettings
 from trteval.summary.entries import accepted_entries
 from trteval.summary.results import Summary
 from trteval.system.files import PathLike, write_atomically
-from trteval.workflows.arguments import eval_settings, optional_path, require_known
+from trteval.workflows.arguments import (
+    eval_settings,
+    optional_path,
+    require_known,
+    sampling_settings,
+)
 from trteval.workflows.keywords import AcceptOptions
 
 
@@ -45,7 +51,9 @@ def accept(
     evaluation = eval_settings(
         {**options, "plots": False}, conversion=ConversionSettings(), workdir=Path(workdir or "")
     )
-    int8 = resolve(ConversionSettings, options, precision="int8")
+    # --seed is the bootstrap's too, so it is no error where nothing is calibrated.
+    sampling = replace(sampling_settings({**options, "seed": None}), seed=options.get("seed") or 0)
+    int8 = resolve(ConversionSettings, options, precision="int8", sampling=sampling)
     settings = resolve(AcceptSettings, options, evaluation=evaluation, int8=int8)
     stored = None if reference is None else load_run(reference)
     plan = Plan(Path(model), Path(data), settings, stored, progress)

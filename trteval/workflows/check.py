@@ -1,14 +1,17 @@
 """`trteval check`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from trteval.model.qdq import GraphCheck, check_graph
 from trteval.progress import Progress, silent
+from trteval.quantization.advice import advice_on
 from trteval.runtime.models import load_graph
 from trteval.system.files import PathLike
 
 
 def check(model: PathLike, *, progress: Progress = silent) -> GraphCheck:
-    """Check an ONNX file with ONNX's own checker and TensorRT's rules for Q/DQ. Nothing runs."""
+    """Check an ONNX file with ONNX's own checker and TensorRT's rules for Q/DQ."""
     progress("Checking", 0, 0)
-    return check_graph(load_graph(Path(model), "check"))
+    found = check_graph(graph := load_graph(Path(model), "check"))
+    return replace(found, advice=advice_on(graph)) if found.passed else found

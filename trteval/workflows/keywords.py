@@ -118,24 +118,34 @@ class BuildOptions(EngineOptions, total=False):
     batch: int | None
 
 
-class CalibrateOptions(InputOptions, total=False):
+class SamplingOptions(TypedDict, total=False):
     method: str | None
     samples: int | None
+
+
+class RecipeOptions(SamplingOptions, total=False):
+    base: str | None
+    min_int8: float | None
+    max_borders: int | None
+    keep_float: str | Sequence[str]
+    tune_data: PathLike | None
+
+
+class CalibrateOptions(InputOptions, SamplingOptions, total=False):
     seed: int | None
 
 
-class QuantizeOptions(CalibrateOptions, LabelOptions, total=False):
+class QuantizeOptions(CalibrateOptions, RecipeOptions, LabelOptions, total=False):
     calib: PathLike | None
-    base: str | None
-    min_int8: float | None
     max_drop: float | None
-    tune_data: PathLike | None
 
 
-class AcceptOptions(DetectionOptions, CocoOptions, TimingOptions, VerdictOptions, total=False):
+class AcceptOptions(
+    DetectionOptions, RecipeOptions, CocoOptions, TimingOptions, VerdictOptions, total=False
+):
     precision: str | Sequence[str]
     candidates: Sequence[PathLike]
-    tune_data: PathLike | None
+    optimize: bool
     require: str
 
 

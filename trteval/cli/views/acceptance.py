@@ -6,9 +6,10 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from trteval.acceptance.recommend import times
-from trteval.acceptance.record import JUNIT, REPORT, Acceptance, Candidate
+from trteval.acceptance.record import JUNIT, REPORT, Acceptance, Candidate, Ladder
 from trteval.cli.views.comparison import status
 from trteval.cli.views.parts import facts, spaced, titled_table
+from trteval.reports.phrases import ladder_rows, ladder_title
 from trteval.summary.results import Report
 from trteval.system.text import count, printable
 from trteval.verdict.checks import interval
@@ -40,7 +41,18 @@ def acceptance_view(result: Acceptance) -> RenderableType:
         setup += [("SHA-256", chosen.sha256 or "")]
     scope = f" (--require {result.require}, on {result.backend})"
     verdict = Text.assemble(("Verdict: ", "bold"), status(result.verdict), scope)
-    return spaced(titled, facts(reasons), facts(setup), verdict)
+    ladder = [_ladder(result.ladder)] if result.ladder else []
+    return spaced(*ladder, titled, facts(reasons), facts(setup), verdict)
+
+
+def _ladder(ladder: Ladder) -> RenderableType:
+    rows = ladder_rows(ladder)
+    first, *headers, last = rows[0]
+    titled, table = titled_table(ladder_title(ladder), first, headers)
+    table.add_column(last)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row.values()))
+    return Group(titled, Text(ladder.outcome))
 
 
 def report_view(report: Report) -> RenderableType:

@@ -11,7 +11,7 @@ from trteval.quantization.quantized import Quantized
 from trteval.quantization.search import Search
 from trteval.system.text import count, printable
 
-_BAR_WIDTH = 30
+_BAR_WIDTH, _MOST_HARMFUL = 30, 10
 
 
 def calibration_view(calibration: Calibration) -> RenderableType:
@@ -32,13 +32,17 @@ def quantized_view(result: Quantized) -> RenderableType:
     if result.precision == "int8":
         in_int8 = result.convolutions - len(result.float_layers)
         share = f"{result.int8_share:.1%} of the multiply-adds"
+        borders = f"{count(result.borders, 'border')} to INT8"
+        moved = f", which move {(result.border_bytes or 0) / 1e6:.1f} MB" if result.borders else ""
+        time = f"{result.estimated_time or 0:.2f} of an FP16 engine's. This is an estimate."
         rows = [
             ("INT8", f"{share}, in {in_int8} of {count(result.convolutions, 'convolution')}"),
-            ("The rest", f"{result.base.upper()}, with {count(result.borders, 'border')} to INT8"),
+            ("The rest", f"{result.base.upper()}, with {borders}{moved}"),
+            ("Time", time),
             ("Ranges", result.ranges or ""),
         ]
-    if result.path and result.float_layers:
-        parts.append(_float_layers(result))
+    if result.path and result.layers:
+        parts.append(_layers(result))
     if result.search:
         parts.append(_trade_off(result.search))
     if result.path is None:
@@ -49,18 +53,29 @@ def quantized_view(result: Quantized) -> RenderableType:
         )
         return spaced(*parts, Text(verdict, "bold red"))
     saved = f"{result.path}, {result.path.stat().st_size / 1e6:.1f} MB"
-    return spaced(
-        *parts, facts([*rows, ("Tail", "FP32, as the input and output"), ("Saved", saved)])
-    )
+    rows += [("Tail", "FP32, as the input and output"), ("Saved", saved)]
+    return spaced(*parts, facts([*rows, *_advice(result.advice)]))
 
 
-def _float_layers(result: Quantized) -> RenderableType:
-    titled, table = titled_table("Left in float", "Convolution", ["Work", "Harm"])
+def _advice(lines: list[str]) -> list[tuple[str, str]]:
+    return [("" if n else "Advice", line) for n, line in enumerate(lines)]
+
+
+def _layers(result: Quantized) -> RenderableType:
+    title = "The most harmful convolutions, and all that stay in float"
+    titled, table = titled_table(title, "Convolution", ["Harm", "Work", "Cost", "Precision"])
     table.add_column("Why")
-    for layer in result.float_layers:
-        harm = "n/a" if layer.harm_share is None else f"{layer.harm_share:.1%}"
-        table.add_row(Text(printable(layer.name)), f"{layer.work_share:.1%}", harm, layer.reason)
-    note = "Harm is a layer's share of the change in scores and boxes, when it alone is in INT8."
+    for rank, layer in enumerate(sorted(result.layers, key=lambda one: -(one.harm or 0))):
+        if layer.reason or (layer.harm and rank < _MOST_HARMFUL):
+            harm = "n/a" if layer.harm_share is None else f"{layer.harm_share:.1%}"
+            figures = (harm, f"{layer.work_share:.1%}", f"{layer.cost:+.1%}")
+            table.add_row(
+                Text(printable(layer.name)), *figures, layer.precision.upper(), layer.reason
+            )
+    note = (
+        "Harm is a layer's share of the change that INT8 makes in scores and boxes. Cost is the "
+        "estimated time that it adds if it alone is in FP16."
+    )
     return Group(titled, Text(note, "dim"))
 
 
@@ -89,5 +104,6 @@ def check_view(result: GraphCheck) -> RenderableType:
     rows = [
         ("Graph", f"{result.file}, {precisions(result.convolutions)} convolutions"),
         ("Result", count(faults, "fault") if faults else "no fault"),
+        *_advice(result.advice),
     ]
     return spaced(grid, facts(rows)) if result.findings else spaced(facts(rows))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from trteval.acceptance.record import Ladder, Rung
 from trteval.summary.configurations import Configuration, grouped, pareto_front
 from trteval.system.text import label, simulated_mark
 
@@ -23,7 +24,7 @@ _Box = tuple[float, float, float, float]
 class Point(NamedTuple):
     """`text_at` is the left end of its label's baseline. A `far` label gets a line to the point."""
 
-    configuration: Configuration
+    subject: Configuration | Rung
     colour: int
     x: float
     y: float
@@ -81,7 +82,9 @@ def scatters(group: Sequence[Configuration], budget_ms: float | None) -> list[Sc
     charts = []
     for panel in panels:
         members = [
-            (n, one, across(one.p99_ms), up(one.ap * 100)) for n, own in panel for one in own
+            (n, one, across(one.p99_ms), up(one.ap * 100), _text(one))
+            for n, own in panel
+            for one in own
         ]
         fronts = [
             (n, " ".join(f"{across(one.p99_ms)},{up(one.ap * 100)}" for one in pareto_front(own)))
@@ -99,6 +102,30 @@ def scatters(group: Sequence[Configuration], budget_ms: float | None) -> list[Sc
             )
         )
     return charts
+
+
+def ladder_chart(ladder: Ladder) -> Scatter | None:
+    """Speed-up against the AP lost on the tuning set or, with none, against harm."""
+    tuned = any(rung.drop is not None for rung in ladder.rungs)
+    scale, title = (100, "Tuning AP lost, points") if tuned else (1000, "Harm x 1,000")
+    found = [(rung, rung.drop if tuned else rung.harm) for rung in ladder.rungs]
+    if not (losses := [(rung, loss * scale) for rung, loss in found if loss is not None]):
+        return None
+    across = _Axis([1, *(rung.speed for rung, _ in losses)], LEFT, RIGHT, log=False)
+    up = _Axis([0, *(loss for _, loss in losses)], BOTTOM, TOP, log=False)
+    points = _labelled(
+        [
+            (
+                0,
+                rung,
+                across(rung.speed),
+                up(loss),
+                rung.name + (", chosen" if rung is ladder.chosen else ""),
+            )
+            for rung, loss in losses
+        ]
+    )
+    return Scatter(title, across.ticks, up.ticks, [], [], points, across(1))
 
 
 def pr_charts(found: Sequence[Configuration]) -> list[Curves]:
@@ -120,14 +147,19 @@ def pr_charts(found: Sequence[Configuration]) -> list[Curves]:
     return charts
 
 
-def _labelled(members: list[tuple[int, Configuration, float, float]]) -> list[Point]:
+def _text(one: Configuration) -> str:
+    text = label(one.label, 44) + simulated_mark(one.first.simulated)
+    text += f", worst of {len(one.entries)}" if one.entries[1:] else ""
+    return text + (", with warnings" if one.warnings else "")
+
+
+def _labelled(
+    members: Sequence[tuple[int, Configuration | Rung, float, float, str]],
+) -> list[Point]:
     """Give each label the nearest place that covers the least of the other labels and points."""
-    taken = [(x - _MARKER, y - _MARKER, x + _MARKER, y + _MARKER) for *_, x, y in members]
+    taken = [(x - _MARKER, y - _MARKER, x + _MARKER, y + _MARKER) for *_, x, y, _ in members]
     points = []
-    for colour, one, x, y in sorted(members, key=lambda member: member[3]):
-        text = label(one.label, 44) + simulated_mark(one.first.simulated)
-        text += f", worst of {len(one.entries)}" if one.entries[1:] else ""
-        text += ", with warnings" if one.warnings else ""
+    for colour, one, x, y, text in sorted(members, key=lambda member: member[3]):
         width = len(text) * _CHARACTER_WIDTH
         places: list[tuple[int, int, _Box, int, int]] = []
         for shift, gap in itertools.product((0, 1, -1, 2, -2, 3, -3, 4, -4), (10, -10)):

@@ -1,0 +1,191 @@
+"""For each ONNX operator, the gradients of its inputs from that of its output."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import onnx
+
+from trteval.boxes import Floats
+
+Gradients: TypeAlias = Sequence[Floats | None]
+
+
+class Call(NamedTuple):
+    """A node as it ran. An input that was left out is None."""
+
+    inputs: list[Any]
+    outputs: list[Floats]
+    gradients: list[Floats]  # of the outputs
+    attributes: dict[str, Any]
+
+    def given(self, slot: int, name: str, default: Any = None) -> Any:
+        """What is an input in some opsets, and an attribute in others."""
+        value = self.inputs[slot] if slot < len(self.inputs) else None
+        return self.attributes.get(name, default) if value is None else value
+
+
+def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
+    return {one.name: onnx.helper.get_attribute_value(one) for one in node.attribute}
+
+
+def summed_to(gradient: Floats, shape: tuple[int, ...]) -> Floats:
+    """Undo broadcasting."""
+    if gradient.shape == shape:
+        return gradient
+    padded = (1,) * (gradient.ndim - len(shape)) + shape
+    axes = tuple(axis for axis, side in enumerate(padded) if side == 1)
+    return np.asarray(gradient.sum(axes)).reshape(shape)
+
+
+def _pointwise(slope: Callable[[Floats, Floats, Call], Any]) -> Callable[[Call], Gradients]:
+    """`slope` takes the input and the output."""
+    return lambda c: [c.gradients[0] * slope(c.inputs[0], c.outputs[0], c)]
+
+
+def _leaky(x: Floats, y: Floats, _: Call) -> Floats:
+    return np.asarray(np.divide(y, x, out=np.ones_like(y), where=x < 0))
+
+
+def _batch_norm(x: Floats, _: Floats, call: Call) -> Floats:
+    gain = call.inputs[1] / np.sqrt(call.inputs[4] + call.attributes.get("epsilon", 1e-5))
+    return np.asarray(gain.reshape(-1, *[1] * (x.ndim - 2)))
+
+
+def _reshaped(call: Call) -> Gradients:
+    return [call.gradients[0].reshape(call.inputs[0].shape)]
+
+
+def _transpose(call: Call) -> Gradients:
+    order = call.attributes.get("perm")
+    return [call.gradients[0].transpose(order and np.argsort(order))]
+
+
+def _concat(call: Call) -> Gradients:
+    axis = call.attributes["axis"]
+    ends = np.cumsum([part.shape[axis] for part in call.inputs])
+    return np.split(call.gradients[0], ends[:-1], axis)
+
+
+def _slice(call: Call) -> Gradients:
+    source, starts, ends = call.inputs[:3]
+    axes, steps = call.given(3, "axes", range(len(starts))), call.given(4, "steps", [1] * len(ends))
+    where, gradient = [slice(None)] * source.ndim, np.zeros_like(source)
+    for axis, *span in zip(axes, starts, ends, steps, strict=True):
+        where[axis] = slice(*span)
+    gradient[tuple(where)] = call.gradients[0]
+    return [gradient]
+
+
+def _pad(call: Call) -> Gradients:
+    shape, before = call.inputs[0].shape, call.inputs[1]
+    inner = tuple(slice(start, start + side) for start, side in zip(before, shape, strict=False))
+    return [call.gradients[0][inner]]
+
+
+def _gather(call: Call) -> Gradients:
+    gradient, axis = np.zeros_like(call.inputs[0]), call.attributes.get("axis", 0)
+    where: Any = (*[slice(None)] * (axis % gradient.ndim), call.inputs[1])
+    np.add.at(gradient, where, call.gradients[0])
+    return [gradient]
+
+
+def _scatter(call: Call) -> Gradients:
+    where, kept = tuple(np.moveaxis(call.inputs[1], -1, 0)), call.gradients[0].copy()
+    kept[where] = 0
+    return [kept, None, call.gradients[0][where]]
+
+
+def _resize(call: Call) -> Gradients:
+    """Exact for nearest enlarging by a whole factor, and close for the other ways."""
+    gradient = call.gradients[0]
+    for axis, (old, new) in enumerate(zip(call.inputs[0].shape, gradient.shape, strict=True)):
+        if old != new:
+            gradient = np.add.reduceat(gradient, np.arange(old) * new // old, axis)
+    return [gradient]
+
+
+def _pool(call: Call, takes_maximum: bool) -> Gradients:
+    source, (pooled, *_), settings = call.inputs[0], call.outputs, call.attributes
+    kernel, (down, across) = settings["kernel_shape"], settings.get("strides", [1, 1])
+    top, left, *_ = settings.get("pads", [0] * 4)
+    margins = ((0, 0), (0, 0), (top, kernel[0]), (left, kernel[1]))
+    padded = np.pad(source, margins, constant_values=-np.inf)
+    gradient, unclaimed = np.zeros_like(padded), call.gradients[0].copy()
+    rows, columns = pooled.shape[2:]
+    for row, column in np.ndindex(*kernel):
+        window = np.s_[..., row::down, column::across]
+        share = padded[window][..., :rows, :columns] == pooled if takes_maximum else 0
+        taken = unclaimed * share if takes_maximum else unclaimed / np.prod(kernel, dtype="f4")
+        gradient[window][..., :rows, :columns] += taken
+        unclaimed -= taken * share
+    return [gradient[..., top : top + source.shape[2], left : left + source.shape[3]]]
+
+
+def _reduction(call: Call, kind: str) -> Gradients:
+    source, result, gradient = call.inputs[0], call.outputs[0], call.gradients[0]
+    if result.ndim < source.ndim:
+        axes = tuple(call.given(1, "axes", range(source.ndim)))
+        result, gradient = np.expand_dims(result, axes), np.expand_dims(gradient, axes)
+    share = {"sum": 1.0, "mean": result.size / source.size}.get(kind) or source == result
+    return [np.broadcast_to(gradient * share, source.shape)]
+
+
+def _softmax(call: Call) -> Gradients:
+    y, weighted = call.outputs[0], call.gradients[0] * call.outputs[0]
+    return [weighted - y * weighted.sum(call.attributes.get("axis", -1), keepdims=True)]
+
+
+def _matmul(call: Call) -> Gradients:
+    (a, b), gradient = call.inputs, call.gradients[0]
+    return [gradient @ b.swapaxes(-1, -2), a.swapaxes(-1, -2) @ gradient]
+
+
+def _gemm(call: Call) -> Gradients:
+    """As a linear layer: only its first input varies."""
+    weights = call.inputs[1] if call.attributes.get("transB") else call.inputs[1].T
+    return [call.gradients[0] @ weights * call.attributes.get("alpha", 1)]
+
+
+RULES: dict[str, Callable[[Call], Gradients]] = {
+    "Add": lambda c: c.gradients * 2,
+    "Sub": lambda c: [c.gradients[0], -c.gradients[0]],
+    "Mul": lambda c: [c.gradients[0] * c.inputs[1], c.gradients[0] * c.inputs[0]],
+    "Div": lambda c: [g := c.gradients[0] / c.inputs[1], -g * c.outputs[0]],
+    "Pow": _pointwise(
+        lambda x, y, c: c.inputs[1].astype("f4") * x ** (c.inputs[1] - 1).astype("f4")
+    ),
+    "Exp": _pointwise(lambda x, y, c: y),
+    "Sigmoid": _pointwise(lambda x, y, c: y - y * y),
+    "Tanh": _pointwise(lambda x, y, c: 1 - y * y),
+    "Softplus": _pointwise(lambda x, y, c: -np.expm1(-y)),
+    "Relu": _pointwise(lambda x, y, c: y > 0),
+    "Clip": _pointwise(lambda x, y, c: x == y),
+    "LeakyRelu": _pointwise(_leaky),
+    "PRelu": _pointwise(_leaky),
+    "HardSigmoid": _pointwise(
+        lambda x, y, c: ((y > 0) & (y < 1)) * np.float32(c.attributes.get("alpha", 0.2))
+    ),
+    "HardSwish": _pointwise(lambda x, y, c: np.where(np.abs(x) < 3, x / 3 + 0.5, x > 0)),
+    "BatchNormalization": _pointwise(_batch_norm),
+    **dict.fromkeys(("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze"), _reshaped),
+    "Expand": lambda c: c.gradients,
+    "Transpose": _transpose,
+    "Concat": _concat,
+    "Split": lambda c: [np.concatenate(c.gradients, c.attributes.get("axis", 0))],
+    "Slice": _slice,
+    "Pad": _pad,
+    "Gather": _gather,
+    "ScatterND": _scatter,
+    "Resize": _resize,
+    "MaxPool": lambda c: _pool(c, takes_maximum=True),
+    "AveragePool": lambda c: _pool(c, takes_maximum=False),
+    "GlobalAveragePool": lambda c: _reduction(c, "mean"),
+    "GlobalMaxPool": lambda c: _reduction(c, "max"),
+    "ReduceMean": lambda c: _reduction(c, "mean"),
+    "ReduceSum": lambda c: _reduction(c, "sum"),
+    "ReduceMax": lambda c: _reduction(c, "max"),
+    "Softmax": _softmax,
+    "MatMul": _matmul,
+    "Gemm": _gemm,
+}
