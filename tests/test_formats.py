@@ -11,6 +11,7 @@ import yaml
 import trteval
 from trteval.acceptance import folder as accept_folder
 from trteval.acceptance.record import load_acceptance
+from trteval.acceptance.rungs import read_ladder
 from trteval.engine.manifest import read_manifest
 from trteval.model.onnx_file import load_onnx
 from trteval.quantization.ranges import read_ranges
@@ -29,6 +30,7 @@ READERS = {
     ),
     "shapes.engine.json": lambda path: read_manifest(path.with_suffix("")),
     "tiny.json": read_ranges,
+    "ladder.json": read_ladder,
 }
 
 

@@ -9,7 +9,8 @@ from tests.support.commands import cli, mentions, refusal
 from tests.support.datasets import coco_file
 from tests.support.tiny import pictures, tiny_model
 from trteval.acceptance.ladder import decide
-from trteval.acceptance.record import Rung, load_acceptance
+from trteval.acceptance.record import load_acceptance
+from trteval.acceptance.rungs import Rung
 from trteval.engine.manifest import read_manifest
 from trteval.verdict.bootstrap import Estimate
 
@@ -69,10 +70,28 @@ def test_the_device_decides_and_the_choice_is_judged_once(test, trt_double, monk
         "int8",
         "reference",
     ]
+    assert "--keep-float" not in str(int8.int8)
     assert fp16.precision == "fp16" and ladder.rungs[0].harm > ladder.rungs[-1].harm > 0
     page = Path("out/report.html").read_text()
     chart = page.partition('class="wide ladder"')[2].partition("</svg>")[0]
     assert all(one.name in chart and one.name in result.stdout for one in ladder.rungs)
+
+
+def test_the_choice_is_not_judged_on_its_tuning_images(test, trt_double, monkeypatch):
+    timed_as(monkeypatch, lambda share: 5)
+    result = cli(*test, "--tune-data", coco_file(path="tuning/t.json"), "--min-int8=1")
+    assert result.exit_code == 2 and mentions(result.stdout, "tuned on 1")
+
+
+def test_a_resumed_test_keeps_its_choice(test, trt_double, monkeypatch):
+    timed_as(monkeypatch, lambda share: 5)
+    first = json.loads(cli(*test, "--min-int8=1", "--json").stdout)
+    Path("out/accept.json").unlink()
+    timed_as(monkeypatch, lambda share: 20)
+    again = json.loads(cli(*test, "--min-int8=1", "--json").stdout)
+    assert again["ladder"] == first["ladder"] and len(again["candidates"]) == 2
+    assert cli(*test, "--min-int8=1", "--overwrite").exit_code == 0
+    assert load_acceptance(Path("out")).ladder.chosen is None
 
 
 def test_when_no_int8_is_faster_fp16_is_recommended(test, trt_double, monkeypatch):
@@ -84,11 +103,11 @@ def test_when_no_int8_is_faster_fp16_is_recommended(test, trt_double, monkeypatc
 
 
 def test_without_a_gpu_the_ranking_is_marked_as_an_estimate(test):
-    tuning = coco_file(path="tuning/t.json")
+    tuning = coco_file(path="tuning/t.json")  # its picture is the test set's
     result = cli(*test, "--backend=onnxruntime", "--tune-data", tuning, "--min-int8=0.9")
     ladder = load_acceptance(Path("out")).ladder
     assert ladder.ranked_by == "estimate" and not any(one.speed_up for one in ladder.rungs)
-    assert all(one.drop is not None for one in ladder.rungs)
+    assert all(one.drop is not None for one in ladder.rungs) and len(ladder.tuning_images) == 1
     for text in (result.stdout, Path("out/report.html").read_text()):
         assert mentions(text, "ranked by an estimate", "Tuning AP lost")
 

@@ -32,6 +32,9 @@ BODIES = [
     "a = Softplus(x) b = Tanh(a) c = Exp(x) d = Div(b, c) e = Sub(d, x) y = Pow(e, square)",
     "a = Relu(x) b = LeakyRelu(x) c = PRelu(x, slopes) d = Add(a, b) y = Add(d, c)",
     "a = HardSigmoid(x) b = HardSwish(x) c = Clip(x, low, square) y = Concat<axis=1>(a, b, c)",
+    "a = Abs(x) b = Sqrt(a) c = Neg(b) d = Erf(x) e = Elu(x) y = Concat<axis=1>(c, d, e)",
+    "a = Gelu(x) b = Mish(x) c = Max(a, low) d = Min(b, square) y = Add(c, d)",
+    "a = InstanceNormalization(x, each, each) y = LayerNormalization(a, row)",
     "y = BatchNormalization(x, each, each, each, each)",
     "a, b = Split<axis=1>(x, halves) c = Cast<to=1>(b) y = Transpose<perm=[0,2,3,1]>(c)",
     "a = Slice(x, one, far, three, two) b = Pad(a, margins) y = Gather<axis=2>(b, some)",
@@ -50,10 +53,11 @@ BODIES = [
 
 def graph_of(body):
     model = onnx.parser.parse_model(
-        f"""<ir_version: 7, opset_import: ["": 14]> g (float[1, 4, 7, 8] x) => (float y)
+        f"""<ir_version: 7, opset_import: ["": {20 if "Gelu" in body else 17}]>
+        g (float[1, 4, 7, 8] x) => (float y)
         <{CONSTANTS}> {{ {body} }}"""
     )
-    shapes = {"w": (4, 4, 3, 3), "grouped": (6, 2, 3, 3), "m": (3, 4)}
+    shapes = {"w": (4, 4, 3, 3), "grouped": (6, 2, 3, 3), "m": (3, 4), "row": (8,)}
     for name, shape in shapes.items():
         array = np.random.default_rng(0).normal(size=shape).astype("f4")
         model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
@@ -98,9 +102,9 @@ def test_a_probes_square_is_the_harm_on_average(calib):
 
 def test_an_operator_without_a_rule_does_not_stop_quantisation(calib, caplog):
     model = onnx.load(tiny_model())
-    next(node for node in model.graph.node if node.op_type == "Add").op_type = "Max"
+    next(node for node in model.graph.node if node.op_type == "Add").op_type = "Mean"
     onnx.save(model, "m.onnx")
     with caplog.at_level("INFO", "trteval"):
         result = trteval.quantize("m.onnx", precision="int8", calib=calib, out="q.onnx")
-    assert "through Max" in caplog.text and {one.harm for one in result.layers} == {None}
+    assert "derivative for Mean" in caplog.text and {one.harm for one in result.layers} == {None}
     assert np.abs(run("q.onnx") - run("m.onnx"))[..., 4:].mean() < 0.03

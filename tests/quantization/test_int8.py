@@ -111,6 +111,20 @@ def test_a_loud_channel_is_turned_down_with_no_new_node(calib):
     assert errors[0] < 0.7 * errors[1] and nodes[0] == nodes[1]
 
 
+def test_with_relu_a_rescaling_is_exact_even_for_a_dead_channel(calib):
+    def loud_and_dead(weights):
+        one_loud_channel(weights)
+        weights["merge_b"][1] = -300
+
+    model = onnx.load(tiny_model(change=loud_and_dead))
+    node = next(node for node in model.graph.node if node.output[0] == "merge")
+    node.CopyFrom(onnx.helper.make_node("Relu", ["merge_raw"], ["merge"]))
+    onnx.save(model, "relu.onnx")
+    found = trteval.calibrate("relu.onnx", calib).ranges.rescalings["merge"]
+    np.testing.assert_allclose(np.multiply(found.gains, found.slopes), 1, rtol=1e-3)
+    assert not any(found.offsets) and np.abs(found.intercepts[1:]).max() < 0.01
+
+
 def test_a_model_that_sees_nothing_keeps_its_outputs_in_float(calib):
     def blind(weights):
         weights["head16_b"][:] = weights["head32_b"][:] = -30

@@ -36,7 +36,7 @@ def test_every_convolution_is_listed(int8):
 
 
 def test_layers_are_held_in_float_by_name(int8):
-    printed = cli_json(*int8, "--keep-float=stem_raw", "--keep-float=head*", "--min-int8=1")
+    printed = cli_json(*int8, "--keep-float=stem_raw", r"--keep-float=head\d{1,2}", "--min-int8=1")
     held = {one["name"]: one["reason"] for one in printed["float_layers"]}
     assert held == dict.fromkeys(["stem_raw", "head16_raw", "head32_raw"], "--keep-float")
 
@@ -54,7 +54,7 @@ def test_a_pattern_must_match_some_and_not_all(int8):
         ("model.2", 5),
         ("/model.24/*", 3),
         ("model.2/cv?", 3),
-        (r"model\.2[34]", 8),
+        (r"model\.2[34]{1,2}", 8),
         ("/model.0/conv/Conv", 1),
     ],
 )

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from trteval.acceptance.record import JUNIT, PLAN, RECORD, REFERENCE, REPORT
+from trteval.acceptance.record import JUNIT, LADDER, PLAN, RECORD, REFERENCE, REPORT
 from trteval.data.dataset import Dataset
 from trteval.engine.file import EngineFile
 from trteval.errors import InputError
@@ -91,7 +91,7 @@ def _given(file: Path, run: RunSettings, folders: list[str]) -> CandidateSpec:
         sha256, faults = loaded.sha256, warn_of_faults(loaded)
         if isinstance(loaded, EngineFile):
             run, foreign = run.for_prepared_file(), not loaded.manifest
-    taken = {REFERENCE, RECORD, PLAN, JUNIT, REPORT, *map(str.lower, folders)}
+    taken = {REFERENCE, RECORD, PLAN, JUNIT, REPORT, LADDER, *map(str.lower, folders)}
     name, folder, number = file.name, file_name(file.stem), 1
     while folder.lower() in taken:
         number += 1

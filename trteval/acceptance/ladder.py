@@ -3,18 +3,19 @@
 The test set's images are only timed here. Accuracy comes from the calibration or tuning images.
 """
 
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from trteval.acceptance import steps
 from trteval.acceptance.recommend import LEAST_GAIN, is_worthwhile, speed_up, times
-from trteval.acceptance.record import Ladder, Rung
+from trteval.acceptance.rungs import Ladder, Rung
 from trteval.backends.layer_times import LayerTime
 from trteval.errors import TrtevalError, first_sentence
 from trteval.model.onnx_file import OnnxFile, load_onnx
+from trteval.model.provenance import fingerprints
 from trteval.progress import Progress, within
 from trteval.quantization.convert import Int8Maker, convert_float
 from trteval.quantization.cost import Choices, CostModel
@@ -39,10 +40,11 @@ _SHARE_OF_LIMIT = 0.5
 _POINTS_FOR_HARM = 100  # a rule of thumb, from the table in docs/quantization.md
 
 
-def with_float_layers(settings: RunSettings, names: Sequence[str]) -> RunSettings:
-    """The settings that make exactly this recipe."""
-    recipe = replace(settings.conversion.recipe, min_int8=1, keep_float=tuple(names))
-    return replace(settings, conversion=replace(settings.conversion, recipe=recipe))
+def with_recipe(settings: RunSettings, floats: Sequence[str], tuning: Sequence[str]) -> RunSettings:
+    """The settings that leave just these layers in float, and record the tuning images."""
+    wanted = settings.conversion
+    recipe = replace(wanted.recipe, float_layers=tuple(floats), tuning_images=tuple(tuning))
+    return replace(settings, conversion=replace(wanted, recipe=recipe))
 
 
 @dataclass
@@ -61,8 +63,22 @@ class Climb:
         maker, _ = int8_maker(self._model, self.settings, trt, progress)
         fp16 = replace(self.settings, conversion=ConversionSettings(precision="fp16"))
         engines = {"FP16": prepare(self._model, fp16, within(progress, "FP16"))} if trt else {}
-        corrected = self._corrected(maker, engines["FP16"], progress) if trt else None
-        costs, measure, rungs = corrected or maker.costs, self._judge(maker, progress), []
+        reference_ap, tuned_on = 0.0, list[str]()
+        if self.tuning:
+            exact = convert_float(self._model, "fp32")
+            reference_ap, sha256s = self.tuning.measure(exact, within(progress, "FP32"))
+            tuned_on = fingerprints(sha256s)
+
+        def make(floats: Sequence[str], inner: Progress) -> Artifact:
+            return prepare(self._model, with_recipe(self.settings, floats, tuned_on), inner)
+
+        corrected = None
+        with suppress(TrtevalError):  # the first rung will say why
+            if trt:
+                boldest = make(_float_names(maker.costs, maker.most), within(progress, "All INT8"))
+                progress("Timing each layer", 0, 0)
+                corrected = maker.costs.corrected(*map(self._profile, (engines["FP16"], boldest)))
+        costs, harm_of, rungs = corrected or maker.costs, maker.harm_meter(), []
         for choice in _choices(maker, costs):
             rung = Rung(
                 name=f"{float(costs.share(choice)):.1%} INT8",
@@ -74,15 +90,15 @@ class Climb:
             )
             inner = within(progress, rung.name)
             try:
-                made = prepare(
-                    self._model, with_float_layers(self.settings, rung.float_layers), inner
-                )
+                made = make(rung.float_layers, inner)
             except TrtevalError as error:
                 rungs.append(replace(rung, status="error", error=first_sentence(error)))
                 failure = error
                 continue
             assert isinstance(made.model, OnnxFile)
-            rungs.append(measure(rung, made.model, inner))
+            inner("Measuring its harm", 0, 0)
+            drop = reference_ap - self.tuning.measure(made.model, inner)[0] if self.tuning else None
+            rungs.append(replace(rung, harm=harm_of(made.model), drop=drop))
             engines[rung.name] = made
         if all(rung.error for rung in rungs):
             raise failure
@@ -97,40 +113,16 @@ class Climb:
             corrected=bool(corrected),
             rungs=rungs,
             outcome=outcome,
+            tuning_images=tuned_on,
         )
 
     @cached_property
     def _model(self) -> OnnxFile:
         return load_onnx(self.path)
 
-    def _corrected(self, maker: Int8Maker, fp16: Artifact, progress: Progress) -> CostModel | None:
-        """From the profiles of FP16 and of the boldest INT8."""
-        boldest = with_float_layers(self.settings, _float_names(maker.costs, maker.most))
-        try:
-            int8 = prepare(self._model, boldest, within(progress, "The boldest INT8"))
-        except TrtevalError:  # its rung will say why
-            return None
-        progress("Timing each layer", 0, 0)
-        return maker.costs.corrected(self._profile(fp16), self._profile(int8))
-
     def _profile(self, artifact: Artifact) -> list[LayerTime]:
         with closing(open_artifact(artifact, self.timing.run, for_latency=True)) as backend:
             return backend.time_layers()
-
-    def _judge(
-        self, maker: Int8Maker, progress: Progress
-    ) -> Callable[[Rung, OnnxFile, Progress], Rung]:
-        """What adds a graph's harm to its rung and, with a tuning set, its drop in AP."""
-        harm_of, tuning = maker.harm_meter(), self.tuning
-        exact = convert_float(self._model, "fp32")
-        reference_ap = tuning.measure(exact, within(progress, "FP32"))[0] if tuning else 0
-
-        def measure(rung: Rung, graph: OnnxFile, inner: Progress) -> Rung:
-            inner("Measuring its harm", 0, 0)
-            drop = reference_ap - tuning.measure(graph, inner)[0] if tuning else None
-            return replace(rung, harm=harm_of(graph), drop=drop)
-
-        return measure
 
 
 def decide(rungs: Sequence[Rung], max_drop: float) -> tuple[list[Rung], str]:
@@ -155,10 +147,11 @@ def decide(rungs: Sequence[Rung], max_drop: float) -> tuple[list[Rung], str]:
     if not (fast := [one for one in rungs if one.status == "kept"]):
         best = max((one for one in rungs if not one.error), key=lambda one: one.speed)
         return rungs, (
-            f"No INT8 is at least {LEAST_GAIN - 1:.0%} faster than FP16, so none was tested. The "
-            f"fastest, {best.name}, is {speed(best)}."
+            f"No INT8 is surely faster than FP16, by at least {LEAST_GAIN - 1:.0%} and over its "
+            f"whole interval, so none was tested. The fastest, {best.name}, is {speed(best)}."
         )
-    safe = [one for one in fast if loss(one) <= _SHARE_OF_LIMIT * max_drop]
+    room = _SHARE_OF_LIMIT * max_drop
+    safe = [one for one in fast if loss(one) <= room]
     chosen = max(safe, key=lambda one: one.speed) if safe else min(fast, key=loss)
     basis = (
         "its AP on the tuning set"
@@ -166,9 +159,9 @@ def decide(rungs: Sequence[Rung], max_drop: float) -> tuple[list[Rung], str]:
         else "its harm on the calibration images"
     )
     why = (
-        f"the fastest that should lose at most half the limit, going by {basis}"
+        f"the fastest that should lose at most {room:g} AP points, going by {basis}"
         if safe
-        else f"the most accurate fast one. Going by {basis}, it may lose over half the limit"
+        else f"the most accurate fast one. Going by {basis}, it may lose over {room:g} AP points"
     )
     marked = [replace(one, status="chosen") if one is chosen else one for one in rungs]
     return marked, f"{chosen.name} was tested. It is {speed(chosen)}, and {why}."

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
+from trteval.acceptance.rungs import Ladder
 from trteval.errors import InputError
 from trteval.model.provenance import Int8Summary
 from trteval.run.bench import Board, Latency
@@ -15,7 +16,7 @@ from trteval.verdict.limits import Limits
 
 FORMAT, VERSION = "trteval.accept", 1
 RECORD, PLAN, JUNIT, REPORT = "accept.json", "plan.json", "junit.xml", "report.html"
-REFERENCE = "reference"
+REFERENCE, LADDER = "reference", "ladder.json"
 Outcome: TypeAlias = Literal["pass", "fail", "inconclusive", "error"]
 WORST_FIRST = ("error", "fail", "inconclusive", "pass", None)
 
@@ -45,46 +46,6 @@ class Candidate:
     @property
     def warnings(self) -> list[str]:
         return self.comparison.warnings if self.comparison else []
-
-
-@dataclass(frozen=True, kw_only=True)
-class Rung:
-    """One INT8 recipe. Times and speed-ups are against FP16, and `drop` is in COCO AP.
-
-    `harm` is from the calibration images and `drop` from the tuning set, never from the test set.
-    """
-
-    name: str
-    status: Literal["chosen", "kept", "not faster", "error"]
-    int8_share: float
-    borders: int
-    float_layers: list[str]
-    estimated_time: float
-    harm: float | None = None
-    drop: float | None = None
-    speed_up: Estimate | None = None
-    error: str | None = None
-
-    @property
-    def speed(self) -> float:
-        return self.speed_up.value if self.speed_up else 1 / self.estimated_time
-
-
-@dataclass(frozen=True, kw_only=True)
-class Ladder:
-    """The recipes that --optimize tried, the boldest first. `outcome` says which won, and why.
-
-    The estimates are `corrected` when the device's profile of each layer went into them.
-    """
-
-    ranked_by: Literal["measurement", "estimate"]
-    corrected: bool
-    rungs: list[Rung]
-    outcome: str
-
-    @property
-    def chosen(self) -> Rung | None:
-        return next((rung for rung in self.rungs if rung.status == "chosen"), None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,10 +10,11 @@ from pathlib import Path
 from trteval.acceptance import shipping, steps
 from trteval.acceptance.candidates import CandidateSpec
 from trteval.acceptance.folder import claim, remove
-from trteval.acceptance.ladder import Climb, with_float_layers
+from trteval.acceptance.ladder import Climb, with_recipe
 from trteval.acceptance.plan import Plan
 from trteval.acceptance.recommend import by_precision, recommend, speed_up
-from trteval.acceptance.record import REFERENCE, Acceptance, Candidate, Ladder, Rung, combine
+from trteval.acceptance.record import LADDER, REFERENCE, Acceptance, Candidate, combine
+from trteval.acceptance.rungs import Ladder, read_ladder
 from trteval.errors import InputError, describe_failure
 from trteval.evaluation.finish import run_destination
 from trteval.evaluation.of_model import evaluate_model
@@ -24,7 +25,8 @@ from trteval.run.folder import BENCH, DATA_FILES, RECORD, Run, load_run
 from trteval.settings.evaluation import BenchSettings, EvalSettings
 from trteval.settings.runtime import RunSettings
 from trteval.system.children import call_in_child
-from trteval.system.files import writing
+from trteval.system.files import write_atomically, writing
+from trteval.system.json_files import to_json
 from trteval.system.text import simulated_mark
 from trteval.verdict.comparison import compare_runs, reasons
 
@@ -33,6 +35,7 @@ def claim_folder(plan: Plan, out: Path | None, overwrite: bool) -> AbstractConte
     stored = [plan.reference.folder] if isinstance(plan.reference, Run) else []
     inputs = [plan.model, *(one.path for one in plan.candidates), *stored]
     folders = [REFERENCE, *(one.folder for one in plan.candidates)]
+    folders += [LADDER] if plan.settings.optimize else []
     return claim(out, plan.key, folders, overwrite, inputs)
 
 
@@ -49,10 +52,10 @@ def run_test(plan: Plan, folder: Path, progress: Progress) -> Acceptance:
             try:
                 if plan.settings.optimize and spec.settings.conversion.calib:
                     ladder = trial.climb(spec)
-                    if not ladder.chosen:
-                        remove(folder, [spec.folder])
+                    if not (rung := ladder.chosen):
                         continue
-                    spec = trial.settle(spec, ladder.chosen)
+                    settings = with_recipe(spec.settings, rung.float_layers, ladder.tuning_images)
+                    spec = replace(spec, settings=settings)
             except Exception as error:
                 log.warning("%s could not run: %s", spec.name, cause := _cause(error))
                 judged.append(_failed(spec, cause))
@@ -102,19 +105,15 @@ class _Trial:
         return load_run(target)
 
     def climb(self, spec: CandidateSpec) -> Ladder:
+        """A resumed test keeps its choice, so that no second recipe meets the test set."""
+        with suppress(InputError):
+            return read_ladder(self.folder / LADDER)
+        remove(self.folder, [spec.folder])
         plan, timing = self.plan, self._timing(spec.settings)
         climb = Climb(spec.path, spec.settings, plan.data, timing, plan.tuning, plan.max_drop)
-        return call_in_child(partial(Climb.run, climb), within(self.progress, "Ladder"))
-
-    def settle(self, spec: CandidateSpec, rung: Rung) -> CandidateSpec:
-        """A test that was interrupted may have chosen another recipe."""
-        try:
-            made = load_run(self.folder / spec.folder).record.int8
-        except InputError:
-            made = None
-        if not made or [layer.name for layer in made.float_layers] != rung.float_layers:
-            remove(self.folder, [spec.folder])
-        return replace(spec, settings=with_float_layers(spec.settings, rung.float_layers))
+        ladder = call_in_child(partial(Climb.run, climb), within(self.progress, "Ladder"))
+        write_atomically(self.folder / LADDER, to_json(ladder))
+        return ladder
 
     def judge(self, spec: CandidateSpec, reference: Run) -> Candidate:
         limits, resampling = self.plan.limits, self.plan.settings.verdict.resampling

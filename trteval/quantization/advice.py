@@ -10,6 +10,7 @@ from trteval.errors import InputError
 from trteval.model.describe import fix_input
 from trteval.model.graph import conv_precisions
 from trteval.model.onnx_file import OnnxFile
+from trteval.model.topology import Topology
 from trteval.quantization.cost import CostModel
 from trteval.system.text import count
 
@@ -17,7 +18,9 @@ from trteval.system.text import count
 def advice_on(model: OnnxFile, costs: CostModel | None = None) -> list[str]:
     """Without `costs`, they are estimated at the graph's own size, if it runs."""
     kinds = dict(conv_precisions(model.proto))
-    in_fp32 = sum(kind == "fp32" for kind in kinds.values())
+    topology = Topology(model.proto.graph)  # which leaves out those of the decode tail
+    body = (topology.nodes[at] for at in topology.convolutions)
+    in_fp32 = sum(kinds[node.name or node.output[0]] == "fp32" for node in body)
     if not in_fp32 or "int8" not in kinds.values():
         return []
     cost = ""

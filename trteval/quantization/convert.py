@@ -79,6 +79,8 @@ class Int8Maker:
 
     def choose(self) -> Choices:
         """As the recipe says."""
+        if self.recipe.float_layers is not None:
+            return np.array([name not in self.recipe.float_layers for name in self.costs.names])
         least, borders = self.recipe.min_int8, self.recipe.max_borders
         if least is None:
             least, borders = DEFAULT_SHARE, DEFAULT_BORDERS if borders is None else borders
@@ -114,7 +116,7 @@ class Int8Maker:
         provenance = Provenance(
             source_sha256=source.file.sha256,
             calibration_images=fingerprints(image.sha256 for image in ranges.images),
-            tuning_images=fingerprints(tuning_sha256s),
+            tuning_images=fingerprints(tuning_sha256s or self.recipe.tuning_images),
             unfitted=not self.can_refit,
             int8=Int8Summary(
                 share=float(costs.share(choice)),

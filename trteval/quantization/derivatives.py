@@ -1,6 +1,7 @@
 """For each ONNX operator, the gradients of its inputs from that of its output."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -136,6 +137,29 @@ def _softmax(call: Call) -> Gradients:
     return [weighted - y * weighted.sum(call.attributes.get("axis", -1), keepdims=True)]
 
 
+def _extreme(call: Call) -> Gradients:
+    return [call.gradients[0] * (one == call.outputs[0]) for one in call.inputs]
+
+
+def _gelu(x: Floats, y: Floats, _: Call) -> Floats:
+    below = np.divide(y, x, out=np.full_like(y, 0.5), where=x != 0)
+    return np.asarray(below + x * np.exp(-x * x / 2) / (2 * np.pi) ** 0.5)
+
+
+def _mish(x: Floats, _: Floats, __: Call) -> Floats:
+    gate = np.tanh(np.logaddexp(x, 0))
+    return np.asarray(gate + x * (1 - gate * gate) * (0.5 + 0.5 * np.tanh(x / 2)))
+
+
+def _normalisation(call: Call, first_axis: int, gain: Floats) -> Gradients:
+    source, gradient = call.inputs[0], call.gradients[0] * gain
+    mean = partial(np.mean, axis=tuple(range(source.ndim)[first_axis:]), keepdims=True)
+    centred = source - mean(source)
+    variance = mean(centred * centred) + call.attributes.get("epsilon", 1e-5)
+    along = centred * mean(gradient * centred) / variance
+    return [(gradient - mean(gradient) - along) / np.sqrt(variance)]
+
+
 def _matmul(call: Call) -> Gradients:
     (a, b), gradient = call.inputs, call.gradients[0]
     return [gradient @ b.swapaxes(-1, -2), a.swapaxes(-1, -2) @ gradient]
@@ -156,6 +180,19 @@ RULES: dict[str, Callable[[Call], Gradients]] = {
         lambda x, y, c: c.inputs[1].astype("f4") * x ** (c.inputs[1] - 1).astype("f4")
     ),
     "Exp": _pointwise(lambda x, y, c: y),
+    "Neg": lambda c: [-c.gradients[0]],
+    "Abs": _pointwise(lambda x, y, c: np.sign(x)),
+    "Sqrt": _pointwise(lambda x, y, c: 0.5 / np.maximum(y, 1e-6)),
+    "Erf": _pointwise(lambda x, y, c: np.exp(-x * x) * (2 / np.pi**0.5)),
+    "Elu": _pointwise(lambda x, y, c: np.where(x > 0, 1, y + c.attributes.get("alpha", 1))),
+    "Gelu": _pointwise(_gelu),
+    "Mish": _pointwise(_mish),
+    "Max": _extreme,
+    "Min": _extreme,
+    "InstanceNormalization": lambda c: _normalisation(
+        c, 2, c.inputs[1].reshape(-1, *[1] * (c.inputs[0].ndim - 2))
+    ),
+    "LayerNormalization": lambda c: _normalisation(c, c.attributes.get("axis", -1), c.inputs[1]),
     "Sigmoid": _pointwise(lambda x, y, c: y - y * y),
     "Tanh": _pointwise(lambda x, y, c: 1 - y * y),
     "Softplus": _pointwise(lambda x, y, c: -np.expm1(-y)),

@@ -30,7 +30,7 @@ from trteval.quantization.layout import Conv
 from trteval.quantization.rescale import Rescaling, sides_of
 from trteval.quantization.stepper import Stepper
 
-_IMAGES, _CANDIDATES = 48, 192
+_IMAGES, _CANDIDATES = 36, 192
 _POSITIONS = 2500  # sampled from the mean image, for each layer
 # The background counts this much, where the mean pixel of the objects' map counts 1.
 _BACKGROUND = 0.2

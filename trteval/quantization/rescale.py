@@ -22,11 +22,12 @@ _POSITIONS = 200  # sampled from each image
 _SHRINKS, _MOST_GAINS, _OFFSETS = (
     (1, 0.8, 0.63, 0.5, 0.4),
     (0, 0.7, 1, 1.3, 2),
-    (-0.4, -0.15, 0, 0.15, 0.4),
+    (0, -0.15, 0.15, -0.4, 0.4),
 )
 _HEADROOM = 1.3  # a channel may reach this much higher on other images
 _BEND_WEIGHT = 1.5  # bending errs alike at neighbouring pixels, and rounding does not
 _RISK = 0.2  # what giving up all of a channel's range costs, against the mean channel's harm
+_SILENT = 1e-4  # a channel with less variance than this keeps the slope that undoes its gain
 _WORTHWHILE = 0.9  # the most of the harm that may be left
 
 
@@ -67,10 +68,13 @@ class Samples:
     readers: list[Conv]
     activation: Callable[[Floats], Floats]
     peaks: Floats | float = 0.0
+    edges: float = 0.0  # the share of the readers' inputs that is padding, or near it
     sums: list[Floats] = field(default_factory=list)
     weights: list[Floats] = field(default_factory=list)
 
     def add(self, sums: Floats, gradient: Floats, random: np.random.Generator) -> None:
+        kernel = max(max(one.weights.shape[2:]) for one in self.readers)
+        self.edges = (kernel - 1) * sum(1 / side for side in sums.shape[2:])
         sums, squares = (one.reshape(one.shape[1], -1) for one in (sums, np.square(gradient)))
         self.peaks = np.maximum(self.peaks, sums.max(1))
         size = np.sqrt(squares.sum(0))
@@ -99,18 +103,19 @@ class Samples:
             bent = self.activation(sums * gains[:, None] + offset)
             rounding = np.rint(bent / step) * step - bent
             bent -= (middle := mean(bent))[:, None]
-            slopes = mean(bent * centred) / (mean(bent * bent) + 1e-30)
+            slopes = (mean(bent * centred) + _SILENT / gains) / (mean(bent * bent) + _SILENT)
             slopes = np.clip(slopes, 0.5 / gains, 2 / gains)
             harm = _BEND_WEIGHT * mean(np.square(centred - slopes[:, None] * bent))
             harm += slopes**2 * (mean(rounding * rounding) - mean(rounding) ** 2)
             fit = (slopes, mean(exact) - slopes * middle)
+            harm += self.edges * np.square(fit[1])  # padding gets the intercept too, wrongly
             return np.array([harm * weights.sum(1), gains, np.full_like(gains, offset), *fit])
 
         before = outcome(limit, 1, 0)[0]
-        options = []
+        options, offsets = [], _OFFSETS if self.activation is _silu else (0,)
         for top in (limit * shrink for shrink in _SHRINKS):
             tried = np.array(
-                [outcome(top, *one) for one in itertools.product(_MOST_GAINS, _OFFSETS)]
+                [outcome(top, *one) for one in itertools.product(_MOST_GAINS, offsets)]
             )
             # A channel that is quiet here may stand for a class that these images lack. So it
             # gives up part of its range only for a gain that is large among the channels'.

@@ -50,7 +50,7 @@ class Sensitivity:
         bins = (values - float(_SMALL[0])) / _BIN + 1.5  # the outer two are for the rest
         bins = np.clip(bins, 0, len(_SMALL) + 1, out=bins).astype(np.intp)
         self.small += np.bincount(bins, squares, len(_SMALL) + 2)[1:-1]
-        self.drifts.append(np.bincount(bins, gradient, len(_SMALL) + 2)[1:-1])
+        self.drifts.append(np.bincount(bins, gradient, len(_SMALL) + 2)[1:-1].astype(float))
         high = np.flatnonzero(np.abs(values) > limits[0])
         sizes, slopes = np.abs(values[high]), gradient[high] * np.sign(values[high])
         above = len(limits) - limits.searchsorted(sizes)
@@ -130,7 +130,11 @@ def measure_sensitivities(
                 if len(waiting[conv.input]) == len(wanted.readers):
                     total = np.sum(waiting.pop(conv.input), 0)
                     wanted.add(values[wanted.producer.output], total, random)
-    if backward.unknown:
-        log.info("Harm leaves out what passes through %s.", ", ".join(backward.unknown))
     reached = all(one.clipping and np.isfinite(one.rounding) for one in inputs.values())
+    if backward.unknown and mass:
+        log.warning(
+            "trteval has no derivative for %s, so %s.",
+            ", ".join(backward.unknown),
+            "harm is underestimated" if reached else "harm is unknown, and ranges are by mse",
+        )
     return Sensitivities(inputs, samples, mass) if reached else None

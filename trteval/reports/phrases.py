@@ -3,7 +3,7 @@
 import itertools
 
 from trteval.acceptance.recommend import times
-from trteval.acceptance.record import Ladder
+from trteval.acceptance.rungs import Ladder
 from trteval.metrics.gap import RULES, Gap
 from trteval.run.bench import Bench, Span
 from trteval.run.record import RunRecord
@@ -113,6 +113,7 @@ def layers_note(bench: Bench) -> str:
         f"{count(len(bench.layers), 'layer')} take {total:.2f} ms under {whose} profiler, which "
         f"slows them a little. Of that, {bench.reformat_share or 0:.1%} goes to {reformats}, which "
         "only change a tensor's type or layout."
+        + (" An engine would fuse most of them away." if bench.backend.simulated else "")
     )
 
 

@@ -84,6 +84,7 @@ def _cached_int8(maker: Int8Maker, settings: RunSettings, progress: Progress) ->
     ranges, choice = maker.ranges, maker.choose()
     measured = [ranges.conditions.key(ranges.images), ranges.limits, ranges.rescalings, ranges.harm]
     recipe = [maker.can_refit, maker.base, choice.tolist(), maker.most.tolist()]
+    recipe.append(list(maker.recipe.tuning_images))
     key = sha256_of(to_json([trteval.__version__, measured, recipe]))
     if (path := _place(maker.source.file, "int8", key, settings)).exists():
         log.info("Reusing %s", path)

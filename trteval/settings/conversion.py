@@ -27,7 +27,10 @@ class Sampling:
 
 @dataclass(frozen=True, kw_only=True)
 class Int8Recipe:
-    """Which convolutions stay in float, and in which type."""
+    """Which convolutions stay in float, and in which type.
+
+    `float_layers` settles that by name, for a recipe that was chosen already on `tuning_images`.
+    """
 
     base: str | None = option(
         None,
@@ -49,8 +52,10 @@ class Int8Recipe:
         shown=f"{DEFAULT_BORDERS}, or any with --min-int8 or in a search",
     )
     keep_float: tuple[str, ...] = option(
-        (), "Hold convolutions in float, by name. Repeatable.", metavar="PATTERN"
+        (), "Hold convolutions in float, by name. Repeatable.", metavar="PATTERN", commas=False
     )
+    float_layers: tuple[str, ...] | None = None
+    tuning_images: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -43,12 +43,15 @@ class Option:
     choices: Collection[str] = ()
     bounds: Bounds | None = None
     shown: str = ""
+    commas: bool = True  # whether they separate a repeatable option's values
     type: Any = None
 
     def convert(self, value: Any) -> Any:
         """A keyword's value, checked and in the field's type."""
         if self.type == tuple[str, ...]:
-            value = words(value)
+            value = (
+                words(value) if self.commas else (value,) if type(value) is str else tuple(value)
+            )
         elif self.type == tuple[Path, ...]:
             value = tuple(Path(os.path.abspath(path)) for path in value)
         elif self.type in (Path, dict[str, str]):

@@ -6,7 +6,8 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from trteval.acceptance.recommend import times
-from trteval.acceptance.record import JUNIT, REPORT, Acceptance, Candidate, Ladder
+from trteval.acceptance.record import JUNIT, REPORT, Acceptance, Candidate
+from trteval.acceptance.rungs import Ladder
 from trteval.cli.views.comparison import status
 from trteval.cli.views.parts import facts, spaced, titled_table
 from trteval.reports.phrases import ladder_rows, ladder_title

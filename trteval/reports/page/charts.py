@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from trteval.acceptance.record import Ladder, Rung
+from trteval.acceptance.rungs import Ladder, Rung
 from trteval.summary.configurations import Configuration, grouped, pareto_front
 from trteval.system.text import label, simulated_mark
 
