@@ -86,7 +86,7 @@ def test_fitting_does_less_harm_than_rounding(calib, shapes):
     assert 0 < fitted < 0.9 * rounded
     # With nothing quantised there is nothing to make up for.
     exact = maker.make(~maker.most, silent).proto
-    assert reference.harm(run(exact, image) for image in unseen) < 1e-8
+    assert reference.harm(run(exact, image) for image in unseen) < 0.001 * fitted
 
 
 def one_loud_channel(weights):

@@ -20,7 +20,7 @@ from trteval.quantization.prepare import as_plain_fp32, for_one_image
 from trteval.settings.data import AS_YOLOV5, Preprocessing
 
 PER_CHANNEL_OPSET = 13
-_WALK_BYTES = 900 << 20
+_WALK_BYTES = 620 << 20
 
 
 class FloatModel:
@@ -41,7 +41,7 @@ class FloatModel:
         self.blank: Tensors = {detector.input: np.zeros((1, *detector.input_shape[1:]), "f4")}
         self.layout, self.probe = Layout(plain), Layout(single)
         self.costs = CostModel.of(single, self.blank, model.path)
-        self._largest = 4 * int(max(self.costs.outputs.max(), self.blank[detector.input].size))
+        self._largest = 2 * int(max(self.costs.outputs.max(), self.blank[detector.input].size))
 
     def inputs(self, paths: Sequence[Path]) -> Iterator[Tensors]:
         """Through the very preprocessing that evaluation uses."""

@@ -30,7 +30,7 @@ from trteval.quantization.layout import Conv
 from trteval.quantization.rescale import Rescaling, sides_of
 from trteval.quantization.stepper import Stepper
 
-_IMAGES, _CANDIDATES = 36, 192
+_IMAGES, _CANDIDATES = 64, 192
 _POSITIONS = 2500  # sampled from the mean image, for each layer
 # The background counts this much, where the mean pixel of the objects' map counts 1.
 _BACKGROUND = 0.2
@@ -114,7 +114,7 @@ def _samples(
         rows, columns = np.nonzero(random.random(chance.shape) < chance)
         if len(rows):
             patches = _windows(source[0], conv.weights.shape[2:], settings)[rows, columns]
-            wanted = target[0][:, rows, columns].T
+            patches, wanted = patches.astype("f4"), target[0][:, rows, columns].T.astype("f4")
             wanted = rescaling.of_sums(wanted) if rescaling else wanted
             yield patches.reshape(len(rows), -1), wanted, (weights / chance)[rows, columns]
 

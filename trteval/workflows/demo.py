@@ -11,6 +11,7 @@ from trteval.system.files import PathLike
 from trteval.workflows.accept import accept
 
 PICTURES, CALIBRATION_PICTURES = 500, 64
+MIN_INT8 = 0.85  # so that this small model's first stage, which is most of its harm, can be float
 
 
 def demo(
@@ -25,6 +26,7 @@ def demo(
             MODEL_PATH,
             data,
             calib=calib,
+            min_int8=MIN_INT8,
             backend="onnxruntime",
             device="cpu",
             out=out,
