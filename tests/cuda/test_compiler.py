@@ -87,7 +87,7 @@ def test_nvcc_is_found_off_the_path(nvcc, empty_cache, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"driver_cuda": "11.4"}, r"CUDA 11.4.*nvidia-cuda-nvrtc-cu11"),
+        ({"driver_cuda": "11.4"}, r"CUDA 11.4.*trteval doctor"),
         ({"capability": 30}, r"sm_30.*NVRTC .*architecture"),
     ],
 )

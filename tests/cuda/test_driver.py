@@ -104,13 +104,13 @@ def test_the_gpu_is_described(emulated):
 
 def test_bindings_that_are_newer_than_the_driver_are_refused(emulated):
     emulated.driver_version = 11040
-    with pytest.raises(DeviceError, match=r"only CUDA 11.*'cuda-bindings==11\.\*'"):
+    with pytest.raises(DeviceError, match=r"only CUDA 11.*trteval doctor"):
         choose_driver(find_gpu(), "cuda-bindings")
 
 
 def test_with_neither_package_the_message_names_both(emulated, monkeypatch):
     uninstall(monkeypatch, "cuda", "pycuda")
-    with pytest.raises(DeviceError, match=r"pip install 'cuda-bindings==13.*pip install pycuda"):
+    with pytest.raises(DeviceError, match=r"cuda-bindings is not.*doctor.*pip install pycuda"):
         choose_driver(find_gpu())
 
 

@@ -23,6 +23,7 @@ from trteval.cuda.bindings_driver import BindingsDriver
 from trteval.cuda.gpus import find_gpu
 from trteval.health.kernel_tests import check_kernels
 from trteval.nms.cuda import HostFedNms
+from trteval.progress import silent
 from trteval.settings.nms import NmsSettings
 
 
@@ -51,8 +52,7 @@ def main(source, mode, *names):
                     [[kept]] = HostFedNms(driver, 1, head, raw.dtype.name, [settings])(raw[None])
                     assert_same_bytes(kept, expected)
         if not names:
-            with closing(BindingsDriver(find_gpu())) as driver:
-                assert check_kernels(driver)[0]
+            assert check_kernels(find_gpu(), BindingsDriver.name, silent).status == "ok"
 
 
 if __name__ == "__main__":

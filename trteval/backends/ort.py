@@ -16,7 +16,8 @@ from trteval.backends.base import (
     device_name,
     nms_location,
 )
-from trteval.backends.layer_times import LayerTime, graph_times
+from trteval.backends.layer_times import LayerTime
+from trteval.backends.ort_profile import graph_times
 from trteval.boxes import Pixels
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu

@@ -6,13 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from trteval.engine.versions import TensorRT
 from trteval.errors import InputError
 from trteval.model.detector import Precision
 from trteval.progress import log
 from trteval.system.text import count
+
+if TYPE_CHECKING:  # a stored run needs this module, and no model library
+    from trteval.engine.versions import TensorRT
 
 PLAN_HEADING = "Layers:\n"  # of the message in which TensorRT-RTX logs its kernels
 _WORDS: dict[Precision, str] = {"int8": "int8", "fp16": "fp16|half", "fp32": "fp32|float"}
@@ -93,7 +95,7 @@ class DlaUse:
         return f"{', '.join(part.replace('...', ' to ') for part in parts)}; {rest} on the GPU"
 
 
-def inspect_layers(trt: TensorRT, engine: Any) -> list[Layer]:
+def inspect_layers(trt: "TensorRT", engine: Any) -> list[Layer]:
     """Empty for an engine that was built without detailed profiling, which holds names only."""
     inspector = engine.create_engine_inspector()
     text = inspector.get_engine_information(trt.api.LayerInformationFormat.JSON)

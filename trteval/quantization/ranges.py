@@ -69,10 +69,12 @@ def measure_ranges(
     limits, peaks = measure_limits(source, "mse" if learns else conditions.method, paths, progress)
     found = measure_sensitivities(source, limits, paths[:_IMAGES], conditions.seed or 0, progress)
     harm, rescalings = None, {}
+    # The image's range is known, whatever the graph does to it before the first convolution.
+    known = {c.input for c in layout.convs if not layout.topology.convolutions_before(c.input)}
     if found and learns:
         progress("Learning the ranges", 0, 0)
         for group in layout.scale_groups:
-            if source.detector.input not in group:  # whose range is known
+            if known.isdisjoint(group):
                 readers = [conv.output for conv in layout.convs if conv.input in group]
                 # The last convolutions read a channel for each class, also those not seen here.
                 is_last = any(conv.input in group for conv in layout.last_convs)
@@ -82,7 +84,7 @@ def measure_ranges(
         rescalings = {name: one for name, one in best.items() if one}
     if found:
         harm = {
-            conv.output: found.harm_of(conv.output, limits[conv.input], conv.input in source.blank)
+            conv.output: found.harm_of(conv.output, limits[conv.input], conv.input in known)
             for conv in layout.convs
         }
     return Ranges(

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -57,7 +57,9 @@ def has_format(path: Path, format: str) -> bool:
 def decode_versioned(text: str, path: Path, schema: type[T], format: str, version: int) -> T:
     stamp = _decode_json(text, path, _Stamp, f"{format} file")
     require_version(path, (stamp.format, stamp.version), format, version)
-    return _decode_json(text, path, schema, f"{format} file")
+    found: Any = _decode_json(text, path, schema, f"{format} file")
+    # msgspec leaves an absent key's default on the class, and would not write that key again.
+    return msgspec.convert(asdict(found), schema)
 
 
 def require_version(path: Path, stamp: tuple[str, int], format: str, version: int) -> None:
