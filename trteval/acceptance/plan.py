@@ -30,7 +30,7 @@ from trteval.verdict.checks import SPEED_LIMITS
 from trteval.verdict.limits import Limits, choose_limits
 
 _DEFAULT_DROP = 1.0
-# With room to spare for the default INT8 of YOLOv5n, which gives 3.8, 3.6, 0.1 and 3.6.
+# With room to spare for a good INT8 of YOLOv5n, which gives about 4, 4, 0.1 and 4.
 _DEFAULT_AGREEMENT: dict[str, Any] = {
     "max_lost": 10,
     "max_new": 10,

@@ -11,7 +11,7 @@ from trteval.system.files import PathLike
 from trteval.workflows.accept import accept
 
 PICTURES, CALIBRATION_PICTURES = 500, 64
-MIN_INT8 = 0.85  # so that this small model's first stage, which is most of its harm, can be float
+MIN_INT8 = 0.6  # so that this small model's first layers, which do most of its harm, can be float
 
 
 def demo(
