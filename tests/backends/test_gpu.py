@@ -102,7 +102,9 @@ def test_the_next_upload_is_queued_before_this_batch_is_waited_for(engine, emula
     log = [step for step in emulated.log if step in ("allocate", "upload", "graph", "synchronize")]
     steady = " ".join(log).rpartition("allocate synchronize ")[2]  # after the warm-up
     batch = "upload graph graph"
-    assert steady.startswith(f"{batch} {batch} synchronize {batch} synchronize synchronize")
+    evaluation = f"{batch} {batch} synchronize {batch} synchronize synchronize"
+    check = f"{batch} synchronize synchronize"  # each of its two batches, and that one's raw output
+    assert steady == f"{evaluation} {check} {check} synchronize"
 
 
 @pytest.mark.parametrize("options", [{"cuda_graph": False}, {"nms_device": "cpu"}, {"batch": 1}])

@@ -143,7 +143,6 @@ def test_a_bundle_is_written_when_the_self_test_cannot_run(installed):
     assert b"NVIDIA driver" in zipfile.Path("bug.zip", "self-test-error.txt").read_bytes()
 
 
-@pytest.mark.parametrize("driver_name", ["pycuda"], indirect=True)  # so that it has both
 def test_the_self_test_passes_and_leaves_nothing(gpu, tensorrt, driver_name):
     diagnosis = trteval.doctor(self_test=True)
     assert diagnosis.ready and diagnosis.self_test, diagnosis.checks

@@ -55,6 +55,12 @@ def test_the_choice_is_near_the_best_of_all(costs, least, most_borders, seed):
     assert chosen @ harms <= (allowed @ harms).min() + 0.02 * harms.sum()
 
 
+def test_of_equal_layers_the_one_beside_a_float_region_is_taken(costs):
+    start, wanted = all_but(costs, "deep", "merge"), all_but(costs, "deep", "merge", "side")
+    chosen = choose_int8(costs, lambda choices: choices @ np.ones(9), start, costs.share(wanted))
+    assert chosen.tolist() == wanted.tolist() and costs.borders(chosen) < costs.borders(start)
+
+
 def test_a_devices_profile_replaces_the_estimate(costs):
     def profile(**times):
         layers = [LayerTime("kernel", times.get(n, 1), None, nodes=[n]) for n in costs.names[2:]]

@@ -84,9 +84,9 @@ def test_fitting_does_less_harm_than_rounding(calib, shapes):
     graphs = (maker.make(maker.most, silent).proto, plain)
     fitted, rounded = (reference.harm(run(graph, image) for image in unseen) for graph in graphs)
     assert 0 < fitted < 0.9 * rounded
-    # With nothing quantised there is nothing to make up for.
+    # With nothing quantised, only the FP16 in which fitting holds its tensors is left.
     exact = maker.make(~maker.most, silent).proto
-    assert reference.harm(run(exact, image) for image in unseen) < 0.001 * fitted
+    assert reference.harm(run(exact, image) for image in unseen) < 1e-6
 
 
 def one_loud_channel(weights):

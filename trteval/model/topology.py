@@ -68,6 +68,10 @@ class Topology:
         found = [at for at, node in enumerate(self.nodes) if node.op_type in CONVOLUTIONS]
         return [at for at in found if not decodes(self.nodes[at].input[0])]
 
+    @property
+    def convolution_names(self) -> list[str]:
+        return [self.nodes[at].name or self.nodes[at].output[0] for at in self.convolutions]
+
     def convolutions_before(self, tensor: str) -> set[int]:
         """The nearest ones upstream."""
         seen, waiting = set(), [tensor]

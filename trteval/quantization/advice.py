@@ -18,9 +18,8 @@ from trteval.system.text import count
 def advice_on(model: OnnxFile, costs: CostModel | None = None) -> list[str]:
     """Without `costs`, they are estimated at the graph's own size, if it runs."""
     kinds = dict(conv_precisions(model.proto))
-    topology = Topology(model.proto.graph)  # which leaves out those of the decode tail
-    body = (topology.nodes[at] for at in topology.convolutions)
-    in_fp32 = sum(kinds[node.name or node.output[0]] == "fp32" for node in body)
+    body = Topology(model.proto.graph).convolution_names  # without those of the decode tail
+    in_fp32 = sum(kinds[name] == "fp32" for name in body)
     if not in_fp32 or "int8" not in kinds.values():
         return []
     cost = ""

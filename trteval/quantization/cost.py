@@ -83,7 +83,7 @@ class CostModel:
             for kind, size in _BYTES.items()
         }
         tail = _TAIL_BYTES * float(outputs[is_last].sum())
-        labels = [node.name or node.output[0] for node in nodes]
+        labels = topology.convolution_names
         pairs = np.array(links, np.intp).reshape(-1, 2)
         return cls(places, labels, pairs, macs, outputs, times, 1.0, (tail, tail))
 

@@ -66,9 +66,7 @@ def _regions(costs: CostModel) -> Choices:
 
 def held_in_float(model: OnnxFile, patterns: Sequence[str]) -> set[str]:
     """The names of the convolutions that --keep-float matches."""
-    topology = Topology(model.proto.graph)
-    nodes = (topology.nodes[at] for at in topology.convolutions)
-    names, held = [node.name or node.output[0] for node in nodes], set()
+    names, held = Topology(model.proto.graph).convolution_names, set()
     for pattern in patterns:
         if not (found := _matching(names, pattern)):
             raise InputError(
