@@ -12,6 +12,7 @@ from .run.folder import Run as Run
 from .run.folder import load_run as load_run
 from .summary.results import Report as Report
 from .verdict.comparison import Comparison as Comparison
+from .verdict.thresholds import SuggestedThresholds as SuggestedThresholds
 from .workflows.accept import accept as accept
 from .workflows.bench import bench as bench
 from .workflows.build import build as build
@@ -24,5 +25,6 @@ from .workflows.evaluate import evaluate as evaluate
 from .workflows.quantize import quantize as quantize
 from .workflows.report import report as report
 from .workflows.score import score as score
+from .workflows.thresholds import thresholds as thresholds
 
 __version__: str

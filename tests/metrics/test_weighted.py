@@ -13,7 +13,7 @@ from trteval.data.load import load_dataset
 from trteval.data.predictions.results import CocoResults
 from trteval.metrics.coco.reference import PycocotoolsScorer
 from trteval.metrics.deployed import tally
-from trteval.metrics.matching import SIZES, match
+from trteval.metrics.matching import SIZES, match, pooled
 from trteval.metrics.weighted import class_mean, weighted_ap
 from trteval.system import grouping
 
@@ -70,6 +70,25 @@ def test_each_detection_takes_the_label_that_pycocotools_gives_it(seed):
     assert (expected >= 0).any() and np.array_equal(actual, expected)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_pooled_views_equal_a_set_that_has_each_view_as_an_image(seed):
+    dataset, results = random_case(seed)
+    random, views = np.random.default_rng(seed), []
+    for _ in range(3):
+        moved = results.xywh + random.integers(-2, 3, results.xywh.shape) * 4
+        views.append(replace(results, xywh=moved, score=random.random(len(results))))
+    weights = random.multinomial(12, [1 / 12] * 12, 3).astype("u1")
+    samples = [replace(one, id=n) for n, one in enumerate(dataset.samples * 3)]
+    columns = [(v.image + 12 * n, v.class_id, v.xywh, v.score) for n, v in enumerate(views)]
+    whole = match(
+        replace(dataset, samples=samples),
+        CocoResults(*map(np.concatenate, zip(*columns, strict=True))),
+    )
+    for size in SIZES:
+        ours = weighted_ap(pooled([match(dataset, view) for view in views]), weights, size)
+        np.testing.assert_allclose(ours, weighted_ap(whole, np.tile(weights, 3), size), atol=1e-12)
+
+
 def test_no_detection_scores_zero():
     dataset, results = random_case(0)
     ap = weighted_ap(match(dataset, results[np.arange(0)]), np.ones((2, 12), "u1"))
@@ -91,5 +110,5 @@ def test_the_deployed_tally_passes_over_crowds():
     dataset.samples[0] = replace(dataset.samples[0], labels=replace(labels, crowd=boxes[:, 0] > 50))
     found = np.array([boxes[0], boxes[0], [50, 0, 9, 9], [120, 120, 9, 9]])
     results = CocoResults(np.zeros(4, "i4"), np.zeros(4, "i4"), found, np.full(4, 0.9))
-    metrics = tally(dataset, results).metrics()
+    metrics = tally(dataset, results).metrics(dataset.names, [0.25] * 3)
     assert (metrics.precision, metrics.recall) == (1 / 3, 1 / 2)

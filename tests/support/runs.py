@@ -30,9 +30,31 @@ def random_case(seed, images=12, classes=3, ties=False, detections=40):
                 near = random.integers(count)
                 box, kind = xywh[near] + random.integers(0, 3, 4) * 4, class_id[near]
             rows.append((index, kind, *box, round(random.random(), 1) if ties else random.random()))
-    table = np.array(rows).reshape(-1, 7)
+    return _case([f"class{n}" for n in range(classes)], samples, rows)
+
+
+def counted_case(classes):
+    """Each class gives the scores of its labels' detections, 0 for a miss, and of its false ones.
+
+    The nth of each list is on the nth image.
+    """
+    samples, rows = [], []
+    for index in range(max(len(scores) for both in classes.values() for scores in both)):
+        kinds = [kind for kind, (true, _) in enumerate(classes.values()) if index < len(true)]
+        xywh = np.array([[20.0 * kind, 0, 16, 40] for kind in kinds]).reshape(-1, 4)
+        labels = Labels.plain(xywh, np.array(kinds, "i4"))
+        samples.append(Sample(index + 1, f"{index}.jpg", Size(640, 640), labels))
+        for kind, both in enumerate(classes.values()):
+            for top, scores in zip((0, 300), both, strict=True):
+                found = filter(None, scores[index : index + 1])
+                rows += [(index, kind, 20 * kind, top, 16, 40, score) for score in found]
+    return _case(list(classes), samples, rows)
+
+
+def _case(names, samples, rows):
+    table = np.array(rows, float).reshape(-1, 7)
     results = CocoResults(*table[:, :2].T.astype("i4"), table[:, 2:6], table[:, 6])
-    categories = [Category(n + 1, f"class{n}") for n in range(classes)]
+    categories = [Category(n, name) for n, name in enumerate(names, 1)]
     return Dataset(Path("truth.json"), "coco", categories, samples), results
 
 

@@ -44,9 +44,10 @@ def pair(case):
 def test_a_run_against_itself_is_exactly_zero(pair):
     result = cli_json("compare", pair[0], pair[0], "--max-drop=0")
     delta, agreement = result["delta"], result["agreement"]
-    figures = [row["ap"] for row in delta.pop("per_class")] + list(delta.values())
+    by_class = ("ap", "precision", "recall", "false_positives_per_image")
+    figures = [row[key] for row in delta.pop("per_class") for key in by_class] + [*delta.values()]
     figures += [figure for figure in agreement.values() if isinstance(figure, dict)]
-    assert len(figures) == 14 and result["verdict"] == "pass"
+    assert len(figures) == 24 and result["verdict"] == "pass"
     assert {figure[key] for figure in figures for key in ("value", "low", "high")} == {0}
 
 
@@ -161,9 +162,6 @@ def test_runs_that_are_not_comparable(case, shapes):
     first = scored("a", *case)
     fewer = scored("b", replace(dataset, samples=dataset.samples[:-1]), results[np.arange(9)])
     assert "images: 60 against 59" in refusal("compare", first, fewer)
-    assert "deployed conf: 0.25 against 0.5" in refusal(
-        "compare", first, scored("c", *case, deploy_conf=0.5)
-    )
     dataset.samples[3].labels.xywh[0, 0] += 1
     assert mentions(refusal("compare", first, scored("d", *case)), "labels", "'video1/3.jpg'")
     for name, iou in (("e", 0.6), ("f", 0.65)):

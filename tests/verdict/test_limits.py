@@ -1,19 +1,23 @@
-from dataclasses import asdict
+from dataclasses import astuple
 from pathlib import Path
 
 import pytest
 
 import trteval
 from tests.support.datasets import write
+from trteval.settings.nms import OperatingPoint
 from trteval.settings.verdict import VerdictSettings
 from trteval.verdict.limits import choose_limits, read_limits
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "limits-v1" / "limits.yaml"
 
 
-def test_the_sample_of_version_1_sets_every_limit():
-    limits = read_limits(SAMPLE)
-    assert None not in asdict(limits).values() and limits.no_throttling is True
+def test_the_samples_of_version_1_set_every_limit():
+    limits, more = read_limits(SAMPLE), read_limits(SAMPLE.with_name("operating-point.yaml"))
+    assert (None, None) not in zip(astuple(limits), astuple(more), strict=True)
+    assert limits.no_throttling is True and more.min_class_recall == {"person": 90}
+    assert limits.pinned(own := OperatingPoint(0.3, 0.5, {"car": 0.1})) == own
+    assert more.pinned(own) == OperatingPoint(0.35, 0.45, {"person": 0.2})
     assert (limits.max_class_drop, limits.power_mode) == ({"person": 2, "car": 3}, "15W")
     assert (
         limits.max_drop,
@@ -57,6 +61,12 @@ def test_as_people_save_it(text):
         ("no_throttling: false", "no limit"),
         ("format: other", r"'other'.*trteval.limits"),
         ("max_drop: [", "not valid YAML"),
+        ("min_recall: {person: 90}", "min_class_recall"),
+        ("min_class_recall: {person: 0.9}", "Write 90"),
+        ("deploy_conf: {person: 0.4}", "class_conf"),
+        ("class_conf: 0.4", "person: 0.4"),
+        ("deploy_conf: 25", "from 0 to 1,"),
+        ("deploy_conf: 0.25", "no limit"),
     ],
 )
 def test_a_malformed_line(line, cause):

@@ -9,6 +9,7 @@ from trteval.acceptance.record import JUNIT, LADDER, PLAN, RECORD, REFERENCE, RE
 from trteval.data.dataset import Dataset
 from trteval.engine.file import EngineFile
 from trteval.errors import InputError
+from trteval.run.deployed import deployed_at
 from trteval.run.folder import Run, load_data
 from trteval.run.record import Settings
 from trteval.runtime.conversion import uses_calibrator
@@ -21,6 +22,8 @@ from trteval.system.files import sha256_of_file
 from trteval.system.text import file_name
 from trteval.verdict.comparable import changed_images, label_differences, setting_differences
 from trteval.verdict.comparison import describe_side
+from trteval.verdict.limits import Limits
+from trteval.verdict.pair import shared_images
 
 
 @dataclass(frozen=True)
@@ -100,15 +103,32 @@ def _given(file: Path, run: RunSettings, folders: list[str]) -> CandidateSpec:
 
 
 def check_reference(
-    reference: Run, file: ModelFile, dataset: Dataset, sha256s: list[str | None], run: RunSettings
+    reference: Run,
+    file: ModelFile,
+    dataset: Dataset,
+    sha256s: list[str | None],
+    test: AcceptSettings,
+    limits: Limits,
 ) -> list[str]:
     """A run of another export of the same weights is fair, and only gets the warning returned."""
-    record, data, how = reference.record, load_data(reference), run.preprocessing
+    run, record, data = test.evaluation.run, reference.record, load_data(reference)
+    if test.verdict.pairing.common_images:
+        theirs, ours = shared_images(data.dataset, dataset)
+        data, dataset = data.of_images(theirs), dataset.of_images(ours)
+        sha256s = [sha256s[n] for n in ours]
+    how = run.preprocessing
     nms, deployed = run.thresholds.scored, run.thresholds.deployed
     if model := record.model:
         nms, deployed = run.thresholds.applied_to(model.path, model.head.graph_nms)
     settings = Settings([], resize=how.resize, exif=how.exif, nms=nms, deployed=deployed)
     found = [*setting_differences(record.settings, settings)]
+    own = replace(settings, class_conf=run.thresholds.class_conf)
+    was_chosen = {"--deploy-conf", "--deploy-iou", "--class-conf"} & set(run.thresholds.given)
+    if limits.pinned(record.settings.operating_point) != own.operating_point and not was_chosen:
+        found.append(
+            f"deployed: {record.settings.deployment}, against the default {own.deployment}"
+        )
+    deployed_at(reference, data, limits.pinned(record.settings.operating_point))
     found += [*label_differences(data.dataset, dataset)] or changed_images(data, sha256s)
     if found:
         lead = f"{reference.folder} is not comparable with this test:"

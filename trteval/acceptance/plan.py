@@ -19,15 +19,18 @@ from trteval.quantization.search import Tuning
 from trteval.run.folder import Run
 from trteval.runtime.conversion import uses_calibrator
 from trteval.runtime.models import ModelFile, load_model
-from trteval.settings.data import DataSettings
+from trteval.settings.data import MOST_VIEWS, DataSettings
 from trteval.settings.evaluation import Timing
-from trteval.settings.verdict import AcceptSettings
+from trteval.settings.nms import Thresholds
+from trteval.settings.verdict import AcceptSettings, Pairing
 from trteval.system.children import call_in_child
 from trteval.system.files import sha256_of, sha256_of_file
 from trteval.system.json_files import to_json
+from trteval.system.text import count
 from trteval.verdict.bootstrap import image_groups
 from trteval.verdict.checks import SPEED_LIMITS
 from trteval.verdict.limits import Limits, choose_limits
+from trteval.verdict.looks import describe_looks, plan_looks
 
 _DEFAULT_DROP = 1.0
 # With room to spare for a good INT8 of YOLOv5n, which gives about 4, 4, 0.1 and 4.
@@ -47,7 +50,8 @@ class Plan:
         self, path: Path, data: Path, given: AcceptSettings, stored: Run | None, progress: Progress
     ) -> None:
         limits = choose_limits(given.verdict)
-        self.model, self.data, self.settings = path, data, _with_backend(given, limits)
+        self.model, self.data = path, data
+        self.settings = _with_pinned_thresholds(_with_backend(given, limits), limits)
         evaluation, timing = self.settings.evaluation, self.settings.timing
         progress("Loading", 0, 0)
         model = load_model(path)
@@ -55,14 +59,24 @@ class Plan:
         self.reference = stored or reference_spec(model, evaluation.run)
         dataset = load_dataset(data, evaluation.data)
         self.limits, self.limits_note = _with_defaults(limits, dataset.labelled)
-        image_groups([sample.file for sample in dataset.samples], given.verdict.resampling.group_by)
-        check_classes(dataset, model, evaluation.data)
+        resampling, pairing = given.verdict.resampling, given.verdict.pairing
+        image_groups([sample.file for sample in dataset.samples], resampling.group_by)
+        point = pairing.applied_to(evaluation.run.thresholds.operating_point)
+        check_classes(dataset, model, evaluation.data, point)
+        _check_pairing(pairing, evaluation.run.thresholds, stored)
+        available = stored.record.settings.views if stored else MOST_VIEWS
+        self.looks = plan_looks(resampling.confidence, given.views, available)
+        self.rule = f"{resampling}{describe_looks(self.looks)}"
         self.max_drop = _DEFAULT_DROP if self.limits.max_drop is None else self.limits.max_drop
         self.tuning = tuning = self._tuning(model, given.tune_data) if given.tune_data else None
         sha256s = [sha256_of_file(one.path) if one.path else None for one in dataset.samples]
-        self.warnings = (
-            check_reference(stored, model, dataset, sha256s, evaluation.run) if stored else []
-        )
+        self.warnings = []
+        if stored:
+            self.warnings = check_reference(stored, model, dataset, sha256s, self.settings, limits)
+        if resampling.confidence and available < (given.views or 0):
+            self.warnings.append(
+                f"The reference has {count(available, 'view')} of each image, so no more are used."
+            )
         self.machine = call_in_child(
             partial(probe, path, evaluation.run, self.candidates), progress
         )
@@ -109,6 +123,45 @@ def _with_backend(settings: AcceptSettings, limits: Limits) -> AcceptSettings:
     if timing != Timing(layers=timing.layers) or limits.max_p99_ms is not None:
         return settings
     return replace(settings, timing=replace(_SIMULATED_TIMING, layers=timing.layers))
+
+
+def _with_pinned_thresholds(settings: AcceptSettings, limits: Limits) -> AcceptSettings:
+    """The models are run and timed at those, so an option may not say otherwise."""
+    run = settings.evaluation.run
+    own = run.thresholds.operating_point
+    point, given = limits.pinned(own), run.thresholds.given
+    for flag, agrees in {
+        "--deploy-conf": own.conf == point.conf,
+        "--deploy-iou": own.iou == point.iou,
+        "--class-conf": own.class_conf.items() <= point.class_conf.items(),
+    }.items():
+        if flag in given and not agrees:
+            raise InputError(
+                f"{settings.verdict.limits}: it pins {point.describe(run.thresholds.deployed)}, "
+                f"and {flag} says otherwise. Leave the option out."
+            )
+    thresholds = replace(
+        run.thresholds, deploy_conf=point.conf, deploy_iou=point.iou, class_conf=point.class_conf
+    )
+    run = replace(run, thresholds=thresholds)
+    return replace(settings, evaluation=replace(settings.evaluation, run=run))
+
+
+def _check_pairing(pairing: Pairing, thresholds: Thresholds, stored: Run | None) -> None:
+    """Refuse now what `compare` would refuse after every model has run."""
+    if pairing.common_images and not stored:
+        raise InputError("--common-images is for a --reference run of other images.")
+    lowest = pairing.applied_to(thresholds.operating_point).lowest
+    if pairing.moves_conf and not thresholds.scored.conf_can_follow:
+        raise InputError(
+            f"With --nms {thresholds.scored.method}, a candidate's confidence cannot be changed "
+            "after it has run. Give it with --deploy-conf, and the reference with --reference."
+        )
+    if lowest < thresholds.deployable.conf:
+        raise InputError(
+            f"A candidate's confidence must be at least {thresholds.deployable.conf:g}, "
+            f"not {lowest:g}."
+        )
 
 
 def _with_defaults(limits: Limits, labelled: bool) -> tuple[Limits, str]:

@@ -1,6 +1,7 @@
 """A candidate's `model` folder: the very files that are tested, and what an application needs."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 from trteval.data.images.letterbox import PAD_GREY
@@ -11,6 +12,7 @@ from trteval.model.head_layout import layout_of
 from trteval.model.onnx_file import OnnxFile
 from trteval.run.record import RunRecord
 from trteval.settings.data import RESIZES
+from trteval.settings.nms import OperatingPoint
 from trteval.system.files import read_bytes, sha256_of_file, write_atomically, writing
 from trteval.system.json_files import to_json
 from trteval.system.text import file_name, printable
@@ -52,8 +54,11 @@ def packed(candidate: Path) -> tuple[Path, str] | None:
         return None
 
 
-def describe(candidate: Path, record: RunRecord, sha256: str) -> None:
-    """Write what the application must do to get the figures that were measured."""
+def describe(
+    candidate: Path, record: RunRecord, sha256: str, judged: OperatingPoint | None = None
+) -> None:
+    """Write what the application must do to get the figures that were measured, or `judged`."""
+    point = judged or record.settings.operating_point
     assert record.model and record.backend and record.settings.resize
     model, head = record.model, record.model.head
     names = model.names or [
@@ -84,7 +89,13 @@ def describe(candidate: Path, record: RunRecord, sha256: str) -> None:
             "padding": PAD_GREY,
             "padding_rule": "centred, with an odd pixel to the right or below",
         },
-        "nms": record.settings.deployed,
+        "nms": replace(record.settings.deployed, conf=point.conf, iou=point.iou),
+        # By the model's names, where the thresholds go by the dataset's.
+        "class_conf": {
+            names[pair.model_class]: point.class_conf[pair.category_name]
+            for pair in record.class_map
+            if pair.category_name in point.class_conf
+        },
         "boxes_rule": "take off the padding, scale back to the image, and clip to it",
     }
     write_atomically(candidate / MODEL / "deployment.json", to_json(content))

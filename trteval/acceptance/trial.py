@@ -18,17 +18,18 @@ from trteval.acceptance.rungs import Ladder, read_ladder
 from trteval.errors import InputError, describe_failure
 from trteval.evaluation.finish import run_destination
 from trteval.evaluation.of_model import evaluate_model
+from trteval.evaluation.views import add_views
 from trteval.latency.benchmark import benchmark
 from trteval.progress import Progress, log, now, within
 from trteval.run.bench import load_benches
-from trteval.run.folder import BENCH, DATA_FILES, RECORD, Run, load_run
+from trteval.run.folder import BENCH, DATA_FILES, RECORD, VIEW_FILES, Run, data_files, load_run
 from trteval.settings.evaluation import BenchSettings, EvalSettings
 from trteval.settings.runtime import RunSettings
 from trteval.system.children import call_in_child
 from trteval.system.files import write_atomically, writing
 from trteval.system.json_files import to_json
 from trteval.system.text import simulated_mark
-from trteval.verdict.comparison import compare_runs, reasons
+from trteval.verdict.comparison import Comparison, compare_runs, reasons
 
 
 def claim_folder(plan: Plan, out: Path | None, overwrite: bool) -> AbstractContextManager[Path]:
@@ -42,7 +43,7 @@ def claim_folder(plan: Plan, out: Path | None, overwrite: bool) -> AbstractConte
 def run_test(plan: Plan, folder: Path, progress: Progress) -> Acceptance:
     trial, ladder = _Trial(plan, folder, progress), None
     try:
-        reference = trial.reference()
+        trial.reference()
     except Exception as error:
         cause = f"The reference could not run: {_cause(error)}"
         judged = [_failed(spec, cause) for spec in plan.candidates]
@@ -60,7 +61,7 @@ def run_test(plan: Plan, folder: Path, progress: Progress) -> Acceptance:
                 log.warning("%s could not run: %s", spec.name, cause := _cause(error))
                 judged.append(_failed(spec, cause))
             else:
-                judged.append(trial.judge(spec, reference))
+                judged.append(trial.judge(spec))
     if rounds := trial.time_in_turns(judged):
         base = next(one.name for one in by_precision(judged) if one.name in rounds)
         gains = {name: speed_up(rounds[base], ms) for name, ms in rounds.items() if name != base}
@@ -80,7 +81,7 @@ def run_test(plan: Plan, folder: Path, progress: Progress) -> Acceptance:
         model=plan.model.name,
         limits=plan.limits,
         limits_note=plan.limits_note,
-        rule=str(plan.settings.verdict.resampling),
+        rule=plan.rule,
         candidates=judged,
         ladder=ladder,
     )
@@ -99,7 +100,7 @@ class _Trial:
         remove(self.folder, [REFERENCE])
         with writing(target := self.folder / REFERENCE):
             target.mkdir()
-            for name in (*DATA_FILES, BENCH, RECORD):
+            for name in (*data_files(given.record), BENCH, RECORD):
                 if (given.folder / name).exists():
                     shutil.copyfile(given.folder / name, target / name)
         return load_run(target)
@@ -115,17 +116,17 @@ class _Trial:
         write_atomically(self.folder / LADDER, to_json(ladder))
         return ladder
 
-    def judge(self, spec: CandidateSpec, reference: Run) -> Candidate:
-        limits, resampling = self.plan.limits, self.plan.settings.verdict.resampling
+    def judge(self, spec: CandidateSpec) -> Candidate:
         try:
             run, file, sha256 = self._measure(spec)
-            progress = within(self.progress, spec.name)
-            comparison = compare_runs(reference, run, limits, resampling, progress)
+            comparison = self._compare(spec)
+            shipping.describe(run.folder, run.record, sha256, comparison.candidate.thresholds)
         except Exception as error:
             log.warning("%s could not run: %s", spec.name, cause := _cause(error))
             return _failed(spec, cause)
         assert run.record.backend
-        comparison = replace(comparison, warnings=self.plan.warnings + comparison.warnings)
+        warnings = self.plan.warnings + comparison.warnings
+        comparison = replace(comparison, rule=self.plan.rule, warnings=warnings)
         return Candidate(
             name=spec.name,
             run=spec.folder,
@@ -156,6 +157,33 @@ class _Trial:
             return {}
         return dict(zip(real, rounds, strict=True))
 
+    def _compare(self, spec: CandidateSpec) -> Comparison:
+        """On more views at each look, until the verdict is settled."""
+        plan, progress = self.plan, within(self.progress, spec.name)
+        for look in plan.looks:
+            if look is not plan.looks[0]:
+                log.info(
+                    "%s is inconclusive so far. Going on with %d views.", spec.name, look.views
+                )
+            reference = self._with_views(plan.reference, look.views)
+            run = self._with_views(spec, look.views)
+            found = compare_runs(reference, run, plan.limits, plan.settings.verdict, progress, look)
+            if not found.views_could_settle:
+                break
+        return found
+
+    def _with_views(self, spec: CandidateSpec | Run, views: int) -> Run:
+        if isinstance(spec, Run):
+            return load_run(self.folder / REFERENCE)
+        run = load_run(folder := self.folder / spec.folder)
+        if run.record.settings.views >= views:
+            return run
+        if not (made := shipping.packed(folder)):
+            raise InputError(f"{folder}: its model changed during the test. Run it again.")
+        settings = replace(self._evaluation(spec), views=views)
+        step = partial(add_views, made[0], self.plan.data, settings, run)
+        return call_in_child(step, within(self.progress, spec.name))
+
     def _measure(self, spec: CandidateSpec) -> tuple[Run, Path, str]:
         """Make it, then evaluate and time the very copy that ships. Gives that and its hash too."""
         folder, progress = self.folder / spec.folder, within(self.progress, spec.name)
@@ -171,7 +199,7 @@ class _Trial:
             timed = bool(load_benches(run := load_run(folder)))
             log.info("%s: reusing its evaluation%s", spec.name, " and timing" if timed else "")
         except InputError:
-            remove(folder, [RECORD, *DATA_FILES, BENCH])
+            remove(folder, [RECORD, *DATA_FILES, *VIEW_FILES, BENCH])
             settings = self._evaluation(spec)
             destination = run_destination(folder, "eval", overwrite=False)
             step = partial(evaluate_model, file, self.plan.data, settings, destination)
@@ -183,7 +211,8 @@ class _Trial:
         return run, file, sha256
 
     def _evaluation(self, spec: CandidateSpec) -> EvalSettings:
-        settings = replace(self.plan.settings.evaluation, run=spec.settings.for_prepared_file())
+        run, views = spec.settings.for_prepared_file(), self.plan.looks[0].views
+        settings = replace(self.plan.settings.evaluation, run=run, views=views)
         if not spec.foreign:
             return replace(settings, onnx=None)
         beside = spec.path.with_suffix(".onnx")

@@ -69,7 +69,7 @@ def main(debug: bool) -> None:
 for _verb in (
     *(accuracy.demo, accuracy.evaluate, accuracy.score),
     *(preparing.calibrate, preparing.quantize, preparing.check),
-    *(judging.compare, judging.bench, judging.accept, judging.report),
+    *(judging.compare, judging.thresholds, judging.bench, judging.accept, judging.report),
     *(preparing.build, preparing.doctor),
 ):
     main.add_command(_verb)

@@ -1,4 +1,4 @@
-"""The verbs that judge a model: `compare`, `bench`, `accept` and `report`."""
+"""The verbs that judge a model: `compare`, `thresholds`, `bench`, `accept` and `report`."""
 
 from typing import Any
 
@@ -8,8 +8,14 @@ import trteval
 from trteval.cli import options
 from trteval.cli.running import exit_with, run_verb
 from trteval.settings.evaluation import BenchSettings, Scoring
-from trteval.settings.verdict import AcceptSettings, VerdictSettings
-from trteval.workflows.keywords import AcceptOptions, BenchOptions, ReportOptions, VerdictOptions
+from trteval.settings.verdict import AcceptSettings, ThresholdSettings, VerdictSettings
+from trteval.workflows.keywords import (
+    AcceptOptions,
+    BenchOptions,
+    ReportOptions,
+    ThresholdOptions,
+    VerdictOptions,
+)
 
 
 def _sizes(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[int]:
@@ -35,6 +41,26 @@ def compare(**settings: Any) -> None:
       trteval compare runs/eval-1 runs/eval-2 --limits limits.yaml
     """
     exit_with(run_verb(trteval.compare, settings, "comparison:comparison_view").verdict)
+
+
+@click.command()
+@click.argument("run")
+@click.option("--match", metavar="REFERENCE", help="Restore the operating point of this run.")
+@options.of(ThresholdOptions, ThresholdSettings)
+@options.as_json
+def thresholds(**settings: Any) -> None:
+    """Show precision against recall, and suggest the confidence to deploy.
+
+    RUN is a run folder. The goal is the best F1 unless an option gives another. The exit code is 1
+    if no confidence meets it.
+
+    \b
+    Examples:
+      trteval thresholds runs/eval-1 --min-recall 90
+      trteval thresholds runs/eval-2 --match runs/eval-1
+    """
+    found = run_verb(trteval.thresholds, settings, "thresholds:thresholds_view")
+    exit_with("fail" if found.conf is None else None)
 
 
 @click.command()

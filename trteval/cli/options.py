@@ -1,7 +1,8 @@
 """Make click's options from the settings classes. Also has the few options that are no settings."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, get_args, get_origin
 
 import click
 
@@ -51,8 +52,8 @@ def _click_option(one: Option) -> Callable[[F], F]:
             flag, default = f"--{name}/--no-{name}", name
         elif one.default:
             details["flag_value"] = False
-    elif one.type == dict[str, str]:
-        details |= {"multiple": True, "callback": _pairs}
+    elif get_origin(one.type) is dict:
+        details |= {"multiple": True, "callback": partial(_pairs, get_args(one.type)[1])}
     else:
         kind = one.type if one.type in (int, float) else None
         details["type"] = click.Choice(list(one.choices)) if one.choices else kind
@@ -62,10 +63,14 @@ def _click_option(one: Option) -> Callable[[F], F]:
     return click.option(flag, one.keyword, help=one.help + suffix, **details)
 
 
-def _pairs(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
+def _pairs(
+    kind: type, _: click.Context, option: click.Parameter, values: tuple[str, ...]
+) -> dict[str, object]:
     pairs: dict[str, str] = {}
     for value in values:
         name, equals, target = value.rpartition("=")
         if not equals or pairs.setdefault(name, target) != target:
-            raise click.BadParameter(f"expected DATASET=MODEL, once for each class, not {value!r}")
-    return pairs
+            raise click.BadParameter(
+                f"expected {option.metavar}, once for each class, not {value!r}"
+            )
+    return {name: click.FLOAT(text) if kind is float else text for name, text in pairs.items()}

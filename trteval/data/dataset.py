@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import itertools
 from collections import Counter
@@ -113,6 +114,12 @@ class Dataset:
         if gone := set(samples):
             self.left_out[reason] = samples
             self.samples = [sample for sample in self.samples if sample not in gone]
+
+    def of_images(self, rows: Ints) -> Dataset:
+        """A copy with only these samples, in this order."""
+        part = copy.copy(self)
+        part.samples = [self.samples[n] for n in rows]
+        return part
 
     def drop_labels(self, names: Collection[str]) -> None:
         """The categories stay, and so do their numbers."""

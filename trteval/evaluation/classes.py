@@ -6,10 +6,15 @@ from trteval.errors import InputError, examples
 from trteval.model.detector import Detector
 from trteval.runtime.models import ModelFile
 from trteval.settings.data import DataSettings
+from trteval.settings.nms import OperatingPoint
 
 
-def check_classes(dataset: Dataset, model: ModelFile, settings: DataSettings) -> None:
+def check_classes(
+    dataset: Dataset, model: ModelFile, settings: DataSettings, point: OperatingPoint
+) -> None:
     """Fail now, where that can be known, and not after minutes of building."""
+    if known := dataset.names if dataset.labelled else settings.names or model.names:
+        point.by_class(known)
     if dataset.labelled and (names := _model_names(dataset, model.names, settings.names)):
         map_classes(dataset, len(names), names, settings.class_map)
 

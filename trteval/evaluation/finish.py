@@ -16,7 +16,7 @@ from trteval.run.environment import describe_environment
 from trteval.run.folder import Run, RunData
 from trteval.run.record import Counts, DataClass, DataRecord, RunRecord, Settings, Timings
 from trteval.settings.evaluation import Scoring
-from trteval.settings.nms import NmsSettings
+from trteval.settings.nms import NmsSettings, OperatingPoint
 from trteval.system.files import sha256_of
 from trteval.system.json_files import to_json
 
@@ -33,9 +33,15 @@ class Evaluation:
     progress: Progress
     watch: Stopwatch = field(default_factory=Stopwatch)
 
-    def score(self, data: RunData, coco: Scorer | None) -> Scores:
+    def score(self, data: RunData, point: OperatingPoint, coco: Scorer | None) -> Scores:
         dataset, letterboxes = data.dataset, [image.letterbox for image in data.images]
-        found = (data.detections, data.results, data.deployed, letterboxes)
+        found = (
+            data.detections,
+            data.results,
+            data.deployed,
+            point.by_class(dataset.names),
+            letterboxes,
+        )
         return compute_scores(dataset, *found, self.scoring, coco, self.watch, self.progress)
 
     def draft(self, data: RunData, scores: Scores, command: str, settings: Settings) -> RunRecord:
@@ -81,7 +87,7 @@ class Evaluation:
 
 
 def run_destination(out: Path | None, verb: str, overwrite: bool) -> Destination:
-    names = (folder.RECORD, *folder.DATA_FILES, folder.BENCH, *_PLOTS)
+    names = (folder.RECORD, *folder.DATA_FILES, *folder.VIEW_FILES, folder.BENCH, *_PLOTS)
     return Destination(out, verb, names, overwrite)
 
 
@@ -140,4 +146,5 @@ def _count(data: RunData, limits: NmsSettings | None) -> Counts:
         images_at_max_candidates=sum(one.candidates > limits.max_candidates for one in nms),
         nonfinite_anchors=sum(one.nonfinite for one in nms),
         images_without_scores=len(folder.scoreless(data, limits)),
+        nonfinite_anchors_in_views=sum(view.nonfinite for view in data.views),
     )

@@ -12,6 +12,7 @@ from trteval.boxes import Detections
 from trteval.data.classes import ClassMap
 from trteval.data.dataset import Dataset
 from trteval.data.images.batches import Loaded, load_batches
+from trteval.data.images.views import UNTOUCHED, View
 from trteval.data.predictions.results import CocoResults
 from trteval.evaluation import sanity
 from trteval.metrics.coco.figures import Scorer
@@ -20,6 +21,10 @@ from trteval.progress import Progress, Stopwatch
 from trteval.run.folder import RunData
 from trteval.run.record import ImageRecord
 from trteval.settings.data import AS_YOLOV5, Preprocessing
+from trteval.settings.nms import OperatingPoint, Thresholds
+from trteval.system.children import usable_cores
+
+_DEFAULT_POINT = Thresholds().operating_point
 
 
 class Detected(NamedTuple):
@@ -36,18 +41,19 @@ def detect(
     workers: int,
     watch: Stopwatch,
     how: Preprocessing = AS_YOLOV5,
+    view: View = UNTOUCHED,
 ) -> Generator[Detected, None, None]:
     """Yield each image's result in order, and add every stage's time to `watch`."""
     detector = backend.detector
     in_flight: deque[list[Loaded]] = deque()
-    with closing(load_batches(paths, detector.size, detector.batch, workers, how)) as batches:
+    with closing(load_batches(paths, detector.size, detector.batch, workers, how, view)) as batches:
         for batch in batches:
             backend.submit(batch.pixels, len(batch.images))
             in_flight.append(batch.images)
             if len(in_flight) == IN_FLIGHT:
-                yield from _finish(backend, in_flight.popleft(), watch)
+                yield from _finish(backend, in_flight.popleft(), view, watch)
     while in_flight:
-        yield from _finish(backend, in_flight.popleft(), watch)
+        yield from _finish(backend, in_flight.popleft(), view, watch)
 
 
 def detect_dataset(
@@ -55,34 +61,37 @@ def detect_dataset(
     dataset: Dataset,
     classes: ClassMap,
     how: Preprocessing,
-    workers: int,
+    workers: int | None,
     coco: Scorer | None,
     progress: Progress,
+    point: OperatingPoint = _DEFAULT_POINT,
+    view: View = UNTOUCHED,
 ) -> RunData:
     """Gather what a run folder keeps."""
     paths, stages = dataset.paths, Stopwatch()
-    records, detections, deployed = [], [], []
+    class_conf = point.by_class(dataset.names)
+    records, detections, kept = [], [], []
     progress("Detecting", 0, len(paths))
-    with closing(detect(backend, paths, workers, stages, how)) as stream:
+    with closing(detect(backend, paths, workers or usable_cores(), stages, how, view)) as stream:
         for sample, (image, on_canvas, native) in zip(dataset.samples, stream, strict=True):
             sanity.check_size(image.path, image.letterbox.native, sample, dataset)
             sanity.check_detections(on_canvas[0].detections, sample, backend.detector)
-            dataset.repairs.update(image.repairs)
+            dataset.repairs.update(image.repairs if view is UNTOUCHED else ())
             path, counts = str(image.path.absolute()), on_canvas[0].counts
             records.append(ImageRecord(sample.id, path, image.sha256, image.letterbox, counts))
             detections.append(classes.apply(native[0]))
-            deployed.append(classes.apply(native[-1]))
+            kept.append(classes.apply(native[-1]))
             if coco:
                 coco.feed(detections[-1])
             progress("Detecting", len(records), len(paths))
     ms = {name: spent_ms / len(paths) for name, spent_ms in stages.stage_ms.items()}
-    results, kept = map(CocoResults.rounded, (detections, deployed))
+    results, deployable = CocoResults.rounded(detections), CocoResults.with_exact_scores(kept)
     others = sum(one.nms.kept for one in records if one.nms) - len(results)
-    data = RunData(dataset, records, detections, results, kept)
-    return replace(data, of_other_classes=others, per_image_ms=ms)
+    data = RunData(dataset, records, detections, results, deployable.above(class_conf))
+    return replace(data, of_other_classes=others, per_image_ms=ms, deployable=deployable)
 
 
-def _finish(backend: Backend, images: list[Loaded], watch: Stopwatch) -> list[Detected]:
+def _finish(backend: Backend, images: list[Loaded], view: View, watch: Stopwatch) -> list[Detected]:
     result = backend.collect()
     for image in images:
         watch.add(image.stage_ms)
@@ -90,8 +99,9 @@ def _finish(backend: Backend, images: list[Loaded], watch: Stopwatch) -> list[De
     finished = []
     with watch.stage("rescale"):
         for image, *kept in zip(images, *result.kept, strict=True):
+            fit = image.letterbox
             native = [
-                Detections(image.letterbox.to_native(found.xyxy), found.score, found.class_id)
+                replace(found, xyxy=view.to_image(fit.to_native(found.xyxy), fit.native))
                 for found, _ in kept
             ]
             finished.append(Detected(image, kept, native))

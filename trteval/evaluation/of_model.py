@@ -15,6 +15,7 @@ from trteval.evaluation.engine_check import (
 )
 from trteval.evaluation.finish import Evaluation
 from trteval.evaluation.loop import detect_dataset
+from trteval.evaluation.views import detect_views
 from trteval.metrics.scores import coco_scorer
 from trteval.model.provenance import Provenance, fingerprints
 from trteval.progress import Progress
@@ -33,25 +34,28 @@ def evaluate_model(
 ) -> Run:
     job, how = Evaluation(wanted.scoring, destination, progress), wanted.run.preprocessing
     watch, scoring, workers = job.watch, wanted.scoring, wanted.workers or usable_cores()
+    thresholds, point = wanted.run.thresholds, wanted.run.thresholds.operating_point
     progress("Loading", 0, 0)
     with ExitStack() as stack:
         with watch.stage("load"):
             model_file = load_model(model)
             faults = warn_of_faults(model_file)
             dataset = load_dataset(data, wanted.data)
-            check_classes(dataset, model_file, wanted.data)
+            check_classes(dataset, model_file, wanted.data, point)
             artifact = prepare(model_file, wanted.run, progress)
             coco = stack.enter_context(coco_scorer(scoring, dataset))
             backend = open_artifact(artifact, wanted.run)
         with closing(backend), watch.stage("detect"):
             detector = backend.detector
-            nms, deployed = wanted.run.thresholds.applied_to(detector.path, detector.head.graph_nms)
+            nms, deployed = thresholds.applied_to(detector.path, detector.head.graph_nms)
             classes = pair_classes(dataset, detector, wanted.data)
             graph = find_graph(artifact, detector, wanted)
-            found = detect_dataset(backend, dataset, classes, how, workers, coco, progress)
+            found = detect_dataset(backend, dataset, classes, how, workers, coco, progress, point)
             images = choose_images(dataset.paths, found.detections)
             engine_check = check_engine(artifact, backend, graph, images, how)
-        scores = job.score(found, coco)
+            views = detect_views(backend, dataset, classes, found.images, wanted, 1, progress)
+        found = replace(found, views=views)
+        scores = job.score(found, point, coco)
 
     settings = Settings(
         protocols=list(scoring.protocols) if dataset.labelled else [],
@@ -65,6 +69,9 @@ def evaluate_model(
         class_rule=classes.rule,
         workers=workers,
         threads=wanted.run.threads,
+        class_conf=point.class_conf,
+        deployable_conf=thresholds.deployable.conf,
+        views=wanted.views,
     )
     warnings = detector.input_format.warnings + sanity.nms_warnings(found, nms, detector)
     if engine_check and engine_check.status == "mismatch":

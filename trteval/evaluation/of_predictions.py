@@ -24,6 +24,7 @@ def score_predictions(
     path: Path, data: Path, wanted: ScoreSettings, destination: Destination, progress: Progress
 ) -> Run:
     scoring, deployed = wanted.scoring, wanted.thresholds.deployed
+    point = wanted.thresholds.operating_point
     job = Evaluation(scoring, destination, progress)
     imgsz, how = wanted.predictions.imgsz, wanted.data.preprocessing
     progress("Loading", 0, 0)
@@ -47,12 +48,12 @@ def score_predictions(
         for sample in dataset.samples
     ]
     results, per_image = found.results, found.results.per_image(len(records))
-    kept = filter_deployed(results, deployed)
+    kept = filter_deployed(results, deployed, point, dataset.names)
     source = SourceFile(str(path.absolute()), found.sha256)
     to_copy = source if found.is_standard else None
     run = RunData(dataset, records, per_image, results, kept, True, to_copy, found.of_other_classes)
     with coco_scorer(scoring, dataset) as coco:
-        scores = job.score(run, coco)
+        scores = job.score(run, point, coco)
 
     settings = Settings(
         protocols=list(scoring.protocols),
@@ -61,6 +62,7 @@ def score_predictions(
         resize=how.resize if imgsz else None,
         exif=how.exif,
         deployed=deployed,
+        class_conf=point.class_conf,
         class_rule=found.class_ids,
         image_rule=found.image_ids,
     )

@@ -18,7 +18,6 @@ from trteval.runtime.opening import open_artifact
 from trteval.runtime.prepare import prepare
 from trteval.settings.data import DataSettings
 from trteval.settings.runtime import RunSettings
-from trteval.system.children import usable_cores
 
 
 def tuning_on(
@@ -38,7 +37,7 @@ def _measure(
         closing(PycocotoolsScorer(dataset)) as coco,
         closing(open_artifact(prepare(model, settings, progress), settings)) as backend,
     ):
-        how, workers = settings.preprocessing, usable_cores()
-        data = detect_dataset(backend, dataset, classes, how, workers, coco, progress)
+        how = settings.preprocessing
+        data = detect_dataset(backend, dataset, classes, how, None, coco, progress)
         ap = coco.finish(data.results, progress).ap
     return ap or 0.0, [image.sha256 or "" for image in data.images]

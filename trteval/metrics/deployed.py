@@ -1,45 +1,112 @@
 """Precision and recall as the application will see them: at its own confidence and NMS."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from trteval.boxes import Ints
+from trteval.boxes import Bools, Floats, Ints
 from trteval.data.dataset import Dataset
 from trteval.data.predictions.results import CocoResults
 from trteval.metrics.matching import IGNORED, TRUE, match
 
 
 @dataclass(frozen=True)
-class DeployedMetrics:
-    """Over all classes together, at IoU 0.5. Without a detection there is no precision."""
+class DeployedFigures:
+    """At IoU 0.5. There is no precision without a detection, and no recall without a label.
+
+    The counts are None in a run from trteval 0.1.
+    """
 
     precision: float | None
-    recall: float
+    recall: float | None
+    labels: int | None = None
+    true_positives: int | None = None
+    false_positives: int | None = None
+    false_negatives: int | None = None
+    false_positives_per_image: float | None = None
+    f1: float | None = None
 
 
-class Tally(NamedTuple):
-    """Counts for each image. `found` leaves out the detections in crowd regions."""
+@dataclass(frozen=True, kw_only=True)
+class DeployedClass(DeployedFigures):
+    name: str
+    conf: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeployedMetrics(DeployedFigures):
+    """Over all classes together. `per_class` has those with a label or a detection."""
+
+    per_class: list[DeployedClass] = field(default_factory=list)
+
+
+class Counted(NamedTuple):
+    """Of each image. `found` leaves out the detections in crowd regions."""
 
     true: Ints
     found: Ints
     labels: Ints
 
-    def metrics(self) -> DeployedMetrics:
+    def figures(self) -> dict[str, Any]:
+        """The fields of `DeployedFigures`."""
         true, found, labels = (int(counts.sum()) for counts in self)
-        return DeployedMetrics(true / found if found else None, true / labels)
+        return {
+            "precision": true / found if found else None,
+            "recall": true / labels if labels else None,
+            "labels": labels,
+            "true_positives": true,
+            "false_positives": found - true,
+            "false_negatives": labels - true,
+            "false_positives_per_image": (found - true) / len(self.found),
+            "f1": 2 * true / (found + labels) if labels else None,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Whether each detection outside the crowd regions is `true`, and the labels to be found.
+
+    Better detections choose their labels first, so this holds at every higher confidence too.
+    """
+
+    images: int
+    image: Ints
+    class_id: Ints
+    score: Floats
+    true: Bools
+    label_image: Ints
+    label_class: Ints
+
+    def count(self, class_id: int | None = None, kept: Bools | None = None) -> Counted:
+        """Of one class or of all, and of the `kept` detections or of all."""
+        rows = np.ones(len(self.image), bool) if kept is None else kept
+        labels = self.label_image
+        if class_id is not None:
+            rows, labels = rows & (self.class_id == class_id), labels[self.label_class == class_id]
+        parts = (self.image[rows & self.true], self.image[rows], labels)
+        return Counted(*(np.bincount(part, minlength=self.images) for part in parts))
+
+    def metrics(self, names: Sequence[str], class_conf: Sequence[float]) -> DeployedMetrics:
+        per_class = [
+            DeployedClass(name=names[n], conf=class_conf[n], **self.count(n).figures())
+            for n in np.union1d(self.class_id, self.label_class).tolist()
+        ]
+        return DeployedMetrics(**self.count().figures(), per_class=per_class)
 
 
 def tally(dataset: Dataset, deployed: CocoResults) -> Tally:
     matches = match(dataset, deployed, cap=None)
-    image, outcome = matches.image[matches.events], matches.outcome[:, 0, 0]
-
-    def per_image(indices: Ints) -> Ints:
-        return np.bincount(indices, minlength=len(dataset.samples))
-
+    outcome = np.zeros(len(matches.image), np.int8)
+    outcome[matches.events] = matches.outcome[:, 0, 0]
+    counts, wanted = outcome != IGNORED, matches.label_fits[:, 0]
     return Tally(
-        per_image(image[outcome == TRUE]),
-        per_image(matches.image) - per_image(image[outcome == IGNORED]),
-        per_image(matches.label_image[matches.label_fits[:, 0]]),
+        len(dataset.samples),
+        matches.image[counts],
+        matches.class_id[counts],
+        matches.score[counts],
+        outcome[counts] == TRUE,
+        matches.label_image[wanted],
+        matches.label_class[wanted],
     )

@@ -4,9 +4,10 @@ Few detections overlap a label of their class, and only those take part. The bes
 class all choose in the same step, then the second best, at every threshold and size together.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +34,7 @@ class Matches:
     row: Ints
     image: Ints
     class_id: Ints
+    score: Floats
     fits: Bools
     events: Ints
     label: Ints
@@ -73,12 +75,36 @@ def match(dataset: Dataset, results: CocoResults, cap: int | None = 100) -> Matc
         row=order,
         image=results.image[order],
         class_id=results.class_id[order],
+        score=results.score[order],
         fits=_fits(xywh[:, 2] * xywh[:, 3]),
         events=events,
         label=_choose(pairs._replace(row=event_of_pair), turn, label_fits, labels.crowd),
         label_image=label_image,
         label_class=labels.class_id,
         label_fits=label_fits,
+    )
+
+
+def pooled(views: Sequence[Matches]) -> Matches:
+    """Those of several views as one ranking, in which every view has the labels once more."""
+    if len(views) == 1:
+        return views[0]
+
+    def joined(name: str) -> Any:
+        return np.concatenate([getattr(view, name) for view in views])
+
+    order = np.lexsort((-joined("score"), joined("class_id")))
+    place = np.empty_like(order)
+    place[order] = np.arange(len(order))
+    starts = np.cumsum([0, *(len(view.row) for view in views[:-1])])
+    events = place[np.concatenate([v.events + n for v, n in zip(views, starts, strict=True)])]
+    by_place = events.argsort()
+    return Matches(
+        classes=views[0].classes,
+        events=events[by_place],
+        label=joined("label")[by_place],
+        **{name: joined(name)[order] for name in ("row", "image", "class_id", "score", "fits")},
+        **{name: joined(name) for name in ("label_image", "label_class", "label_fits")},
     )
 
 

@@ -61,6 +61,7 @@ def compute_scores(
     detections: Sequence[Detections],
     results: CocoResults,
     deployed: CocoResults,
+    class_conf: Sequence[float],
     letterboxes: Sequence[Letterbox | None],
     scoring: Scoring,
     coco: Scorer | None,
@@ -92,7 +93,9 @@ def compute_scores(
     if curves:
         metrics = replace(metrics, yolov5=yolov5.summarise(curves, dataset.names))
     if wanted:
-        metrics = replace(metrics, deployed=tally(dataset, deployed).metrics())
+        metrics = replace(
+            metrics, deployed=tally(dataset, deployed).metrics(dataset.names, class_conf)
+        )
     if wanted and scoring.has_voc:
         with watch.stage("voc"):
             both = voc_metrics(dataset, results, scoring.match_iou or VOC_IOU)

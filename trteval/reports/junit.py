@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from trteval.acceptance.record import Acceptance
+from trteval.reports.phrases import compared_data, compared_thresholds
 from trteval.system.text import printable, simulated_mark
 from trteval.verdict.comparison import Comparison, reasons
 
@@ -54,6 +55,9 @@ def _suite(
     """Without a `comparison` the candidate could not run, and the last of `why` is the cause."""
     suite = Element("testsuite", name=printable(name))
     listed = SubElement(suite, "properties")
+    if comparison:
+        judged = {"data": compared_data(comparison), "thresholds": compared_thresholds(comparison)}
+        properties = properties | judged
     for key, value in properties.items():
         SubElement(listed, "property", name=key, value=printable(value))
 

@@ -7,12 +7,14 @@ from trteval.acceptance.rungs import Ladder
 from trteval.metrics.gap import RULES, Gap
 from trteval.run.bench import Bench, Span
 from trteval.run.record import RunRecord
-from trteval.system.text import count
+from trteval.system.text import count, points
 from trteval.verdict.agreement import Agreement
 from trteval.verdict.bootstrap import Change, Estimate
+from trteval.verdict.checks import interval
 from trteval.verdict.comparison import Comparison
 
 _SLOWEST_LAYERS = 10
+OPERATING_HEADERS = ("Recall", "Change", "Precision", "Change", "FP/image", "Change")
 
 
 def data_lines(record: RunRecord) -> list[str]:
@@ -61,8 +63,74 @@ def accuracy_rows(comparison: Comparison) -> list[tuple[str, Change]]:
         "AP, large objects": delta.ap_large,
         "Precision as deployed": delta.precision,
         "Recall as deployed": delta.recall,
+        "False positives per 100 images": delta.false_positives_per_image,
     }
     return [(name, change) for name, change in rows.items() if change]
+
+
+def deployed_rows(record: RunRecord) -> list[dict[str, str]]:
+    """Each class's cells, by their headers."""
+    metrics = record.metrics.deployed
+    return [
+        {
+            "Class": one.name,
+            "Confidence": f"{one.conf:g}",
+            "Labels": f"{one.labels:,}",
+            "Found": f"{one.true_positives:,}",
+            "Missed": f"{one.false_negatives:,}",
+            "False": f"{one.false_positives:,}",
+            "Precision": points(one.precision),
+            "Recall": points(one.recall),
+            "FP/image": f"{one.false_positives_per_image:.3f}",
+        }
+        for one in (metrics.per_class if metrics else ())
+    ]
+
+
+def operating_rows(comparison: Comparison) -> list[list[str]]:
+    """Each class's name, labels and `OPERATING_HEADERS`. Those with limits come first."""
+    named = {check.subject for check in comparison.checks}
+    classes = sorted(comparison.delta.per_class, key=lambda c: (c.name not in named, -c.labels))
+
+    def cells(change: Change | None, scale: int = 100, digits: int = 1) -> list[str]:
+        if change is None:
+            return ["n/a", ""]
+        both = (f"{side * scale:.{digits}f}" for side in (change.reference, change.candidate))
+        return [" to ".join(both), interval(change, scale=scale, digits=digits)]
+
+    return [
+        [
+            *(one.name, f"{one.labels:,}", *cells(one.recall), *cells(one.precision)),
+            *cells(one.false_positives_per_image, 1, 2),
+        ]
+        for one in classes
+        if one.recall
+    ]
+
+
+def compared_data(comparison: Comparison) -> str:
+    text = count(comparison.images, "image")
+    text = f"PARTIAL: the {text} that both runs have" if comparison.partial else text
+    return text + (f", in {comparison.views} views each" if comparison.views > 1 else "")
+
+
+def compared_thresholds(comparison: Comparison) -> str:
+    nms = comparison.deployed
+    first, second = (
+        side.thresholds.describe(nms) if side.thresholds else nms.describe()
+        for side in (comparison.reference, comparison.candidate)
+    )
+    return first if first == second else f"the reference at {first}. The candidate at {second}"
+
+
+def views_note(comparison: Comparison) -> str:
+    if not (comparison.views > 1 and comparison.untouched):
+        return ""
+    return (
+        f"The changes are over all {comparison.views} views. The reference's and the candidate's "
+        f"figures are of the untouched images, where COCO AP changed by "
+        f"{interval(comparison.untouched)}."
+    )
 
 
 def agreement_rows(agreement: Agreement) -> list[tuple[str, Estimate, str]]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -21,17 +22,25 @@ from trteval.errors import InputError, examples
 from trteval.metrics.scores import Metrics
 from trteval.nms.cpu import suppress_results
 from trteval.run.record import FORMAT, VERSION, ImageRecord, RunRecord, SourceFile
-from trteval.settings.data import DataSettings
-from trteval.settings.nms import FULL_CURVE_CONF, IN_GRAPH, NmsSettings
-from trteval.system.files import PathLike, sha256_of_file
-from trteval.system.json_files import read_json, read_versioned, to_plain
+from trteval.settings.data import MOST_VIEWS, DataSettings
+from trteval.settings.nms import FULL_CURVE_CONF, IN_GRAPH, NmsSettings, OperatingPoint
+from trteval.system.files import PathLike, sha256_of, sha256_of_file, write_atomically
+from trteval.system.json_files import read_json, read_versioned, to_json, to_plain
 
 RECORD = "run.json"
 PREDICTIONS, TRUTH, IMAGES = "predictions.json", "truth.json", "images.json"
 DETECTIONS, CONFUSION = "detections.npz", "confusion_matrix.json"
 DATA_FILES = (PREDICTIONS, TRUTH, IMAGES, DETECTIONS, CONFUSION)
 BENCH = "bench.json"  # added later, so the record does not hold its hash
+VIEW_FILES = tuple(f"view-{number:02}.npz" for number in range(1, MOST_VIEWS))
 _COLUMNS = ("image", "class_id", "xywh", "score")
+
+
+class PackedView(NamedTuple):
+    """A further view's file, and the anchors that gave NaN or infinity in it."""
+
+    content: bytes
+    nonfinite: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +48,7 @@ class RunData:
     """What a run's figures were computed from. The lists follow the dataset's samples.
 
     `results` that were read from a file have no finer `detections`, and may have a `source` that
-    can be copied as it is.
+    can be copied as it is. `deployable` are a model's `deployed` detections at a low confidence.
     """
 
     dataset: Dataset
@@ -51,6 +60,22 @@ class RunData:
     source: SourceFile | None = None
     of_other_classes: int = 0  # detections that were dropped, since the dataset lacks their class
     per_image_ms: dict[str, float] = field(default_factory=dict)
+    deployable: CocoResults | None = None
+    views: Sequence[PackedView] = ()  # to be written
+
+    def of_images(self, rows: Ints) -> RunData:
+        """Only these images, in this order."""
+        if np.array_equal(rows, np.arange(len(self.images))):
+            return self
+        return replace(
+            self,
+            dataset=self.dataset.of_images(rows),
+            images=[self.images[n] for n in rows],
+            detections=self.detections and [self.detections[n] for n in rows],
+            results=self.results.of_images(rows),
+            deployed=self.deployed.of_images(rows),
+            deployable=None if self.deployable is None else self.deployable.of_images(rows),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,11 +101,19 @@ def scoreless(data: RunData, nms: NmsSettings | None) -> list[int]:
     return [n for n, image in enumerate(data.images) if image.nms and not image.nms.candidates]
 
 
-def filter_deployed(results: CocoResults, deployed: NmsSettings) -> CocoResults:
-    """Approximate the deployed detections from the scored ones, where there is no model."""
-    confident = results[np.flatnonzero(results.score > deployed.conf)]
+def data_files(record: RunRecord) -> tuple[str, ...]:
+    """Those whose hashes the record holds."""
+    return (*DATA_FILES, *VIEW_FILES[: record.settings.views - 1])
+
+
+def filter_deployed(
+    results: CocoResults, deployed: NmsSettings, point: OperatingPoint, names: Sequence[str]
+) -> CocoResults:
+    """Approximate the deployed detections at `point` from the scored ones, with no model."""
+    confident = results[np.flatnonzero(results.score > point.lowest)]
     found = Detections(xywh_to_xyxy(confident.xywh), confident.score, confident.class_id)
-    return confident[suppress_results(found, confident.image, deployed)]
+    kept = suppress_results(found, confident.image, replace(deployed, iou=point.iou))
+    return confident[kept].above(point.by_class(names))
 
 
 def write_data(data: RunData, confusion: Ints, folder: Path) -> dict[str, str]:
@@ -104,11 +137,50 @@ def write_data(data: RunData, confusion: Ints, folder: Path) -> dict[str, str]:
         files = dict(zip(DATA_FILES, pool.map(write, DATA_FILES), strict=True))
     if data.source and data.source.sha256 != files[PREDICTIONS]:
         raise InputError(f"{data.source.path}: it changed while it was scored. Score it again.")
-    return files
+    return files | _write_views(data.views, 1, folder)
+
+
+def pack_view(data: RunData) -> PackedView:
+    """Compressed, since a run holds all its views in memory until it is written."""
+    assert data.deployable is not None
+    columns = _columns("coco", data.results) | _columns("deployable", data.deployable)
+    np.savez_compressed(content := io.BytesIO(), **columns)
+    return PackedView(content.getvalue(), sum(one.nms.nonfinite for one in data.images if one.nms))
+
+
+def store_views(run: Run, views: Sequence[PackedView]) -> Run:
+    """Add them to a finished run. It stays whole if this is interrupted, as the record is last."""
+    record, had = run.record, run.record.settings.views
+    nonfinite = record.counts.nonfinite_anchors_in_views + sum(view.nonfinite for view in views)
+    record = replace(
+        record,
+        settings=replace(record.settings, views=had + len(views)),
+        counts=replace(record.counts, nonfinite_anchors_in_views=nonfinite),
+        files=record.files | _write_views(views, had, run.folder),
+    )
+    write_atomically(run.folder / RECORD, to_json(record))
+    return Run(run.folder, record)
+
+
+def _write_views(views: Sequence[PackedView], first: int, folder: Path) -> dict[str, str]:
+    files = dict(zip(VIEW_FILES[first - 1 :], views, strict=False))
+    for name, view in files.items():
+        write_atomically(folder / name, view.content)
+    return {name: sha256_of(view.content) for name, view in files.items()}
+
+
+def _columns(prefix: str, rows: CocoResults) -> dict[str, Any]:
+    return {f"{prefix}_{name}": getattr(rows, name) for name in _COLUMNS}
+
+
+def _rows(prefix: str, arrays: Mapping[str, Any]) -> CocoResults:
+    return CocoResults(*(arrays[f"{prefix}_{name}"] for name in _COLUMNS))
 
 
 def _write_arrays(data: RunData, path: Path) -> None:
-    columns = {f"deployed_{name}": getattr(data.deployed, name) for name in _COLUMNS}
+    columns = _columns("deployed", data.deployed)
+    if data.deployable is not None:
+        columns |= _columns("deployable", data.deployable)
     if not data.from_file:
         joined = Detections.concatenate(data.detections)
         columns |= {"xyxy": joined.xyxy, "score": joined.score}
@@ -135,7 +207,7 @@ def load_run(folder: Run | PathLike) -> Run:
         advice = f" These in it are: {examples(inside, 3)}." if inside else ""
         raise InputError(f"{path}: this is not a run folder, since it has no {RECORD}.{advice}")
     record = read_record(path)
-    for name in DATA_FILES:
+    for name in data_files(record):
         if not (path / name).is_file() or sha256_of_file(path / name) != record.files.get(name):
             raise InputError(
                 f"{path}: this run is damaged: {name} is missing or has changed since it was "
@@ -151,9 +223,21 @@ def load_data(run: Run) -> RunData:
         results = CocoResults(
             *(arrays[k] for k in ("image", "class_id", "coco_xywh", "coco_score"))
         )
-        deployed = CocoResults(*(arrays[f"deployed_{name}"] for name in _COLUMNS))
+        deployed = _rows("deployed", arrays)
+        deployable = _rows("deployable", arrays) if "deployable_score" in arrays else None
         if "xyxy" not in arrays:
             return RunData(dataset, images, results.per_image(len(images)), results, deployed, True)
         joined = Detections(arrays["xyxy"], arrays["score"], results.class_id)
     detections = [joined[rows] for rows in results.slices(len(images))]
-    return RunData(dataset, images, detections, results, deployed)
+    return RunData(dataset, images, detections, results, deployed, deployable=deployable)
+
+
+def load_view(run: Run, untouched: RunData, number: int) -> RunData:
+    """View 0 is `untouched` itself. Another has no unrounded `detections`."""
+    if not number:
+        return untouched
+    with np.load(run.folder / VIEW_FILES[number - 1], allow_pickle=False) as arrays:
+        results, deployable = _rows("coco", arrays), _rows("deployable", arrays)
+    dataset = untouched.dataset
+    deployed = deployable.above(run.record.settings.operating_point.by_class(dataset.names))
+    return RunData(dataset, untouched.images, [], results, deployed, deployable=deployable)

@@ -10,7 +10,7 @@ from trteval.metrics.scores import Metrics
 from trteval.model.detector import Detector
 from trteval.model.provenance import Int8Summary
 from trteval.nms.contract import NmsCounts
-from trteval.settings.nms import DEPLOYED, NmsSettings
+from trteval.settings.nms import DEPLOYED, NmsSettings, OperatingPoint
 from trteval.system.text import count
 
 FORMAT, VERSION = "trteval.run", 1
@@ -105,6 +105,18 @@ class Settings:
     image_rule: str | None = None
     workers: int | None = None
     threads: int | None = None
+    class_conf: dict[str, float] = field(default_factory=dict)
+    deployable_conf: float | None = None  # the deployed NMS's detections are kept down to this
+    views: int = 1
+
+    @property
+    def operating_point(self) -> OperatingPoint:
+        return OperatingPoint(self.deployed.conf, self.deployed.iou, self.class_conf)
+
+    @property
+    def deployment(self) -> str:
+        """The deployment profile, in words."""
+        return self.operating_point.describe(self.deployed)
 
 
 @dataclass(frozen=True)
@@ -120,6 +132,7 @@ class Counts:
     nonfinite_anchors: int | None = None
     images_without_scores: int | None = None
     labels_among_predictions: int | None = None
+    nonfinite_anchors_in_views: int = 0  # other than the untouched images
 
 
 @dataclass(frozen=True)

@@ -27,13 +27,13 @@ from trteval.settings.runtime import RunSettings
 
 
 def open_artifact(artifact: Artifact, settings: RunSettings, for_latency: bool = False) -> Backend:
-    """The backend gives the scored detections and then the deployed ones.
+    """The backend gives the scored detections and then the deployable ones.
 
-    `for_latency` leaves the scored ones out, gives each batch the whole machine, and takes an
+    `for_latency` gives the deployed ones alone, gives each batch the whole machine, and takes an
     engine's smallest batch by default.
     """
     thresholds = settings.thresholds
-    nms = [thresholds.deployed] if for_latency else [thresholds.scored, thresholds.deployed]
+    nms = [thresholds.deployed] if for_latency else [thresholds.scored, thresholds.deployable]
     if settings.nms_needs_cpu:
         log.info("--nms %s runs on the CPU only, and is timed there.", thresholds.scored.method)
         settings = replace(settings, nms_device="cpu")

@@ -12,6 +12,8 @@ RESIZES = {
     "linear": "scale to fit, truncating each side; always linear",
     "stretch": "scale each side to the input's, with no padding; always linear",
 }
+MOST_VIEWS = 64
+VIEW_COUNT = between(1, MOST_VIEWS)
 IMAGE_IDS = {"dataset": "the dataset's own", "stem": "the files' names"}
 CLASS_IDS = {
     "dataset": "the dataset's own",

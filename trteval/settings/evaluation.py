@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from trteval.errors import InputError
-from trteval.settings.data import DataSettings, PredictionSettings
+from trteval.settings.data import VIEW_COUNT, DataSettings, PredictionSettings
 from trteval.settings.nms import Thresholds
 from trteval.settings.option import AT_LEAST_1, NOT_NEGATIVE, POSITIVE, SHARE, option
 from trteval.settings.runtime import RunSettings
@@ -54,6 +54,12 @@ class Scoring:
 class EvalSettings:
     data: DataSettings
     run: RunSettings
+    views: int = option(
+        1,
+        "Run each image this many ways, slightly shifted, for a narrower interval in compare.",
+        metavar="K",
+        bounds=VIEW_COUNT,
+    )
     workers: int | None = option(
         None, "Threads that decode images.", bounds=AT_LEAST_1, shown="one for each core"
     )

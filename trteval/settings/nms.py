@@ -1,8 +1,9 @@
 """The two NMS settings of a run: the one that is scored, and the application's."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-from trteval.errors import InputError
+from trteval.errors import InputError, examples
 from trteval.settings.option import AT_LEAST_1, between, option
 from trteval.system import input_limits
 
@@ -10,15 +11,16 @@ METHODS = ("hard", "merge", "and", "diou", "soft")
 _ALIASES_OF_HARD = ("or", "vision", "batched")
 FULL_CURVE_CONF = 0.01  # a confidence above this cuts the precision-recall curves short
 IN_GRAPH = "graph"  # the method of a model that does its own NMS
-_FRACTION = between(0, 1)
+LOWEST_DEPLOYED_CONF = 0.01  # a run keeps the deployed NMS's detections down to this
+FRACTION = between(0, 1)
 
 
 @dataclass(frozen=True)
 class NmsSettings:
     """The defaults are those of YOLOv5's validation."""
 
-    conf: float = option(0.001, "Keep scores above this.", bounds=_FRACTION)
-    iou: float = option(0.65, "Suppress overlaps above this.", bounds=_FRACTION)
+    conf: float = option(0.001, "Keep scores above this.", bounds=FRACTION)
+    iou: float = option(0.65, "Suppress overlaps above this.", bounds=FRACTION)
     max_det: int = option(
         300, "Detections kept in an image.", bounds=between(1, input_limits.DETECTIONS.most)
     )
@@ -41,6 +43,11 @@ class NmsSettings:
         """What is left to apply after a graph's own NMS: the confidence and the cap."""
         return NmsSettings(self.conf, iou=1, max_det=self.max_det, method=IN_GRAPH)
 
+    @property
+    def conf_can_follow(self) -> bool:
+        """Whether raising `conf` gives the same as filtering afterwards. Some use weaker boxes."""
+        return self.method not in ("merge", "and", "soft")
+
     def describe(self) -> str:
         if self.method == IN_GRAPH:
             return f"confidence {self.conf:g}, after the graph's own NMS"
@@ -49,13 +56,46 @@ class NmsSettings:
         return f"confidence {self.conf:g} and {kind}NMS IoU {self.iou:g}"
 
 
+@dataclass(frozen=True)
+class OperatingPoint:
+    """An application's thresholds. `conf` is for the classes that are not in `class_conf`."""
+
+    conf: float
+    iou: float
+    class_conf: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def lowest(self) -> float:
+        return min([self.conf, *self.class_conf.values()])
+
+    def by_class(self, names: Sequence[str]) -> list[float]:
+        if unknown := [name for name in self.class_conf if name not in names]:
+            raise InputError(
+                f"A confidence is given for {examples(unknown, 3)}, but the classes are "
+                f"{examples(names)}."
+            )
+        return [self.class_conf.get(name, self.conf) for name in names]
+
+    def describe(self, nms: NmsSettings) -> str:
+        """`nms` has the rest of the deployed settings."""
+        own = ", ".join(f"{name} {conf:g}" for name, conf in self.class_conf.items())
+        text = replace(nms, conf=self.conf, iou=self.iou).describe()
+        return f"{text}; by class, {own}" if own else text
+
+
 @dataclass(frozen=True, kw_only=True)
 class Thresholds:
     """`given` lists the flags that the user set, which a model with its own NMS must refuse."""
 
     scored: NmsSettings = NmsSettings()
-    deploy_conf: float = option(0.25, "The application's confidence.", bounds=_FRACTION)
-    deploy_iou: float = option(0.45, "The application's NMS IoU.", bounds=_FRACTION)
+    deploy_conf: float = option(0.25, "The application's confidence.", bounds=FRACTION)
+    deploy_iou: float = option(0.45, "The application's NMS IoU.", bounds=FRACTION)
+    class_conf: dict[str, float] = option(
+        {},
+        "The application's confidence for one class. Repeatable.",
+        metavar="CLASS=CONF",
+        bounds=FRACTION,
+    )
     given: tuple[str, ...] = ()
 
     @property
@@ -63,12 +103,22 @@ class Thresholds:
         """The application's thresholds, with one class for each anchor."""
         return replace(self.scored, conf=self.deploy_conf, iou=self.deploy_iou, multi_label=False)
 
+    @property
+    def operating_point(self) -> OperatingPoint:
+        return OperatingPoint(self.deploy_conf, self.deploy_iou, self.class_conf)
+
+    @property
+    def deployable(self) -> NmsSettings:
+        """The deployed NMS at a low confidence, so that any higher one can be applied later."""
+        floor = LOWEST_DEPLOYED_CONF if self.scored.conf_can_follow else 1
+        return replace(self.deployed, conf=min(self.operating_point.lowest, floor))
+
     def applied_to(self, model: str, graph_nms: object) -> tuple[NmsSettings, NmsSettings]:
         """The scored and the deployed settings. An NMS in the graph is never repeated."""
         if not graph_nms:
             return self.scored, self.deployed
         for flag in self.given:
-            if flag not in ("--conf", "--deploy-conf", "--max-det"):
+            if flag not in ("--conf", "--deploy-conf", "--class-conf", "--max-det"):
                 raise InputError(
                     f"{model}: its NMS is {graph_nms}, so {flag} cannot apply. Leave the option "
                     "out, or export the model without NMS."

@@ -56,10 +56,13 @@ class Option:
             value = tuple(Path(os.path.abspath(path)) for path in value)
         elif self.type in (Path, dict[str, str]):
             value = self.type(value)
-        for one in value if isinstance(value, tuple) else [value]:
+        elif self.type == dict[str, float]:
+            value = {name: float(number) for name, number in value.items()}
+        listed = tuple(value.values()) if isinstance(value, dict) else value
+        for one in listed if isinstance(listed, tuple) else [listed]:
             if self.choices and one not in self.choices:
-                listed = ", ".join(self.choices)
-                raise InputError(f"{self.flag} must be one of {listed}, not {one!r}.")
+                choices = ", ".join(self.choices)
+                raise InputError(f"{self.flag} must be one of {choices}, not {one!r}.")
             if self.bounds and not self.bounds.hold(one):
                 raise InputError(f"{self.flag} must be {self.bounds.text}, not {one}.")
         return value

@@ -6,8 +6,13 @@ from pathlib import Path
 
 from trteval.errors import InputError
 from trteval.settings.conversion import PRECISIONS, ConversionSettings
+from trteval.settings.data import VIEW_COUNT
 from trteval.settings.evaluation import EvalSettings, Timing
+from trteval.settings.nms import FRACTION, OperatingPoint
 from trteval.settings.option import NOT_NEGATIVE, Bounds, between, option
+
+VIEWS_CAP = 16  # the most that `accept` adds by itself
+_PERCENT = Bounds("above 0 and up to 100", lambda number: 0 < number <= 100)
 
 
 @dataclass(frozen=True)
@@ -45,12 +50,49 @@ class Resampling:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Pairing:
+    """Which images of two runs are compared, and at which thresholds."""
+
+    common_images: bool = option(False, "Judge runs of different images on those that they share.")
+    candidate_conf: float | None = option(
+        None, "Judge the candidate at this confidence.", bounds=FRACTION, shown="its own"
+    )
+    candidate_class_conf: dict[str, float] = option(
+        {}, "The same for one class. Repeatable.", metavar="CLASS=CONF", bounds=FRACTION
+    )
+    match_conf: bool = option(
+        False, "Judge the candidate at the confidence that restores the reference's detections."
+    )
+
+    def __post_init__(self) -> None:
+        if self.match_conf and (self.candidate_conf is not None or self.candidate_class_conf):
+            raise InputError("--match-conf chooses the candidate's confidence. Give it no other.")
+
+    @property
+    def moves_conf(self) -> bool:
+        return self.match_conf or self.candidate_conf is not None or bool(self.candidate_class_conf)
+
+    def applied_to(self, own: OperatingPoint) -> OperatingPoint:
+        """The candidate's thresholds, with those that were given in place of its own."""
+        conf = own.conf if self.candidate_conf is None else self.candidate_conf
+        return OperatingPoint(conf, own.iou, own.class_conf | self.candidate_class_conf)
+
+
+@dataclass(frozen=True, kw_only=True)
 class VerdictSettings:
     max_drop: float | None = option(
         None, "The COCO AP points that may be lost.", metavar="POINTS", bounds=between(0, 100)
     )
     limits: Path | None = option(None, "A YAML file of limits.", metavar="FILE")
     resampling: Resampling = Resampling()
+    views: int | None = option(
+        None,
+        "Use at most this many views of each image.",
+        metavar="K",
+        bounds=VIEW_COUNT,
+        shown="all that both runs have",
+    )
+    pairing: Pairing = Pairing()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,8 +116,43 @@ class AcceptSettings:
     optimize: bool = option(
         False, "Time INT8 recipes from bold to cautious here, and test the best."
     )
+    views: int | None = option(
+        None,
+        "Run each image this many ways, slightly shifted, for a narrower interval.",
+        metavar="K",
+        bounds=VIEW_COUNT,
+        shown=f"as many as the verdict needs, up to {VIEWS_CAP}",
+    )
     verdict: VerdictSettings
     require: str = option("all", "Which candidates must pass.", choices=("all", "any"))
     int8: ConversionSettings
     evaluation: EvalSettings
     timing: Timing
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThresholdSettings:
+    min_recall: float | None = option(
+        None, "Keep this recall, with the best precision.", metavar="PERCENT", bounds=_PERCENT
+    )
+    min_precision: float | None = option(
+        None, "Keep this precision, with the best recall.", metavar="PERCENT", bounds=_PERCENT
+    )
+    seed: int = option(0, "The seed of the cross-validation.", bounds=NOT_NEGATIVE)
+    group_by: str | None = option(
+        None,
+        "Hold out whole videos or scenes: by folder, or by a pattern's match in the name.",
+        metavar="folder|PATTERN",
+    )
+
+    def __post_init__(self) -> None:
+        Resampling(group_by=self.group_by)  # refuses a broken pattern
+
+    @property
+    def floors(self) -> tuple[float | None, float | None]:
+        """Of recall and precision, as fractions. Nobody wants 0.9%, so up to 1 is one already."""
+        recall, precision = (
+            floor and (floor if floor <= 1 else floor / 100)
+            for floor in (self.min_recall, self.min_precision)
+        )
+        return recall, precision

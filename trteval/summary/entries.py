@@ -71,12 +71,12 @@ class Entry:
 
     @property
     def scoring(self) -> tuple[object, ...]:
-        """Figures may share a chart only where this is equal."""
+        """Figures may share a chart only where this is equal. The deployed thresholds come last."""
         if not (record := self.record):
             return ()
         data, settings = record.data, record.settings
         how = (settings.resize, settings.exif) if record.model else None
-        return data.labels_sha256, data.images_sha256, settings.nms, settings.deployed, how
+        return data.labels_sha256, data.images_sha256, settings.nms, how, settings.deployment
 
     @cached_property
     def ap(self) -> float | None:
@@ -187,6 +187,8 @@ class Row:
     reference: str | None
     reasons: str
     warnings: str
+    views: int | None = None
+    partial: bool | None = None
 
 
 def to_row(entry: Entry) -> Row:
@@ -216,4 +218,6 @@ def to_row(entry: Entry) -> Row:
         reference=str(entry.reference.folder) if entry.reference else None,
         reasons=" ".join(entry.reasons),
         warnings=" ".join(entry.warnings),
+        views=entry.comparison.views if entry.comparison else None,
+        partial=entry.comparison.partial if entry.comparison else None,
     )

@@ -7,7 +7,7 @@ from trteval.errors import InputError
 from trteval.metrics import gap
 from trteval.progress import Progress, log, within
 from trteval.run.folder import Run, load_data
-from trteval.settings.verdict import Resampling
+from trteval.settings.verdict import VerdictSettings
 from trteval.summary.entries import Entry, run_entry
 from trteval.verdict.comparison import compare_runs, reasons, why_no_verdict
 from trteval.verdict.limits import Limits
@@ -17,14 +17,14 @@ def judge_entries(
     entries: list[Entry],
     named: Run | None,
     limits: Limits,
-    resampling: Resampling,
+    settings: VerdictSettings,
     progress: Progress,
 ) -> list[Entry]:
     """`named` is every run's reference. Without it, each finds its own among the entries."""
     if named and not any(entry.record == named.record for entry in entries):
         entries = [run_entry(named), *entries]
     judged = [
-        _judged(entry, named or _own_reference(entry, entries), limits, resampling, progress)
+        _judged(entry, named or _own_reference(entry, entries), limits, settings, progress)
         for entry in entries
     ]
     used = [entry.reference.record for entry in judged if entry.reference]
@@ -43,7 +43,10 @@ def with_gap(entry: Entry) -> Entry:
 
 
 def _own_reference(entry: Entry, entries: Sequence[Entry]) -> Run | None:
-    """A run of the FP32 model that this one was converted from, at best on the same board."""
+    """A run of the FP32 model that this one was converted from, at best on the same board.
+
+    Its deployed thresholds may differ, if no such run has the same.
+    """
     if not entry.record or entry.precision == "fp32" or not entry.record.conversion:
         return None
     same = [
@@ -52,21 +55,24 @@ def _own_reference(entry: Entry, entries: Sequence[Entry]) -> Run | None:
         if other.record
         and other.precision == "fp32"
         and other.record.source_sha256 == entry.record.source_sha256
-        and (other.size, other.scoring) == (entry.size, entry.scoring)
+        and (other.size, other.scoring[:-1]) == (entry.size, entry.scoring[:-1])
     ]
     same.sort(key=lambda e: (e.board != entry.board, e.board.model != entry.board.model, e.folder))
+    same.sort(key=lambda other: other.scoring != entry.scoring)
     return same[0].run if same else None
 
 
 def _judged(
-    entry: Entry, reference: Run | None, limits: Limits, resampling: Resampling, progress: Progress
+    entry: Entry,
+    reference: Run | None,
+    limits: Limits,
+    settings: VerdictSettings,
+    progress: Progress,
 ) -> Entry:
     if entry.verdict or not (entry.run and reference) or entry.record == reference.record:
         return entry
     limits = Limits() if why_no_verdict(entry.run, reference) else limits
-    comparison = compare_runs(
-        reference, entry.run, limits, resampling, within(progress, entry.label)
-    )
+    comparison = compare_runs(reference, entry.run, limits, settings, within(progress, entry.label))
     return replace(
         entry,
         reference=reference,

@@ -10,6 +10,7 @@ from trteval.summary.entries import Entry, Row, to_row
 from trteval.summary.fleet import Fleet, fleets
 from trteval.summary.worse_images import Pictures, WorseImages, worse_images
 from trteval.system.json_files import with_file_key
+from trteval.verdict.comparison import judged_pair
 
 _DETAILED = 6
 
@@ -67,12 +68,24 @@ class Summary:
         return sorted((entry for entry in worst if entry.comparison), key=_concern)
 
     @cached_property
+    def alone(self) -> list[Entry]:
+        """The first few labelled runs that are in no comparison."""
+        entries = (one.first for one in self.configurations)
+        found = (e for e in entries if e.run and not (e.comparison or e.is_reference))
+        return [e for e in found if e.run and (own := e.run.metrics.deployed) and own.per_class][
+            :_DETAILED
+        ]
+
+    @cached_property
     def details(self) -> list[tuple[Entry, WorseImages]]:
         pictures = Pictures(self.images)
         return [
-            (entry, worse_images(entry.reference, entry.run, pictures))
+            (
+                entry,
+                worse_images(judged_pair(entry.reference, entry.run, entry.comparison), pictures),
+            )
             for entry in self.compared[:_DETAILED]
-            if entry.reference and entry.run
+            if entry.reference and entry.run and entry.comparison
         ]
 
 

@@ -14,10 +14,11 @@ from trteval.data.paths import find_images, posix
 from trteval.data.unlabelled import ImageFile
 from trteval.errors import InputError
 from trteval.metrics.deployed import tally
-from trteval.run.folder import Run, RunData, load_data
+from trteval.run.folder import RunData
 from trteval.run.record import ImageRecord
 from trteval.system.files import sha256_of_file
 from trteval.verdict.agreement import pair_up, sum_by_image
+from trteval.verdict.pair import RunPair
 
 _IMAGES = 4
 
@@ -80,8 +81,8 @@ def _has_size(path: Path, sample: Sample, exif: bool) -> bool:
         return False
 
 
-def worse_images(reference: Run, candidate: Run, pictures: Pictures) -> WorseImages:
-    runs = load_data(reference), load_data(candidate)
+def worse_images(pair: RunPair, pictures: Pictures) -> WorseImages:
+    runs, candidate = pair.untouched, pair.runs[1]
     counts, dataset = _worsening(*runs), runs[0].dataset
     worse = np.sum(list(counts.values()), 0)
     found = [run.deployed.per_image(len(worse)) for run in runs]
@@ -101,7 +102,7 @@ def _worsening(reference: RunData, candidate: RunData) -> dict[str, Ints]:
     if not reference.dataset.labelled:
         sums = sum_by_image(reference, candidate)
         return {name: getattr(sums, name) for name in ("lost", "new", "reclassified")}
-    before, after = (tally(run.dataset, run.deployed) for run in (reference, candidate))
+    before, after = (tally(run.dataset, run.deployed).count() for run in (reference, candidate))
     false = (after.found - after.true) - (before.found - before.true)
     return {"missed": before.true - after.true, "false": false}
 

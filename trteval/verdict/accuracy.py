@@ -1,14 +1,19 @@
 """The change in accuracy between two runs on the same labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
 
 from trteval.boxes import Floats, Ints
-from trteval.metrics.deployed import tally
-from trteval.metrics.matching import SIZES, match
+from trteval.data.dataset import Dataset
+from trteval.metrics.deployed import Counted, Tally, tally
+from trteval.metrics.matching import SIZES, Matches, match, pooled
 from trteval.metrics.weighted import class_mean, weighted_ap
 from trteval.progress import Progress
 from trteval.run.folder import RunData
-from trteval.verdict.bootstrap import Change, change, ratio
+from trteval.verdict.bootstrap import Change, change, share, total
 
 
 @dataclass(frozen=True)
@@ -16,11 +21,14 @@ class ClassChange:
     name: str
     labels: int
     ap: Change
+    precision: Change | None = None
+    recall: Change | None = None
+    false_positives_per_image: Change | None = None
 
 
 @dataclass(frozen=True)
 class Delta:
-    """COCO AP, and precision and recall as deployed. `per_class` has the worst first.
+    """COCO AP, and the other figures as deployed. `per_class` has the worst first.
 
     A figure is None where it is undefined, as all are without labels.
     """
@@ -31,39 +39,85 @@ class Delta:
     ap_large: Change | None = None
     precision: Change | None = None
     recall: Change | None = None
+    false_positives_per_image: Change | None = None
     per_class: list[ClassChange] = field(default_factory=list)
 
 
+class Matched(NamedTuple):
+    """One run's scored and deployed detections in one view, against the labels."""
+
+    scored: Matches
+    deployed: Tally
+
+    @classmethod
+    def of(cls, data: RunData) -> "Matched":
+        return cls(match(data.dataset, data.results), tally(data.dataset, data.deployed))
+
+
+class Measured(NamedTuple):
+    """`untouched` is the change in AP in view 0, and `drawn` that of all views in each resample."""
+
+    delta: Delta
+    untouched: Change | None
+    drawn: Floats
+
+
 def measure_delta(
-    reference: RunData, candidate: RunData, weights: Ints, confidence: float, progress: Progress
-) -> tuple[Delta, Floats]:
-    """Also gives the change in AP in each resample."""
-    dataset, runs = reference.dataset, (reference, candidate)
-    by_class: dict[str, list[Floats]] = {size: [] for size in SIZES}
-    for number, run in enumerate(runs):
+    dataset: Dataset,
+    runs: Sequence[Sequence[Matched]],
+    weights: Ints,
+    confidence: float,
+    progress: Progress,
+) -> Measured:
+    """`runs` are the reference's views and the candidate's."""
+    every: dict[str, list[Floats]] = {size: [] for size in SIZES}
+    first: dict[str, list[Floats]] = {size: [] for size in SIZES}
+    for number, views in enumerate(runs):
         progress("Resampling", number * len(SIZES), 2 * len(SIZES))
-        matches = match(dataset, run.results)
+        matches = pooled([view.scored for view in views])
         for done, size in enumerate(SIZES, number * len(SIZES) + 1):
-            by_class[size].append(weighted_ap(matches, weights, size))
+            every[size].append(ap := weighted_ap(matches, weights, size))
+            rows = weights if size == "all" else weights[:1]
+            first[size].append(weighted_ap(views[0].scored, rows, size) if views[1:] else ap)
             progress("Resampling", done, 2 * len(SIZES))
 
-    def of(pair: list[Floats]) -> Change | None:
-        return change(pair[0], pair[1], confidence)
+    def ap_of(size: str, class_id: int | None = None) -> Change | None:
+        both, untouched = (
+            [class_mean(ap) if class_id is None else ap[:, class_id] for ap in one[size]]
+            for one in (every, first)
+        )
+        return change(both, confidence, untouched)
 
-    means = {size: [class_mean(ap) for ap in pair] for size, pair in by_class.items()}
-    tallies = [tally(dataset, run.deployed) for run in runs]
+    drawn_images = weights.sum(1)
+
+    def deployed(class_id: int | None = None) -> list[Change | None]:
+        counts = [[view.deployed.count(class_id) for view in views] for views in runs]
+        both = zip(*(_rates(views, weights, drawn_images) for views in counts), strict=True)
+        own = zip(*(_rates(v[:1], weights[:1], drawn_images[:1]) for v in counts), strict=True)
+        return [change(pair, confidence, plain) for pair, plain in zip(both, own, strict=True)]
+
     per_class = [
-        ClassChange(dataset.categories[index].name, labels, found)
+        ClassChange(dataset.names[index], labels, found, *deployed(index))
         for index, labels in enumerate(dataset.label_counts().tolist())
-        if (found := of([ap[:, index] for ap in by_class["all"]]))
+        if labels and (found := ap_of("all", index))
     ]
+    precision, recall, false = deployed()
     delta = Delta(
-        ap=of(means["all"]),
-        ap_small=of(means["small"]),
-        ap_medium=of(means["medium"]),
-        ap_large=of(means["large"]),
-        precision=of([ratio(weights, one.true, one.found) for one in tallies]),
-        recall=of([ratio(weights, one.true, one.labels) for one in tallies]),
+        ap=ap_of("all"),
+        ap_small=ap_of("small"),
+        ap_medium=ap_of("medium"),
+        ap_large=ap_of("large"),
+        precision=precision,
+        recall=recall,
+        false_positives_per_image=false,
         per_class=sorted(per_class, key=lambda row: row.ap.value),
     )
-    return delta, (means["all"][1] - means["all"][0])[1:]
+    before, after = map(class_mean, every["all"])
+    untouched = change(list(map(class_mean, first["all"])), confidence)
+    return Measured(delta, untouched, (after - before)[1:])
+
+
+def _rates(views: Sequence[Counted], weights: Ints, drawn_images: Ints) -> tuple[Floats, ...]:
+    """Precision, recall and false positives an image, under each row of the weights."""
+    true, found, labels = (total(weights, counts) for counts in np.sum(views, 0))
+    return share(true, found), share(true, labels), (found - true) / (drawn_images * len(views))

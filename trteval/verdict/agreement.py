@@ -1,5 +1,6 @@
 """How far two runs' deployed detections agree. It needs no labels, and is not accuracy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -53,13 +54,16 @@ def sum_by_image(reference: RunData, candidate: RunData) -> Sums:
     return Sums(*np.array([_one_image(*found) for found in zip(*lists, strict=True)]).T)
 
 
-def agreement(sums: Sums, weights: Ints, confidence: float) -> Agreement:
+def agreement(views: Sequence[Sums], weights: Ints, confidence: float) -> Agreement:
+    """The counts are of the first view, and the shares of them all."""
+    sums = Sums(*np.sum(views, 0))
+
     def share(above: Floats, below: Floats) -> Estimate | None:
         return estimate(ratio(weights, above, below), confidence)
 
     return Agreement(
-        objects=int(sums.objects.sum()),
-        faded=int(sums.faded.sum()),
+        objects=int(views[0].objects.sum()),
+        faded=int(views[0].faded.sum()),
         lost=share(sums.lost, sums.objects),
         new=share(sums.new, sums.objects),
         reclassified=share(sums.reclassified, sums.objects),

@@ -70,7 +70,10 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Change(Estimate):
-    """Candidate minus reference. Only a difference gets an interval: AP itself is biased."""
+    """Candidate minus reference. Only a difference gets an interval: AP itself is biased.
+
+    `reference` and `candidate` are of the untouched images, and the change is of all the views.
+    """
 
     reference: float
     candidate: float
@@ -85,14 +88,27 @@ def estimate(values: Floats, confidence: float) -> Estimate | None:
     return Estimate(value, *(np.quantile(drawn, tails).tolist() if confidence else [value] * 2))
 
 
-def change(reference: Floats, candidate: Floats, confidence: float) -> Change | None:
-    found = estimate(candidate - reference, confidence)
-    if found is None:
+def change(
+    pooled: Sequence[Floats], confidence: float, untouched: Sequence[Floats] = ()
+) -> Change | None:
+    """From the reference's figure and the candidate's, under each row of the weights."""
+    found, sides = estimate(pooled[1] - pooled[0], confidence), untouched or pooled
+    reference, candidate = (float(side[0]) for side in sides)
+    if found is None or math.isnan(reference + candidate):
         return None
-    return Change(found.value, found.low, found.high, float(reference[0]), float(candidate[0]))
+    return Change(found.value, found.low, found.high, reference, candidate)
+
+
+def total(weights: Ints, values: Floats | Ints) -> Floats:
+    """The sum over the images, under each row of the weights."""
+    used = np.flatnonzero(values)
+    return np.asarray(np.einsum("ri,i->r", weights.take(used, 1), values[used].astype(float)))
+
+
+def share(top: Floats, bottom: Floats) -> Floats:
+    return np.asarray(top / np.where(bottom > 0, bottom, np.nan))
 
 
 def ratio(weights: Ints, above: Floats | Ints, below: Floats | Ints) -> Floats:
     """Of two sums over the images, under each row of the weights."""
-    top, bottom = (np.einsum("ri,i->r", weights, part.astype(float)) for part in (above, below))
-    return np.asarray(top / np.where(bottom > 0, bottom, np.nan))
+    return share(total(weights, above), total(weights, below))

@@ -1,7 +1,8 @@
 """Check a candidate against its limits, with one result for each."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from trteval.errors import examples
@@ -9,9 +10,8 @@ from trteval.run.bench import Bench
 from trteval.run.folder import RunData, scoreless
 from trteval.run.record import RunRecord
 from trteval.settings.nms import NmsSettings
-from trteval.verdict.accuracy import Delta
 from trteval.verdict.agreement import Agreement
-from trteval.verdict.bootstrap import Change, Estimate
+from trteval.verdict.bootstrap import Estimate
 from trteval.verdict.limits import Limits
 
 Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
@@ -33,13 +33,14 @@ SPEED_LIMITS = {
 class Check:
     """`limit` is the key in the limits file, and `reason` a sentence with the figures.
 
-    `subject` is the class, for a limit that names one.
+    `subject` is the class, for a limit that names one. With `too_few_images`, no interval is valid.
     """
 
     limit: str
     status: Status
     reason: str
     subject: str | None = None
+    too_few_images: bool = False
 
 
 def overall(checks: Iterable[Check]) -> Verdict | None:
@@ -47,31 +48,6 @@ def overall(checks: Iterable[Check]) -> Verdict | None:
     if not statuses:
         return None
     return "fail" if "fail" in statuses else "pass" if statuses == {"pass"} else "inconclusive"
-
-
-def accuracy_checks(
-    limits: Limits, delta: Delta, candidate: RunRecord, doubt: str, class_doubts: Mapping[str, str]
-) -> Iterator[Check]:
-    """`doubt` and `class_doubts` say why an interval is not valid, and are empty if it is."""
-    why = "a run has no deployed detection" if candidate.labelled else "the images have no labels"
-    for key, name, change in (
-        ("max_drop", "COCO AP", delta.ap),
-        ("max_precision_drop", "Deployed precision", delta.precision),
-        ("max_recall_drop", "Deployed recall", delta.recall),
-    ):
-        if (limit := getattr(limits, key)) is not None:
-            yield _drop(key, name, change, limit, doubt) if change else _unmeasured(key, name, why)
-    for key, name, change in (
-        ("min_ap", "COCO AP", delta.ap),
-        ("min_precision", "Deployed precision", delta.precision),
-        ("min_recall", "Deployed recall", delta.recall),
-    ):
-        if (floor := getattr(limits, key)) is not None and change:
-            yield _least(key, name, change.candidate * 100, floor)
-        elif floor is not None:
-            yield _unmeasured(key, name, why)
-    if limits.max_class_drop is not None:
-        yield from _class_checks(limits.max_class_drop, delta, class_doubts)
 
 
 def agreement_checks(limits: Limits, agreement: Agreement, doubt: str) -> Iterator[Check]:
@@ -86,12 +62,12 @@ def agreement_checks(limits: Limits, agreement: Agreement, doubt: str) -> Iterat
         if (limit := getattr(limits, key)) is None:
             continue
         if (found := getattr(agreement, figure)) is None:
-            yield _unmeasured(key, name, "the runs have no deployed detection in common")
+            yield unmeasured(key, name, "the runs have no deployed detection in common")
             continue
         # Scores that rise move a deployed threshold as much as scores that sink.
         nearest, farthest = max(found.low, -found.high, 0), max(found.high, -found.low)
         text = f"{name} is {interval(found, signed=figure == 'score_drift')}"
-        yield _by_interval(key, f"{text}; the limit is {limit:g}.", nearest, farthest, limit, doubt)
+        yield by_interval(key, f"{text}; the limit is {limit:g}.", nearest, farthest, limit, doubt)
 
 
 def soundness_checks(limits: Limits, reference: RunRecord, candidate: RunRecord) -> Iterator[Check]:
@@ -99,9 +75,12 @@ def soundness_checks(limits: Limits, reference: RunRecord, candidate: RunRecord)
     key, name = "max_nonfinite", "The number of anchors with NaN or infinity"
     if (nonfinite := candidate.counts.nonfinite_anchors) is None:
         if limits.max_nonfinite is not None:
-            yield _unmeasured(key, name, "the run was scored from a file")
+            yield unmeasured(key, name, "the run was scored from a file")
     elif nonfinite or limits.max_nonfinite is not None:
-        yield _most(key, name, nonfinite, limits.max_nonfinite or 0)
+        yield at_most(key, name, nonfinite, limits.max_nonfinite or 0)
+    if in_views := candidate.counts.nonfinite_anchors_in_views:
+        mean = math.ceil(in_views / (candidate.settings.views - 1))
+        yield at_most(key, f"{name}, in each shifted view,", mean, limits.max_nonfinite or 0)
     # A simulation may hide what a fault in the graph costs on TensorRT, so the fault itself fails.
     if candidate.backend and candidate.backend.simulated:
         yield from (Check("graph", "fail", fault) for fault in candidate.graph_faults)
@@ -133,19 +112,19 @@ def speed_checks(limits: Limits, candidate: RunRecord, bench: Bench | None) -> I
         if (limit := getattr(limits, key)) is None or limit is False:
             continue
         if not candidate.backend:
-            yield _unmeasured(key, name, "the run was scored from a file, with no model to time")
+            yield unmeasured(key, name, "the run was scored from a file, with no model to time")
         elif (bench.backend if bench else candidate.backend).simulated:
-            yield _unmeasured(key, name, "the run is simulated, and an engine's speed will differ")
+            yield unmeasured(key, name, "the run is simulated, and an engine's speed will differ")
         elif bench is None:
-            yield _unmeasured(key, name, "the run has no timing; add it with trteval bench --run")
+            yield unmeasured(key, name, "the run has no timing; add it with trteval bench --run")
         elif key == "max_p99_ms" and bench.frames < FRAMES_FOR_P99:
-            yield _unmeasured(key, name, f"it needs {FRAMES_FOR_P99} frames, not {bench.frames}")
+            yield unmeasured(key, name, f"it needs {FRAMES_FOR_P99} frames, not {bench.frames}")
         elif key == "max_p99_ms":
-            yield _most(key, name, bench.latency_ms.p99, limit)
+            yield at_most(key, name, bench.latency_ms.p99, limit)
         elif key == "min_throughput":
-            yield _least(key, name, bench.throughput, limit)
+            yield at_least(key, name, bench.throughput, limit)
         elif key == "max_memory_mib" and bench.peak_memory_mib is not None:
-            yield _most(key, name, bench.peak_memory_mib, limit)
+            yield at_most(key, name, bench.peak_memory_mib, limit)
         elif key == "power_mode" and (mode := bench.board.power_mode):
             same = _plain_mode(mode) == _plain_mode(limit)
             yield Check(key, "pass" if same else "fail", f"{name} is {mode}, and must be {limit}.")
@@ -156,71 +135,39 @@ def speed_checks(limits: Limits, candidate: RunRecord, bench: Bench | None) -> I
             text = "The clocks were locked." if locked else _UNLOCKED
             yield Check(key, "pass" if locked else "fail", text)
         else:
-            yield _unmeasured(key, name, "its sensor could not be read")
+            yield unmeasured(key, name, "its sensor could not be read")
 
 
-def interval(found: Estimate, signed: bool = True) -> str:
-    """In points or per cent: -0.31 (-0.62 to +0.02)."""
+def interval(found: Estimate, signed: bool = True, scale: int = 100, digits: int = 2) -> str:
+    """In points or per cent, by default: -0.31 (-0.62 to +0.02)."""
     value, low, high = (
-        f"{number * 100:{'+' if signed else ''}.2f}"
+        f"{number * scale:{'+' if signed else ''}.{digits}f}"
         for number in (found.value, found.low, found.high)
     )
     return value if found.low == found.high == found.value else f"{value} ({low} to {high})"
 
 
-def _class_checks(
-    limits: float | dict[str, float], delta: Delta, doubts: Mapping[str, str]
-) -> Iterator[Check]:
-    key, rows = "max_class_drop", [(row.name, row.ap) for row in delta.per_class]
-
-    def check_of(name: str, change: Change, limit: float) -> Check:
-        return _drop(key, f"COCO AP of {name!r}", change, limit, doubts[name])
-
-    if isinstance(limits, dict):
-        for name, limit in limits.items():
-            checks = [check_of(name, change, limit) for one, change in rows if one == name]
-            absent = _unmeasured(key, f"COCO AP of {name!r}", "no label has that class")
-            yield from (replace(check, subject=name) for check in checks or [absent])
-        return
-    if not rows:
-        yield _unmeasured(key, "COCO AP by class", "the images have no labels")
-        return
-    by_class = [(name, check_of(name, change, limits)) for name, change in rows]
-    for status in ("fail", "inconclusive", "pass"):
-        if names := [name for name, check in by_class if check.status == status]:
-            worst = next(check for _, check in by_class if check.status == status)
-            others = f" Also {status}: {examples(names[1:], 3)}." if names[1:] else ""
-            rest = " No class did worse." if status == "pass" else others
-            yield Check(key, worst.status, worst.reason + rest)
-            return
-
-
-def _drop(key: str, name: str, change: Change, limit: float, doubt: str) -> Check:
-    text = f"{name} changed by {interval(change)} points; it may drop by {limit:g}."
-    return _by_interval(key, text, -change.high, -change.low, limit, doubt)
-
-
-def _by_interval(key: str, text: str, best: float, worst: float, limit: float, doubt: str) -> Check:
+def by_interval(key: str, text: str, best: float, worst: float, limit: float, doubt: str) -> Check:
     """The interval is in fractions, and the limit in points."""
     if doubt:
-        return Check(key, "inconclusive", f"{text} {doubt}")
+        return Check(key, "inconclusive", f"{text} {doubt}", too_few_images=True)
     if worst * 100 <= limit + _ROUNDING:
         return Check(key, "pass", text)
     return Check(key, "fail" if best * 100 > limit + _ROUNDING else "inconclusive", text)
 
 
-def _least(key: str, name: str, value: float, floor: float) -> Check:
+def at_least(key: str, name: str, value: float, floor: float) -> Check:
     status: Status = "pass" if value >= floor - _ROUNDING else "fail"
     return Check(key, status, f"{name} is {value:,.2f}, and must be at least {floor:,g}.")
 
 
-def _most(key: str, name: str, value: float, limit: float) -> Check:
+def at_most(key: str, name: str, value: float, limit: float) -> Check:
     shown = f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
     status: Status = "pass" if value <= limit else "fail"
     return Check(key, status, f"{name} is {shown}, and may be at most {limit:,g}.")
 
 
-def _unmeasured(key: str, name: str, why: str) -> Check:
+def unmeasured(key: str, name: str, why: str) -> Check:
     return Check(key, "unmeasured", f"{name} was not measured: {why}.")
 
 

@@ -80,15 +80,11 @@ def _how_to_match(settings: Settings) -> str:
 
 
 def setting_differences(first: Settings, second: Settings) -> Iterator[str]:
-    """A setting that one of them does not record is not compared."""
-    for prefix, one, other in (
-        ("", first.nms, second.nms),
-        ("deployed ", first.deployed, second.deployed),
-    ):
-        for name, value in dataclasses.asdict(one).items() if one and other else ():
-            # The deployed setting takes the rest from the other one.
-            if (not prefix or name in ("conf", "iou")) and value != getattr(other, name):
-                yield f"{prefix}{name}: {value} against {getattr(other, name)}"
+    """A setting that one of them does not record is not compared, nor are deployed thresholds."""
+    one, other = first.nms, second.nms
+    for name, value in dataclasses.asdict(one).items() if one and other else ():
+        if value != getattr(other, name):
+            yield f"{name}: {value} against {getattr(other, name)}"
     for name in ("resize", "exif") if first.nms and second.nms else ():
         if getattr(first, name) != getattr(second, name):
             yield f"{name}: {getattr(first, name)} against {getattr(second, name)}"
@@ -101,6 +97,8 @@ def label_differences(one: Dataset, other: Dataset) -> Iterator[str]:
     elif ids[0] != ids[1]:
         odd = examples(sorted(ids[0] ^ ids[1]), 3)
         yield f"images: {len(ids[0]):,} against {len(ids[1]):,}; only one has the ids {odd}"
+        if ids[0] & ids[1]:
+            yield f"--common-images judges them on the {len(ids[0] & ids[1]):,} that they share"
     elif odd_labels := [
         a.file
         for a, b in zip(one.samples, other.samples, strict=True)

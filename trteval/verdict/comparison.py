@@ -1,37 +1,43 @@
 """Compare two runs, give the verdict, and say why."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from trteval.boxes import Floats, Ints
+from trteval.boxes import Ints
 from trteval.data.dataset import Dataset
 from trteval.errors import InputError
+from trteval.metrics.deployed import DeployedMetrics
 from trteval.progress import Progress
 from trteval.run.bench import load_benches
-from trteval.run.folder import Run, filter_deployed, load_data
-from trteval.settings.nms import NmsSettings
-from trteval.settings.verdict import Resampling
+from trteval.run.folder import Run
+from trteval.settings.nms import NmsSettings, OperatingPoint
+from trteval.settings.verdict import Resampling, VerdictSettings
 from trteval.system.json_files import to_plain
+from trteval.system.text import count
 from trteval.verdict import checks
-from trteval.verdict.accuracy import Delta, measure_delta
-from trteval.verdict.agreement import Agreement, agreement, sum_by_image
+from trteval.verdict.accuracy import Delta, Matched, Measured, measure_delta
+from trteval.verdict.accuracy_checks import accuracy_checks
+from trteval.verdict.agreement import Agreement, Sums, agreement, sum_by_image
 from trteval.verdict.bootstrap import Change, draw_weights, image_groups, too_few
 from trteval.verdict.checks import Check, Verdict
-from trteval.verdict.comparable import require_comparable
 from trteval.verdict.limits import Limits
+from trteval.verdict.looks import Look, describe_looks, plan_looks
+from trteval.verdict.outlook import Outlook, in_words, outlook
+from trteval.verdict.pair import RunPair, pair_runs
 
 _FEW_UNITS = 30
 _LOW_AP = 0.1
-_MOST_IMAGES = 1_000_000
 
 
 @dataclass(frozen=True)
 class Side:
-    """One of the two runs. `name` is its model's or its predictions' file."""
+    """One of the two runs. `name` is its model's or its predictions' file.
+
+    It was judged at `thresholds`, where it has the `deployed` figures on the untouched images.
+    """
 
     folder: str
     name: str
@@ -39,24 +45,17 @@ class Side:
     precision: str | None
     backend: str | None
     simulated: bool
-
-
-@dataclass(frozen=True)
-class Outlook:
-    """What would settle an inconclusive AP drop. `passing_limit` is in points.
-
-    `images_needed` is None where the measured drop is too near the limit for any set to settle.
-    """
-
-    within_limit: bool
-    share_within_limit: float
-    passing_limit: float
-    images_needed: int | None
+    thresholds: OperatingPoint | None = None
+    deployed: DeployedMetrics | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """`verdict` is None without limits. `delta` needs labels, and `agreement` does not."""
+    """`verdict` is None without limits. `delta` needs labels, and `agreement` does not.
+
+    Both are over so many `views` of each image, and `untouched` is the change in AP in view 0. It
+    is `partial` if either run has further images.
+    """
 
     verdict: Verdict | None
     rule: str
@@ -65,7 +64,10 @@ class Comparison:
     reference: Side
     candidate: Side
     images: int
+    views: int = 1
+    partial: bool = False
     delta: Delta
+    untouched: Change | None = None
     agreement: Agreement
     deployed: NmsSettings
     limits: Limits
@@ -74,72 +76,133 @@ class Comparison:
 
     to_dict = to_plain  # the object that `--json` prints
 
+    @property
+    def views_could_settle(self) -> bool:
+        undecided = (check for check in self.checks if check.status == "inconclusive")
+        return self.verdict == "inconclusive" and not all(one.too_few_images for one in undecided)
+
 
 def compare_runs(
-    reference: Run, candidate: Run, limits: Limits, resampling: Resampling, progress: Progress
+    reference: Run,
+    candidate: Run,
+    limits: Limits,
+    settings: VerdictSettings,
+    progress: Progress,
+    look: Look | None = None,
 ) -> Comparison:
+    """A `look` takes the place of the settings' views and confidence."""
     progress("Loading", 0, 0)
-    before, after = load_data(reference), load_data(candidate)
-    warnings = require_comparable((reference, candidate), (before, after))
-    benches, record = load_benches(candidate), candidate.record
+    pair, warnings = pair_runs(reference, candidate, settings.pairing, limits)
     if limits and (cause := why_no_verdict(candidate, reference)):
         raise InputError(f"{candidate.folder}: {cause}")
+    (before, after), resampling = pair.untouched, settings.resampling
+    benches, record, dataset = load_benches(candidate), candidate.record, before.dataset
     warnings += benches[-1].warnings if benches else []
     if record.engine_check and record.engine_check.status == "unchecked":
         warnings.append(f"{describe_side(candidate).name}: {record.engine_check.detail}")
-    deployed = record.settings.deployed
-    if bool(reference.record.model) != bool(record.model):
-        before, after = (
-            replace(one, deployed=filter_deployed(one.results, deployed)) for one in (before, after)
-        )
+    if look is None:
+        [look] = plan_looks(resampling.confidence, settings.views or pair.views, pair.views)
+        warnings += _unused_views(pair, settings)
 
-    groups = image_groups([sample.file for sample in before.dataset.samples], resampling.group_by)
+    groups = image_groups([sample.file for sample in dataset.samples], resampling.group_by)
     doubt = too_few(resampling, units := int(groups.max()) + 1)
     if resampling.confidence and units < _FEW_UNITS:
         warnings.append(
             f"An interval from only {units} {resampling.units} is too narrow to rely on."
         )
-    weights, confidence = draw_weights(resampling, groups), resampling.confidence
-    drawn: Floats = np.empty(0)
-    delta = Delta()
-    if record.labelled:
-        delta, drawn = measure_delta(before, after, weights, confidence, progress)
-    if delta.ap and delta.ap.reference < _LOW_AP:
-        warnings.append(
-            f"The reference's COCO AP is only {delta.ap.reference * 100:.1f}, so there is little "
-            "to lose. Check that the labels and their classes fit the model."
-        )
-    progress("Pairing detections", 0, 0)
-    agreed = agreement(sum_by_image(before, after), weights, confidence)
+    weights, (views, confidence) = draw_weights(resampling, groups), look
+    sums, matched = _match_views(pair, views, progress)
+    agreed = agreement(sums, weights, confidence)
+    delta, untouched, drawn = Measured(Delta(), None, np.empty(0))
+    if matched:
+        delta, untouched, drawn = measure_delta(dataset, matched, weights, confidence, progress)
+    warnings += _accuracy_warnings(delta.ap, untouched)
+    sides = [
+        replace(describe_side(run), thresholds=at)
+        for run, at in zip(pair.runs, pair.points, strict=True)
+    ]
+    for n, own in enumerate(matched):
+        class_conf = pair.points[n].by_class(dataset.names)
+        sides[n] = replace(sides[n], deployed=own[0].deployed.metrics(dataset.names, class_conf))
 
+    class_doubts = _class_doubts(dataset, groups, resampling)
     results = [
-        *checks.accuracy_checks(
-            limits, delta, record, doubt, _class_doubts(before.dataset, groups, resampling)
-        ),
+        *accuracy_checks(limits, delta, sides[1].deployed, doubt, class_doubts),
         *checks.agreement_checks(limits, agreed, doubt),
         *checks.speed_checks(limits, record, benches[-1] if benches else None),
         *(checks.soundness_checks(limits, reference.record, record) if limits else ()),
         *(checks.zero_score_checks(before, after, record.settings.nms) if limits else ()),
     ]
     unsettled = any((c.limit, c.status) == ("max_drop", "inconclusive") for c in results)
-    outlook = None
+    ahead, images = None, len(dataset.samples)
     if unsettled and not doubt and delta.ap and limits.max_drop is not None:
-        outlook = _outlook(delta.ap, drawn, limits.max_drop / 100, record.images)
+        alone = untouched if reference.record.model and record.model else None
+        ahead = outlook(delta.ap, drawn, limits.max_drop / 100, images, views, alone)
+    point = pair.points[1]
     return Comparison(
         verdict=checks.overall(results),
-        rule=str(resampling),
+        rule=f"{resampling}{describe_looks([look])}",
         checks=results,
-        outlook=outlook,
-        reference=describe_side(reference),
-        candidate=describe_side(candidate),
-        images=record.images,
+        outlook=ahead,
+        reference=sides[0],
+        candidate=sides[1],
+        images=images,
+        views=views,
+        partial=pair.is_partial,
         delta=delta,
+        untouched=untouched,
         agreement=agreed,
-        deployed=deployed,
+        deployed=replace(record.settings.deployed, conf=point.conf, iou=point.iou),
         limits=limits,
-        resampling=resampling,
+        resampling=replace(resampling, confidence=confidence),
         warnings=warnings,
     )
+
+
+def _match_views(
+    pair: RunPair, views: int, progress: Progress
+) -> tuple[list[Sums], list[list[Matched]]]:
+    """Each view's agreement and, with labels, each run's matches. One view is loaded at a time."""
+    sums: list[Sums] = []
+    matched: list[list[Matched]] = (
+        [[], []] if pair.untouched[0].dataset.label_counts().any() else []
+    )
+    for number in range(views):
+        progress("Matching detections", number, views)
+        both = pair.view(number)
+        sums.append(sum_by_image(*both))
+        for own, data in zip(matched, both, strict=False):
+            own.append(Matched.of(data))
+    return sums, matched
+
+
+def _unused_views(pair: RunPair, settings: VerdictSettings) -> Iterator[str]:
+    first, second = (run.record.settings.views for run in pair.runs)
+    if settings.resampling.confidence and pair.views < (settings.views or max(first, second)):
+        yield (
+            f"The reference has {count(first, 'view')} of each image and the candidate {second}, "
+            f"so they are compared on {pair.views}. eval --views adds more."
+        )
+
+
+def _accuracy_warnings(ap: Change | None, untouched: Change | None) -> Iterator[str]:
+    if ap and ap.reference < _LOW_AP:
+        yield (
+            f"The reference's COCO AP is only {ap.reference * 100:.1f}, so there is little "
+            "to lose. Check that the labels and their classes fit the model."
+        )
+    if ap and untouched and (untouched.high < ap.low or ap.high < untouched.low):
+        yield (
+            f"COCO AP changed by {checks.interval(untouched)} on the untouched images, which "
+            "disagrees with their shifted views. Check the verdict with --views 1."
+        )
+
+
+def judged_pair(reference: Run, candidate: Run, comparison: Comparison) -> RunPair:
+    """The runs on the images, and at the thresholds, that they were compared on."""
+    pair = RunPair.of(reference, candidate, comparison.partial)
+    first, second = comparison.reference.thresholds, comparison.candidate.thresholds
+    return replace(pair, points=(first, second)) if first and second else pair
 
 
 def why_no_verdict(candidate: Run, reference: Run | None) -> str | None:
@@ -179,23 +242,6 @@ def _class_doubts(dataset: Dataset, groups: Ints, resampling: Resampling) -> dic
     return {name: too_few(resampling, units) for name, units in counts}
 
 
-def _outlook(ap: Change, drawn: Floats, limit: float, images: int) -> Outlook:
-    margin = ap.value + limit
-    # The side of the interval that crosses the limit shrinks with the root of the image count.
-    reach = ap.value - ap.low if margin >= 0 else ap.high - ap.value
-    needed = images * (reach / margin) ** 2 if margin else math.inf
-    rounded = None
-    if needed <= _MOST_IMAGES:
-        step = 10 ** max(int(math.log10(max(needed, 1))) - 1, 0)
-        rounded = (int(max(needed, images)) // step + 1) * step
-    return Outlook(
-        within_limit=margin >= 0,
-        share_within_limit=float((drawn[np.isfinite(drawn)] >= -limit).mean()),
-        passing_limit=math.ceil(-ap.low * 1e4) / 100,
-        images_needed=rounded,
-    )
-
-
 def reasons(comparison: Comparison) -> list[str]:
     """The checks that decided the verdict: the file's faults, failures, then the inconclusive."""
     open_checks = [check for check in comparison.checks if check.status != "pass"]
@@ -208,21 +254,6 @@ def reasons(comparison: Comparison) -> list[str]:
 def explain(check: Check, comparison: Comparison) -> Iterator[str]:
     """Its reason and, for an inconclusive AP drop, what that means and what would settle it."""
     yield check.reason
-    outlook, ap = comparison.outlook, comparison.delta.ap
-    if not (check.limit == "max_drop" and outlook and ap):
-        return
-    yield (
-        f"The measured change, {ap.value * 100:+.2f} points, is "
-        f"{'within' if outlook.within_limit else 'beyond'} the limit, but "
-        f"{comparison.images:,} images are too few to be sure."
-    )
-    yield (
-        f"{outlook.share_within_limit:.0%} of the resamples are within the limit. The smallest "
-        f"limit that would pass is {outlook.passing_limit:g}."
-    )
-    if outlook.images_needed:
-        ending = "pass" if outlook.within_limit else "fail"
-        yield f"At this change, about {outlook.images_needed:,} images would make it a {ending}."
-    else:
-        yield "The change is so near the limit that more images are unlikely to settle it."
-    yield "If these very images are the acceptance set, --confidence 0 lets their figure decide."
+    ahead, ap = comparison.outlook, comparison.delta.ap
+    if check.limit == "max_drop" and ahead and ap:
+        yield from in_words(ahead, ap, comparison.images, comparison.views)

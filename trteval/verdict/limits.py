@@ -5,28 +5,36 @@ import math
 import re
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
 from trteval.errors import InputError
+from trteval.settings.nms import OperatingPoint
 from trteval.settings.verdict import VerdictSettings
 from trteval.system.json_files import require_version
 from trteval.system.yaml_file import read_yaml
 
 FORMAT, VERSION = "trteval.limits", 1
-_FLOORS = ("min_ap", "min_precision", "min_recall")
-_UNBOUNDED = ("max_nonfinite", "max_p99_ms", "min_throughput", "max_memory_mib")
+_PINS = ("deploy_conf", "class_conf", "deploy_iou")
+_UNBOUNDED = (
+    *("max_nonfinite", "max_p99_ms", "min_throughput", "max_memory_mib"),
+    *("max_false_per_image", "max_class_false_per_image"),
+)
+ByClass: TypeAlias = float | dict[str, float] | None
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """`max_class_drop` is one limit for every class, or a limit for each class that it names."""
+    """A key with "class" in it is one limit for every class, or one for each class that it names.
+
+    The last three are no limits: they pin the thresholds at which the limits are checked.
+    """
 
     max_drop: float | None = None
     min_ap: float | None = None
-    max_class_drop: float | dict[str, float] | None = None
+    max_class_drop: ByClass = None
     min_precision: float | None = None
     min_recall: float | None = None
     max_precision_drop: float | None = None
@@ -43,11 +51,29 @@ class Limits:
     power_mode: str | None = None
     no_throttling: bool = False
     clocks_locked: bool = False
+    max_false_per_image: float | None = None
+    min_class_ap: ByClass = None
+    min_class_precision: ByClass = None
+    min_class_recall: ByClass = None
+    max_class_precision_drop: ByClass = None
+    max_class_recall_drop: ByClass = None
+    max_class_false_per_image: ByClass = None
+    deploy_conf: float | None = None
+    class_conf: dict[str, float] | None = None
+    deploy_iou: float | None = None
 
     @property
     def keys(self) -> list[str]:
-        """Those that are set."""
-        return [one.name for one in fields(self) if getattr(self, one.name) is not one.default]
+        """The limits that are set."""
+        given = (one.name for one in fields(self) if getattr(self, one.name) is not one.default)
+        return [key for key in given if key not in _PINS]
+
+    def pinned(self, own: OperatingPoint) -> OperatingPoint:
+        """A pinned `deploy_conf` holds for every class that `class_conf` does not name."""
+        if self.deploy_conf is not None:
+            own = OperatingPoint(self.deploy_conf, own.iou)
+        iou = own.iou if self.deploy_iou is None else self.deploy_iou
+        return OperatingPoint(own.conf, iou, own.class_conf | (self.class_conf or {}))
 
     def __bool__(self) -> bool:
         return bool(self.keys)
@@ -83,30 +109,39 @@ def _value(path: Path, key: str, text: Any) -> Any:
         raise InputError(f"{path}: {key!r} is not a limit. {advice}")
     if not text:
         raise InputError(f"{path}: {key} has no value. Give it one, or remove the line.")
+    by_class = "class_conf" if key == "deploy_conf" else key.replace("_", "_class_", 1)
+    if isinstance(text, dict) and by_class in kinds:
+        raise InputError(f"{path}: {key} is for all classes together. Name classes in {by_class}.")
     try:
         if kinds[key] is bool:
             text = _WORDS.get(str(text).lower(), text)
         plain = text if kinds[key] is bool or key == "power_mode" else _numbers(text)
         value = msgspec.convert(plain, kinds[key], strict=False)
     except ValueError:  # which msgspec's errors are too
-        wanted = "true or false" if kinds[key] is bool else {"power_mode": "a name"}.get(key)
+        forms = {"power_mode": "a name", "class_conf": "written as {person: 0.4, car: 0.3}"}
+        wanted = "true or false" if kinds[key] is bool else forms.get(key)
         if isinstance(text, dict) and any(":" in name and not text[name] for name in text):
             wanted = "written with a space after each colon"
         raise InputError(
             f"{path}: {key} must be {wanted or 'a plain number, with a point and no unit'}, "
             f"not {text!r}."
         ) from None
-    most = math.inf if key in _UNBOUNDED else 100
     for number in value.values() if isinstance(value, dict) else [value]:
-        if not isinstance(number, str) and not (0 <= number <= most and math.isfinite(number)):
-            span = "0 or more" if key in _UNBOUNDED else "from 0 to 100"
-            raise InputError(f"{path}: {key} must be {span}, not {number:g}.")
-    if key in _FLOORS and 0 < value <= 1:
-        raise InputError(
-            f"{path}: {key} is from 0 to 100, and {value:g} looks like a fraction, which almost "
-            f"anything would pass. Write {value * 100:g}."
-        )
+        if not isinstance(number, str):
+            _check_range(path, key, number)
     return value
+
+
+def _check_range(path: Path, key: str, number: float) -> None:
+    most = math.inf if key in _UNBOUNDED else 1 if key in _PINS else 100
+    if not (0 <= number <= most and math.isfinite(number)):
+        span = "0 or more" if key in _UNBOUNDED else f"from 0 to {most}"
+        raise InputError(f"{path}: {key} must be {span}, not {number:g}.")
+    if key.startswith("min_") and most == 100 and 0 < number <= 1:
+        raise InputError(
+            f"{path}: {key} is from 0 to 100, and {number:g} looks like a fraction, which almost "
+            f"anything would pass. Write {number * 100:g}."
+        )
 
 
 def _numbers(text: Any) -> Any:

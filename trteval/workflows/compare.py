@@ -35,7 +35,7 @@ def compare(
     """
     require_known(options, VerdictOptions)
     settings = resolve(VerdictSettings, options)
-    limits, resampling = choose_limits(settings), settings.resampling
+    limits = choose_limits(settings)
     if junit is not None:
         if not limits:
             raise InputError("--junit writes a verdict, which needs --max-drop or --limits.")
@@ -43,9 +43,7 @@ def compare(
             raise InputError(f"{junit}: it exists, and trteval did not write it. Choose another.")
         with writing(Path(junit)):  # an error must not leave an earlier verdict standing
             Path(junit).unlink(missing_ok=True)
-    comparison = compare_runs(
-        load_run(reference), load_run(candidate), limits, resampling, progress
-    )
+    comparison = compare_runs(load_run(reference), load_run(candidate), limits, settings, progress)
     for warning in comparison.warnings:
         log.warning("%s", warning)
     if junit is not None:

@@ -60,7 +60,11 @@ class RunOptions(DataOptions, EngineOptions, DeployOptions, total=False):
     threads: int | None
 
 
-class DetectionOptions(RunOptions, LabelOptions, total=False):
+class ClassConfOptions(TypedDict, total=False):
+    class_conf: Mapping[str, float] | None
+
+
+class DetectionOptions(RunOptions, LabelOptions, ClassConfOptions, total=False):
     batch: int | None
     conf: float
     iou: float
@@ -97,13 +101,26 @@ class VerdictOptions(TypedDict, total=False):
     resamples: int
     seed: int
     group_by: str | None
+    views: int | None
+    common_images: bool
+    candidate_conf: float | None
+    candidate_class_conf: Mapping[str, float] | None
+    match_conf: bool
+
+
+class ThresholdOptions(TypedDict, total=False):
+    min_recall: float | None
+    min_precision: float | None
+    seed: int
+    group_by: str | None
 
 
 class EvalOptions(DetectionOptions, ScoringOptions, total=False):
     precision: str | None
+    views: int
 
 
-class ScoreOptions(LabelOptions, DeployOptions, ScoringOptions, total=False):
+class ScoreOptions(LabelOptions, DeployOptions, ClassConfOptions, ScoringOptions, total=False):
     imgsz: int | None
     image_ids: str | None
     class_ids: str | None

@@ -61,7 +61,7 @@ def report(
     named = None if reference is None else load_run(reference)
     if tests and (named or given_flags(VerdictSettings, options)):
         log.warning("An accept folder keeps its verdicts. To judge its runs anew, name them.")
-    entries = judge_entries(entries, named, limits, settings.resampling, progress)
+    entries = judge_entries(entries, named, limits, settings, progress)
     entries = list(map(with_gap, entries)) if explain_gap else entries
     summary = Summary(entries, tests, budget_ms, optional_path(images))
     progress("Writing the report", 0, 0)

@@ -10,7 +10,7 @@ from trteval.acceptance.record import JUNIT, REPORT, Acceptance, Candidate
 from trteval.acceptance.rungs import Ladder
 from trteval.cli.views.comparison import status
 from trteval.cli.views.parts import facts, spaced, titled_table
-from trteval.reports.phrases import ladder_rows, ladder_title
+from trteval.reports.phrases import compared_thresholds, ladder_rows, ladder_title
 from trteval.summary.results import Report
 from trteval.system.text import count, printable
 from trteval.verdict.checks import interval
@@ -26,6 +26,10 @@ def acceptance_view(result: Acceptance) -> RenderableType:
         table.add_row(Text(printable(one.name)), status(one.verdict), *cells)
         reasons += [("" if n else printable(one.name), text) for n, text in enumerate(one.reasons)]
         reasons += [("", str(one.int8))] if one.int8 else []
+        if (
+            judged := one.comparison
+        ) and judged.candidate.thresholds != judged.reference.thresholds:
+            reasons.append(("", f"Judged with {compared_thresholds(judged)}."))
     warnings = dict.fromkeys(text for one in result.candidates for text in one.warnings)
     reasons += [("Warning", text) for text in warnings]
     folder = Path(result.folder)
@@ -67,6 +71,8 @@ def _figures(candidate: Candidate) -> dict[str, str]:
         figures = {"COCO AP": f"{ap.candidate * 100:.2f}", "Change": interval(ap)}
     elif candidate.comparison and (lost := candidate.comparison.agreement.lost):
         figures = {"Objects lost, %": interval(lost, signed=False)}
+    if candidate.comparison:
+        figures["Views"] = str(candidate.comparison.views)
     if latency := candidate.latency_ms:
         figures |= {"p50 ms": f"{latency.p50:.2f}", "p99 ms": f"{latency.p99:.2f}"}
     if candidate.speed_up:

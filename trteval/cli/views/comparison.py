@@ -5,7 +5,15 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from trteval.cli.views.parts import facts, spaced, titled_table
-from trteval.reports.phrases import accuracy_rows, agreement_rows
+from trteval.reports.phrases import (
+    OPERATING_HEADERS,
+    accuracy_rows,
+    agreement_rows,
+    compared_data,
+    compared_thresholds,
+    operating_rows,
+    views_note,
+)
 from trteval.system.text import count, printable, simulated_mark
 from trteval.verdict.bootstrap import Change, Estimate
 from trteval.verdict.comparison import Comparison, Side, explain
@@ -25,10 +33,17 @@ def comparison_view(result: Comparison) -> RenderableType:
         for row in classes[:_CLASSES]:
             table.add_row(Text(printable(row.name)), f"{row.labels:,}", *_change(row.ap))
         parts.append(titled)
+        rows = operating_rows(result)
+        shown = f", {_CLASSES} of {len(rows)}" if rows[_CLASSES:] else ""
+        title = f"As deployed, by class{shown}{simulated}"
+        titled, table = titled_table(title, "Class", OPERATING_HEADERS)
+        for name, _, *cells in rows[:_CLASSES]:
+            table.add_row(Text(printable(name)), *cells)
+        parts.append(titled)
         titled, table = titled_table(f"Accuracy, in points{simulated}", "", headers)
         for name, change in accuracy_rows(result):
             table.add_row(name, *_change(change))
-        parts.append(titled)
+        parts.append(Group(titled, Text(note, "dim")) if (note := views_note(result)) else titled)
 
     objects = count(result.agreement.objects, "deployed detection")
     title = f"Agreement with the reference's {objects}{simulated}"
@@ -42,8 +57,8 @@ def comparison_view(result: Comparison) -> RenderableType:
     setup = [
         ("Reference", _side(result.reference)),
         ("Candidate", _side(result.candidate)),
-        ("Data", count(result.images, "image") + labels),
-        ("Deployed", result.deployed.describe()),
+        ("Data", compared_data(result) + labels),
+        ("Deployed", compared_thresholds(result)),
         ("Rule", result.rule),
     ]
     return spaced(*parts, titled, facts(setup), _verdict(result, simulated))
@@ -58,6 +73,7 @@ def _verdict(result: Comparison, simulated: str) -> RenderableType:
         option = "--max-drop or --limits" if result.delta.ap else "--limits"
         return Text(f"No verdict, since there is not a limit. Give {option}.")
     line = Text.assemble(("Verdict: ", "bold"), status(result.verdict), simulated)
+    line.append(", partial" if result.partial else "")
     grid = Table.grid(Column(min_width=12), Column(overflow="fold"), padding=(0, 1))
     for check in result.checks:
         grid.add_row(status(check.status), Text("\n".join(map(printable, explain(check, result)))))

@@ -10,7 +10,7 @@ from trteval.cli.views.parts import titled_table
 from trteval.metrics import yolov3
 from trteval.metrics.coco.figures import CocoMetrics
 from trteval.metrics.gap import Gap
-from trteval.reports.phrases import gap_rows
+from trteval.reports.phrases import deployed_rows, gap_rows
 from trteval.run.record import RunRecord
 from trteval.system.text import points, printable
 
@@ -43,6 +43,15 @@ def by_class(record: RunRecord, simulated: str) -> Group:
     for one, row in zip(classes, rows, strict=True):
         table.add_row(Text(printable(one.name)), *row)
     return titled
+
+
+def deployed_by_class(record: RunRecord, simulated: str) -> Iterator[Group]:
+    if rows := deployed_rows(record):
+        first, *headers = rows[0]
+        titled, table = titled_table(f"As deployed, at IoU 0.5{simulated}", first, headers)
+        for row in rows:
+            table.add_row(*(Text(printable(cell)) for cell in row.values()))
+        yield titled
 
 
 def by_protocol(record: RunRecord, simulated: str) -> Iterator[Group]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rich.console import RenderableType
 
-from trteval.cli.views.figures import by_class, by_protocol
+from trteval.cli.views.figures import by_class, by_protocol, deployed_by_class
 from trteval.cli.views.parts import facts, precisions, spaced
 from trteval.reports.phrases import data_lines, selection
 from trteval.run.folder import Run
@@ -28,6 +28,7 @@ def run_view(run: Run) -> RenderableType:
     simulated = simulated_mark(bool(record.backend and record.backend.simulated))
     return spaced(
         *([by_class(record, simulated)] if record.labelled else []),
+        *deployed_by_class(record, simulated),
         facts([*_source(record), *_data(record), *_found(record)]),
         *by_protocol(record, simulated),
         facts([_deployed(record, simulated), *_times(record.timings), ("Saved", str(run.folder))]),
@@ -95,13 +96,20 @@ def _found(record: RunRecord) -> Iterator[tuple[str, str]]:
     }
     reached = [f"{count(images, 'image')} at {name}" for name, images in limits.items() if images]
     yield "Found", "; ".join([count(counts.detections, "detection"), *reached])
+    if (views := record.settings.views) > 1:
+        yield (
+            "Views",
+            f"{views} of each image, for compare. These figures are of the untouched one.",
+        )
 
 
 def _deployed(record: RunRecord, simulated: str) -> tuple[str, str]:
     text = count(record.counts.deployed_detections, "detection")
     if metrics := record.metrics.deployed:
         text = f"precision {points(metrics.precision)}, recall {points(metrics.recall)}"
-    return "Deployed", f"{text}{simulated}, at {record.settings.deployed.describe()}"
+        if (false := metrics.false_positives_per_image) is not None:
+            text += f", {false:.2f} false positives an image"
+    return "Deployed", f"{text}{simulated}, at {record.settings.deployment}"
 
 
 def _times(timings: Timings) -> Iterator[tuple[str, str]]:

@@ -15,6 +15,7 @@ import numpy as np
 from trteval.boxes import Pixels
 from trteval.data.images.decode import SIXTEEN_BITS, Encoded, open_image
 from trteval.data.images.letterbox import PAD_GREY, Letterbox, Size
+from trteval.data.images.views import UNTOUCHED, View
 from trteval.progress import Stopwatch
 from trteval.settings.data import AS_YOLOV5, Preprocessing
 from trteval.system.files import sha256_of
@@ -50,7 +51,12 @@ def memory_guard(image: Encoded) -> AbstractContextManager[object]:
 
 
 def load_batches(
-    paths: Sequence[Path], canvas: Size, batch: int, workers: int, how: Preprocessing = AS_YOLOV5
+    paths: Sequence[Path],
+    canvas: Size,
+    batch: int,
+    workers: int,
+    how: Preprocessing = AS_YOLOV5,
+    view: View = UNTOUCHED,
 ) -> Generator[Batch, None, None]:
     """Yield batches in order, each in memory of its own. Close the generator to stop early."""
     pool = ThreadPoolExecutor(workers, thread_name_prefix="trteval-decode")
@@ -59,7 +65,8 @@ def load_batches(
         pixels = np.empty((batch, canvas.height, canvas.width, 3), np.uint8)
         group = paths[first : first + batch]
         pixels[len(group) :] = PAD_GREY
-        return pixels, [pool.submit(_load, *job, how) for job in zip(group, pixels, strict=False)]
+        jobs = zip(group, pixels, strict=False)
+        return pixels, [pool.submit(_load, *job, how, view) for job in jobs]
 
     try:
         started = map(start, range(0, len(paths), batch))
@@ -73,7 +80,7 @@ def load_batches(
         pool.shutdown(cancel_futures=True)
 
 
-def _load(path: Path, out: Pixels, how: Preprocessing) -> Loaded:
+def _load(path: Path, out: Pixels, how: Preprocessing, view: View) -> Loaded:
     watch = Stopwatch()
     with watch.stage("decode"):
         image = open_image(path, how.exif)
@@ -84,7 +91,7 @@ def _load(path: Path, out: Pixels, how: Preprocessing) -> Loaded:
         with watch.stage("letterbox"):
             native, canvas = (Size(pixels.shape[1], pixels.shape[0]) for pixels in (bgr, out))
             letterbox = Letterbox.fit(native, canvas, how.resize)
-            letterbox.paint(bgr, out)
+            letterbox.paint(view.of(bgr), out)
     repairs = image.header.repairs
     if SIXTEEN_BITS in repairs and bgr.max() < _DARK:
         repairs = [*repairs, TOO_DARK]

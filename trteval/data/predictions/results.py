@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -13,6 +13,7 @@ import numpy as np
 from trteval.boxes import Detections, Floats, Ints, xywh_to_xyxy, xyxy_to_xywh
 from trteval.data.dataset import Dataset
 from trteval.data.predictions.result_rows import ResultRow
+from trteval.system.grouping import ranks_in_groups
 
 _ROWS_PER_WRITE = 500  # few enough that the garbage collector never wakes
 
@@ -42,11 +43,30 @@ class CocoResults:
             joined.score.astype(np.float64).round(5),
         )
 
+    @classmethod
+    def with_exact_scores(cls, per_image: Sequence[Detections]) -> CocoResults:
+        """So that `above` keeps just what NMS would have kept at that confidence."""
+        return replace(cls.rounded(per_image), score=Detections.concatenate(per_image).score)
+
     def __len__(self) -> int:
         return len(self.score)
 
     def __getitem__(self, rows: slice | Ints) -> CocoResults:
         return CocoResults(self.image[rows], self.class_id[rows], self.xywh[rows], self.score[rows])
+
+    def above(self, class_conf: Sequence[float]) -> CocoResults:
+        """The rows above their class's confidence. NMS's own float32 scores are then rounded."""
+        kept = self[
+            np.flatnonzero(self.score > np.array(class_conf, self.score.dtype)[self.class_id])
+        ]
+        is_rounded = self.score.dtype == np.float64
+        return kept if is_rounded else replace(kept, score=kept.score.astype(np.float64).round(5))
+
+    def of_images(self, images: Ints) -> CocoResults:
+        """The rows of these images, which are numbered anew. One may be taken several times."""
+        first, after = (self.image.searchsorted(images, side) for side in ("left", "right"))
+        image = np.repeat(np.arange(len(images), dtype=np.int32), after - first)
+        return replace(self[first[image] + ranks_in_groups(image)], image=image)
 
     def in_file_order(self) -> Ints:
         return np.arange(len(self)) if self.position is None else self.position.argsort()

@@ -1,0 +1,65 @@
+"""YOLOv5n at 416 in four precisions, and its detections on views of the labelled images.
+
+All of it is kept in the folder that the script is given, so that a second run starts at once.
+"""
+
+import logging
+import os
+import pickle
+import sys
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+from common import all_labelled, data_folder
+
+import trteval
+from trteval.data.load import load_dataset
+from trteval.evaluation.classes import pair_classes
+from trteval.evaluation.loop import detect_dataset
+from trteval.model.onnx_file import load_onnx
+from trteval.progress import silent
+from trteval.quantization.float_model import FloatModel
+from trteval.quantization.int8 import write_qdq
+from trteval.runtime.opening import open_artifact
+from trteval.runtime.prepare import prepare
+from trteval.settings.data import AS_YOLOV5, DEFAULTS
+from trteval.settings.runtime import RunSettings
+
+FP32, CALIB = data_folder() / "models" / "yolov5n_416_dynamic_batch.onnx", data_folder() / "calib"
+
+
+def enter_folder():
+    if len(sys.argv) < 2:
+        sys.exit("Name a folder to keep the models and their detections in.")
+    os.makedirs(sys.argv[1], exist_ok=True)
+    os.chdir(sys.argv[1])
+    logging.disable(logging.WARNING)
+
+
+def model(name):
+    """`good` is the default INT8. `poor` is all INT8, with min-max ranges and rounded weights."""
+    path = FP32 if name == "fp32" else Path(f"{name}.onnx")
+    if not path.exists() and name == "poor":
+        layout = FloatModel(load_onnx(FP32), None).layout
+        limits = trteval.calibrate(FP32, CALIB, method="minmax").ranges.limits
+        onnx.save(write_qdq(layout, [conv.at for conv in layout.convs], limits), path)
+    elif not path.exists():
+        how = {"precision": "int8", "calib": CALIB} if name == "good" else {"precision": "fp16"}
+        trteval.quantize(FP32, out=path, **how)
+    return load_onnx(path)
+
+
+def detections(name, view, images):
+    """Of this many of the 512 images."""
+    if not (kept := Path(f"{name}-{images}-{view}.pickle")).exists():
+        dataset = load_dataset(all_labelled(Path()), replace(DEFAULTS, subset=images))
+        settings = RunSettings(device="cpu")
+        with closing(open_artifact(prepare(model(name), settings, silent), settings)) as backend:
+            classes = pair_classes(dataset, backend.detector, DEFAULTS)
+            found = detect_dataset(
+                backend, dataset, classes, AS_YOLOV5, None, None, silent, view=view
+            )
+        kept.write_bytes(pickle.dumps(replace(found, detections=[])))
+    return pickle.loads(kept.read_bytes())
