@@ -14,7 +14,7 @@ import numpy as np
 import yaml
 
 import trteval
-from trteval.boxes import Floats, Ints
+from trteval.boxes import Floats
 from trteval.data.coco.annotations import write_coco
 from trteval.data.dataset import Dataset
 from trteval.data.images.batches import load_batches
@@ -26,6 +26,8 @@ from trteval.model.detector import Detector
 from trteval.model.onnx_file import load_onnx
 from trteval.model.session import Session
 from trteval.run.folder import RunData, load_data
+
+sys.modules["coverage"] = None  # Numba would import our script of that name, and so run it
 
 
 def data_folder() -> Path:
@@ -75,18 +77,15 @@ def yolov5n_run(data: Path, folder: Path, conf: float = 0.001) -> RunData:
     return load_data(trteval.evaluate(YOLOV5N, data, device="cpu", **options))
 
 
-def subset(run: RunData, images: Ints) -> tuple[Dataset, CocoResults]:
-    """These images of a run, under new ids. One may be taken several times."""
+def repeated(run: RunData, count: int) -> tuple[Dataset, CocoResults]:
+    """A run's images over and over, under new ids."""
+    images = np.arange(count) % len(run.images)
     samples = [replace(run.dataset.samples[old], id=new) for new, old in enumerate(images, 1)]
     slices = run.results.slices(len(run.images))
     rows = [np.arange(slices[old].start, slices[old].stop) for old in images]
     image = np.repeat(np.arange(len(images), dtype=np.int32), list(map(len, rows)))
     results = replace(run.results[np.concatenate(rows)], image=image)
     return replace(run.dataset, samples=samples), results
-
-
-def repeated(run: RunData, images: int) -> tuple[Dataset, CocoResults]:
-    return subset(run, np.arange(images) % len(run.images))
 
 
 def many_images(folder: Path, images: int, distinct: int = 512) -> Path:

@@ -1,59 +1,129 @@
-"""How often the interval holds the true INT8 difference, and how often a verdict passes falsely.
+"""How often `accept` settles a verdict, passes falsely, and has the true loss in its interval.
 
-The 512 labelled images stand for the world, and each trial draws a set from them. A false pass is
-counted at the hardest limit there is: one that the true loss only just exceeds.
+python benchmarks/coverage.py FOLDER [TRIALS]
+
+The loss on 512 untouched images has rounding noise of its own, which a large population would
+average out. So the population here is those images in all their views, each of which could as well
+have been the photograph, and its loss is the truth. A trial draws 300 of the images, and puts each
+one's views in a random order. The first part checks what that assumes: that the untouched images
+lose as much as their views do.
 """
 
-import logging
-import os
-import tempfile
+import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-import onnx
-from common import YOLOV5N, all_labelled, data_folder, subset, yolov5n_run
+from view_runs import detections, enter_folder
 
-import trteval
-from trteval.metrics.matching import match
+from trteval.data.images.views import VIEWS
+from trteval.metrics.matching import match, pooled
 from trteval.metrics.weighted import class_mean, weighted_ap
-from trteval.model.onnx_file import load_onnx
-from trteval.quantization.float_model import FloatModel
-from trteval.quantization.int8 import write_qdq
-from trteval.run.folder import load_data
-from trteval.settings.verdict import Resampling
-from trteval.verdict.bootstrap import change, draw_weights
+from trteval.settings.verdict import VIEWS_CAP, Resampling
+from trteval.verdict.agreement import sum_by_image
+from trteval.verdict.bootstrap import change, draw_weights, estimate, ratio
+from trteval.verdict.checks import by_interval, interval
+from trteval.verdict.looks import plan_looks
 
-TRIALS = 500
-DATA = data_folder()
-
-
-def difference(runs, drawn, resampling):
-    weights = draw_weights(resampling, np.arange(len(drawn)))
-    aps = [class_mean(weighted_ap(match(*subset(run, drawn)), weights)) for run in runs]
-    return change(*aps, resampling.confidence)
+WORLD, IMAGES, TRIALS = 512, 300, int(sys.argv[2]) if sys.argv[2:] else 400
+CANDIDATES, RULE = ("good", "poor", "fp16"), Resampling()
+LOOKS = plan_looks(RULE.confidence, None)
 
 
-logging.disable(logging.WARNING)
-with tempfile.TemporaryDirectory() as folder:
-    os.chdir(folder)
-    data, layout = all_labelled(Path(folder)), FloatModel(load_onnx(YOLOV5N), None).layout
-    limits = trteval.calibrate(YOLOV5N, DATA / "calib", method="minmax").ranges.limits
-    onnx.save(write_qdq(layout, [conv.at for conv in layout.convs], limits), "int8.onnx")
-    int8 = trteval.evaluate("int8.onnx", data, protocols=["yolov5"], plots=False)
-    runs = [yolov5n_run(data, Path(folder)), load_data(int8)]
+def ap(matches, weights):
+    return class_mean(weighted_ap(matches, weights))
 
-world, rule = len(runs[0].images), Resampling()
-truth = difference(runs, np.arange(world), replace(rule, confidence=0)).value
-print(f"Min-max INT8 changes AP by {truth * 100:.2f} points on all {world} images.")
-for images in (100, 300):
-    random = np.random.default_rng(images)
-    sets = (np.sort(random.integers(world, size=images)) for _ in range(TRIALS))
-    found = [difference(runs, drawn, replace(rule, seed=n)) for n, drawn in enumerate(sets)]
-    low, high = np.array([(one.low, one.high) for one in found]).T
-    covered = (low <= truth) & (truth <= high)
-    print(
-        f"{images} images, {TRIALS} trials: coverage {covered.mean():.1%}, "
-        f"false passes {(low > truth).mean():.1%}, half-width {(high - low).mean() * 50:.2f}",
-        flush=True,
+
+def as_images(views):
+    """One set of matches, in which view v of image i is the image v * WORLD + i."""
+    return pooled(
+        [
+            replace(one, image=one.image + n * WORLD, label_image=one.label_image + n * WORLD)
+            for n, one in enumerate(views)
+        ]
     )
+
+
+def only(matches, images):
+    """These images, numbered from 0."""
+    number = np.full(WORLD * VIEWS_CAP, -1, np.int32)
+    number[images] = np.arange(len(images))
+    kept, labels = number[matches.image] >= 0, number[matches.label_image] >= 0
+    events = kept[matches.events]
+    return replace(
+        matches,
+        **{name: getattr(matches, name)[kept] for name in ("row", "class_id", "score", "fits")},
+        image=number[matches.image[kept]],
+        events=np.cumsum(kept)[matches.events[events]] - 1,
+        label=np.flatnonzero(labels).searchsorted(took := matches.label[events]) - (took < 0),
+        label_image=number[matches.label_image[labels]],
+        label_class=matches.label_class[labels],
+        label_fits=matches.label_fits[labels],
+    )
+
+
+def trial(seed):
+    """Each candidate's change at each look."""
+    random = np.random.default_rng([1, seed])
+    order = random.permuted(np.tile(np.arange(VIEWS_CAP), (IMAGES, 1)), axis=1)
+    drawn = order * WORLD + random.integers(WORLD, size=(IMAGES, 1))
+    weights, found = draw_weights(replace(RULE, seed=seed), np.arange(IMAGES)), []
+    for views, confidence in LOOKS:
+        images, place = np.unique(drawn[:, :views].ravel(), return_inverse=True)
+        spread = np.zeros((len(images), len(weights)), np.uint8)
+        np.add.at(spread, place, weights.T.repeat(views, 0))
+        aps = {name: ap(only(matches, images), spread.T) for name, matches in world.items()}
+        found.append([change([aps["fp32"], aps[name]], confidence) for name in CANDIDATES])
+    return dict(zip(CANDIDATES, zip(*found, strict=True), strict=True))
+
+
+def verdict(changes, truth, loss):
+    """At a limit of 1 point, had the true loss been `loss`. Also the last look's number."""
+    for look, one in enumerate(changes):  # noqa: B007
+        best, worst = (loss / 100 + truth - end for end in (one.high, one.low))
+        if (status := by_interval("", "", best, worst, 1, "").status) != "inconclusive":
+            break
+    return status, look
+
+
+def check_bias(name, runs, matches):
+    weights = draw_weights(RULE, np.arange(WORLD))
+    untouched, shifted = (
+        ap(pooled(matches[name][views]), weights) - ap(pooled(matches["fp32"][views]), weights)
+        for views in (slice(1), slice(1, None))
+    )
+    found = {"untouched": untouched, "shifted": shifted, "bias": shifted - untouched}
+    print(name, *(f"{key} {interval(estimate(v, 0.95))};" for key, v in found.items()))
+    sums = list(map(sum_by_image, runs["fp32"], runs[name]))
+    for figure, of in (("box_drift", "kept"), ("lost", "objects")):
+        own, others = (
+            ratio(weights, *(sum(getattr(one, key) for one in part) for key in (figure, of)))
+            for part in (sums[:1], sums[1:])
+        )
+        times = interval(estimate(others / own, 0.95), False, 1)
+        print(f"  {figure} in the shifted views is {times} times that in the untouched images")
+
+
+enter_folder()
+runs = {
+    name: [detections(name, view, WORLD) for view in VIEWS[:VIEWS_CAP]]
+    for name in ("fp32", *CANDIDATES)
+}
+matches = {name: [match(one.dataset, one.results) for one in runs[name]] for name in runs}
+for name in CANDIDATES:
+    check_bias(name, runs, matches)
+world = {name: as_images(views) for name, views in matches.items()}
+whole = {name: ap(one, np.ones((1, WORLD * VIEWS_CAP), np.uint8))[0] for name, one in world.items()}
+
+trials = [trial(seed) for seed in range(TRIALS)]
+for name in CANDIDATES:
+    truth, own = whole[name] - whole["fp32"], [one[name] for one in trials]
+    widths = np.mean([[(one.high - one.low) * 50 for one in changes] for changes in own], 0)
+    print(f"{name}: true change {truth * 100:+.2f}; half-width at each look {widths.round(2)}")
+    for loss in (0.3, 1.0001):
+        ends = [verdict(changes, truth, loss) for changes in own]
+        last = [changes[look] for changes, (_, look) in zip(own, ends, strict=True)]
+        print(
+            f"  a true loss of {loss:g}: passes {np.mean([s == 'pass' for s, _ in ends]):.1%}, "
+            f"coverage {np.mean([one.low <= truth <= one.high for one in last]):.1%}, "
+            f"mean views {np.mean([LOOKS[look].views for _, look in ends]):.1f}"
+        )
