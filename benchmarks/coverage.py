@@ -6,9 +6,10 @@ The loss on 512 untouched images has rounding noise of its own, which a large po
 average out. So the population here is those images in all their views, each of which could as well
 have been the photograph, and its loss is the truth. A trial draws 300 of the images, and puts each
 one's views in a random order. The first part checks what that assumes: that the untouched images
-lose as much as their views do.
+lose as much as their views do. The rates are also given for the 512 untouched images' own change.
 """
 
+import itertools
 import sys
 from dataclasses import replace
 
@@ -35,12 +36,12 @@ def ap(matches, weights):
 
 def as_images(views):
     """One set of matches, in which view v of image i is the image v * WORLD + i."""
-    return pooled(
-        [
-            replace(one, image=one.image + n * WORLD, label_image=one.label_image + n * WORLD)
-            for n, one in enumerate(views)
-        ]
-    )
+    numbered = []
+    for n, one in enumerate(views):
+        label = np.where(one.label < 0, -1, one.label + n * len(one.label_image))
+        image, label_image = one.image + n * WORLD, one.label_image + n * WORLD
+        numbered.append(replace(one, image=image, label=label, label_image=label_image))
+    return pooled(numbered)
 
 
 def only(matches, images):
@@ -86,6 +87,7 @@ def verdict(changes, truth, loss):
 
 
 def check_bias(name, runs, matches):
+    """Gives the change on the untouched images."""
     weights = draw_weights(RULE, np.arange(WORLD))
     untouched, shifted = (
         ap(pooled(matches[name][views]), weights) - ap(pooled(matches["fp32"][views]), weights)
@@ -93,14 +95,19 @@ def check_bias(name, runs, matches):
     )
     found = {"untouched": untouched, "shifted": shifted, "bias": shifted - untouched}
     print(name, *(f"{key} {interval(estimate(v, 0.95))};" for key, v in found.items()))
+    each = [
+        ap(b, weights[:1]) - ap(a, weights[:1])
+        for a, b in zip(matches["fp32"], matches[name], strict=True)
+    ]
+    print("  each view alone, the untouched first:", (np.ravel(each) * 100).round(2))
     sums = list(map(sum_by_image, runs["fp32"], runs[name]))
-    for figure, of in (("box_drift", "kept"), ("lost", "objects")):
-        own, others = (
-            ratio(weights, *(sum(getattr(one, key) for one in part) for key in (figure, of)))
-            for part in (sums[:1], sums[1:])
-        )
-        times = interval(estimate(others / own, 0.95), False, 1)
-        print(f"  {figure} in the shifted views is {times} times that in the untouched images")
+    own, others = (
+        ratio(weights, sum(one.box_drift for one in part), sum(one.kept for one in part))
+        for part in (sums[:1], sums[1:])
+    )
+    times = interval(estimate(others / own, 0.95), False, 1)
+    print(f"  box drift in the shifted views is {times} times that in the untouched images")
+    return untouched[0]
 
 
 enter_folder()
@@ -109,8 +116,7 @@ runs = {
     for name in ("fp32", *CANDIDATES)
 }
 matches = {name: [match(one.dataset, one.results) for one in runs[name]] for name in runs}
-for name in CANDIDATES:
-    check_bias(name, runs, matches)
+untouched = {name: check_bias(name, runs, matches) for name in CANDIDATES}
 world = {name: as_images(views) for name, views in matches.items()}
 whole = {name: ap(one, np.ones((1, WORLD * VIEWS_CAP), np.uint8))[0] for name, one in world.items()}
 
@@ -119,11 +125,13 @@ for name in CANDIDATES:
     truth, own = whole[name] - whole["fp32"], [one[name] for one in trials]
     widths = np.mean([[(one.high - one.low) * 50 for one in changes] for changes in own], 0)
     print(f"{name}: true change {truth * 100:+.2f}; half-width at each look {widths.round(2)}")
-    for loss in (0.3, 1.0001):
+    truths = {"the truth": truth, "the 512 untouched images' change": untouched[name]}
+    for (words, truth), loss in itertools.product(truths.items(), (0.3, 1.0001)):
         ends = [verdict(changes, truth, loss) for changes in own]
         last = [changes[look] for changes, (_, look) in zip(own, ends, strict=True)]
         print(
-            f"  a true loss of {loss:g}: passes {np.mean([s == 'pass' for s, _ in ends]):.1%}, "
+            f"  with {words} at a loss of {loss:g}: "
+            f"passes {np.mean([s == 'pass' for s, _ in ends]):.1%}, "
             f"coverage {np.mean([one.low <= truth <= one.high for one in last]):.1%}, "
             f"mean views {np.mean([LOOKS[look].views for _, look in ends]):.1f}"
         )

@@ -1,4 +1,5 @@
 from .acceptance.record import Acceptance as Acceptance
+from .causes.explanation import Explanation as Explanation
 from .engine.store import Engine as Engine
 from .errors import DeviceError as DeviceError
 from .errors import InputError as InputError
@@ -22,6 +23,7 @@ from .workflows.compare import compare as compare
 from .workflows.demo import demo as demo
 from .workflows.doctor import doctor as doctor
 from .workflows.evaluate import evaluate as evaluate
+from .workflows.explain import explain as explain
 from .workflows.quantize import quantize as quantize
 from .workflows.report import report as report
 from .workflows.score import score as score

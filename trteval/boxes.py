@@ -98,6 +98,18 @@ def best_partners(
     return partner, best
 
 
+def close_pairs(
+    a: Floats, b: Floats, groups: tuple[Ints, Ints], least_iou: float
+) -> tuple[Ints, Ints, Floats]:
+    """Every pair of one group with at least that IoU: its rows in `a` and `b`, and the IoU."""
+    ours, theirs, parts = _corners(a), _corners(b), []
+    for row, other in pairs_in_groups(*groups):
+        close = (iou := _iou(ours.take(row, 1), theirs.take(other, 1))) >= least_iou
+        parts.append((row[close], other[close], iou[close]))
+    row, other, iou = map(np.concatenate, zip(*parts, strict=True))
+    return row, other, iou
+
+
 def _corners(xyxy: Floats) -> Floats:
     return np.ascontiguousarray(xyxy.T, np.float64)
 

@@ -1,49 +1,29 @@
 import csv
 import json
-import os
 import re
 import shutil
-import subprocess
-from html.parser import HTMLParser
 from pathlib import Path
 
 import pytest
 
 import trteval
-from tests.support.commands import cli, cli_json, mentions, refusal
+from tests.support.commands import cli, mentions, refusal
 from tests.support.datasets import coco_content, coco_file, write
 from tests.support.made_up import SAMPLES, made_up, thirty_six, twenty_boards
 from tests.support.models import constant_model, head_with
+from tests.support.pages import in_chromium, page
+from tests.support.runs import random_case, scored
 from trteval.acceptance.record import load_acceptance
 from trteval.run.bench import Board
+from trteval.synthetic import MODEL_PATH
 
 ORIN = Board("Orin", "one")
-
-
-class Page(HTMLParser):
-    def __init__(self, source):
-        super().__init__()
-        self.source, self.tags, self.text = source, [], ""
-        self.feed(source)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += re.sub(r"\s+", " ", data)
-
-    def count(self, tag, kind):
-        return sum(t == tag and kind in a.get("class", "").split() for t, a in self.tags)
-
-
-def page(*arguments):
-    cli_json("report", *arguments, "--out=report.html")
-    return Page(Path("report.html").read_text(encoding="utf-8"))
 
 
 def test_one_run():
     shown = page(SAMPLES / "run-v1")
     assert "shapes 256 FP32: COCO AP" in shown.text and shown.count("circle", "dot") == 1
+    assert mentions(shown.text, "By class", "mAP50-95", "disc")
 
 
 def test_thirty_six_runs():
@@ -170,6 +150,30 @@ def test_a_budget_says_when_its_frames_are_too_few():
     assert "it exists" in refusal("report", SAMPLES / "run-v1", "--out=t.md")
 
 
+def test_titles_and_labels():
+    runs = [made_up(out, "m", 640, "fp32", ORIN, 5.0) for out in "ab"]
+    assert mentions(page(*runs).text, "m 640 FP32 (a)", "m 640 FP32 (b)")
+    shown = page(*runs, "--title=<b>Release 2", "--label=b=after <i>")
+    assert mentions(shown.top, "<b>Release 2") and mentions(shown.text, "after <i>", "m 640 FP32")
+    assert [row.label for row in trteval.report(runs, labels=["x=1", "y"], out="t.md").rows] == [
+        "x=1",
+        "y",
+    ]
+    assert "once for each" in refusal("report", *runs, "--label=x", "--out=r.html")
+    assert "no run" in refusal("report", *runs, "--label=a-in=x", "--out=r.html")
+    assert "On the board" in page(scored("c", *random_case(0), label="On the board")).top
+
+
+def test_every_worse_image_is_listed(monkeypatch, shapes):
+    monkeypatch.setattr("trteval.summary.results._PICTURES", 3)
+    for out, conf in (("a", 0.25), ("b", 0.999)):
+        trteval.evaluate(MODEL_PATH, shapes, deploy_conf=conf, out=out, plots=False, max_det=20)
+    shown = page("b", "--reference=a")
+    assert shown.count("details", "image") == 11 and shown.source.count("data:image/jpeg") == 3
+    assert mentions(shown.text, "11 images of 11", "first 3", "Ground truth", "correct, only here")
+    assert shown.count("rect", "truth") >= 3
+
+
 def test_bad_input():
     Path("foreign").mkdir()
     shutil.copytree(SAMPLES / "accept-v1", "damaged")
@@ -184,26 +188,9 @@ def test_bad_input():
 
 
 def test_in_chromium(hostile):
-    if not (browser := shutil.which("chromium")):
-        pytest.skip("needs Chromium")
     trteval.bench("m.onnx", "set/truth.json", run="a", frames=2)
     page(*hostile)
-
-    def load(file):
-        flags = ["--headless", "--disable-gpu", "--user-data-dir=profile", "--no-first-run"]
-        flags += ["--disable-quic", "--disable-component-update", "--disable-sync"]
-        flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-        flags += ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking"]
-        flags += ["--enable-logging=stderr", "--log-net-log=net.json", "--dump-dom"]
-        command = [browser, *flags, Path(file).absolute().as_uri()]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True)
-        events = (
-            event.get("params", {}) for event in json.loads(Path("net.json").read_text())["events"]
-        )
-        asked = [one["url"] for one in events if one.get("initiator") in ("null", "file://")]
-        return Page(result.stdout), re.findall(r"CONSOLE.*", result.stderr), asked
-
-    shown, errors, requests = load("report.html")
+    shown, errors, requests = in_chromium("report.html")
     assert (errors, requests) == ([], [])
     assert (
         "1 failed" in shown.text and shown.count("svg", "latency") == shown.count("svg", "pr") == 1
@@ -212,5 +199,7 @@ def test_in_chromium(hostile):
         a.get("href", "#").startswith(("#", "data:")) and "src" not in a for _, a in shown.tags
     )
     # The same probes do notice a page that misbehaves. Its request resolves to nothing.
-    _, errors, requests = load(write("bad.html", "<script>x()</script><img src=http://a.invalid/>"))
+    _, errors, requests = in_chromium(
+        write("bad.html", "<script>x()</script><img src=http://a.invalid/>")
+    )
     assert errors and requests

@@ -66,7 +66,6 @@ def test_as_people_save_it(text):
         ("deploy_conf: {person: 0.4}", "class_conf"),
         ("class_conf: 0.4", "person: 0.4"),
         ("deploy_conf: 25", "from 0 to 1,"),
-        ("deploy_conf: 0.25", "no limit"),
     ],
 )
 def test_a_malformed_line(line, cause):
@@ -92,3 +91,10 @@ def test_a_malformed_file(content, cause):
 def test_a_version_that_is_too_long_for_a_number():
     with pytest.raises(trteval.InputError, match="version"):
         read_limits(write("limits.yaml", f"version: {'9' * 5000}\nmax_drop: 1"))
+
+
+def test_pins_need_a_limit_from_somewhere():
+    pins = write("limits.yaml", "version: 1\ndeploy_conf: 0.4")
+    assert choose_limits(VerdictSettings(limits=pins, max_drop=1)).deploy_conf == 0.4
+    with pytest.raises(trteval.InputError, match="no limit"):
+        choose_limits(VerdictSettings(limits=pins))

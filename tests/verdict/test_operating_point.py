@@ -9,6 +9,7 @@ from tests.support.commands import cli, cli_json, mentions, refusal
 from tests.support.datasets import write
 from tests.support.made_up import SAMPLES
 from tests.support.runs import counted_case, random_case, scored
+from trteval.run.bench import load_benches
 from trteval.synthetic import MODEL_PATH
 
 QUICK = {"plots": False, "max_det": 20, "protocols": ["yolov5"]}
@@ -49,7 +50,9 @@ def test_floors_and_drops_for_named_classes():
         ("min_class_ap", 60, "fail", "pass"),
         ("max_class_recall_drop", 10, "fail", "pass"),
         ("max_class_recall_drop", 50, "inconclusive", "pass"),
-        ("max_class_precision_drop", 2, "pass", "fail"),
+        ("max_class_recall_drop", 5, "fail", "inconclusive"),  # 40 labels cannot rule 5 points out
+        ("max_class_precision_drop", 2, "inconclusive", "fail"),
+        ("max_class_precision_drop", 40, "pass", "pass"),
         ("max_class_false_per_image", 0.2, "pass", "fail"),
     ]:
         named = limits(**{key: dict.fromkeys(["cat", "dog", "yak"], limit)})
@@ -60,10 +63,20 @@ def test_floors_and_drops_for_named_classes():
             ("yak", "unmeasured"),
         ]
         [every] = trteval.compare(*runs, limits=limits(**{key: limit})).checks
-        assert every.status == (dog if cat == "pass" else cat)
+        assert every.status == min(cat, dog, key=["fail", "inconclusive", "pass"].index)
     cat, dog = trteval.compare(*runs).delta.per_class
     assert cat.recall.low < cat.recall.value == -0.5 < cat.recall.high < 0
     assert 0 < dog.false_positives_per_image.low < dog.false_positives_per_image.value == 0.25
+
+
+def test_two_classes_of_one_name_are_judged_apart():
+    def run(out, first, second):
+        dataset, results = counted_case({"cat": (first, []), "other": (second, [])})
+        dataset.categories[1] = replace(dataset.categories[1], name="cat")
+        return scored(out, dataset, results)
+
+    runs = run("a", [0.9] * 40, [0.9] * 40), run("b", [0.9] * 30 + [0] * 10, [0] * 40)
+    assert trteval.compare(*runs, limits=limits(max_class_recall_drop=50)).verdict == "fail"
 
 
 def test_a_candidate_is_judged_at_its_own_thresholds():
@@ -84,6 +97,8 @@ def test_a_candidate_is_judged_at_its_own_thresholds():
     assert mentions(cli("compare", first, own).output, "its own", "0.25", "0.125")
     pinned = trteval.compare(first, own, limits=limits(max_recall_drop=0, deploy_conf=0.25))
     assert pinned.verdict == "fail" and mentions(" ".join(pinned.warnings), "0.125", "pin")
+    for option in ("--candidate-conf=0.1", "--match-conf", "--candidate-class-conf=class0=0.1"):
+        assert "pin" in refusal("compare", first, own, "--limits=limits.yaml", option)
 
 
 def test_other_confidences_equal_an_evaluation_at_them(shapes):
@@ -106,14 +121,15 @@ def test_a_released_run_knows_only_higher_confidences():
 
 def test_what_ships_has_the_thresholds_that_were_judged(shapes, steps_in_process):
     name = json.loads(shapes.read_text())["categories"][0]["name"]
-    pins = limits(min_class_recall={name: 10}, deploy_conf=0.4, deploy_iou=0.5)
+    pins = limits(min_class_recall={name: 10}, class_conf={name: 0.3}, deploy_iou=0.5)
     command = ["accept", MODEL_PATH, "--data", shapes, *ACCEPT, "--limits", pins]
-    [one] = cli_json(*command, "--candidate-class-conf", f"{name}=0.3")["candidates"]
+    [one] = cli_json(*command, "--candidate-conf=0.1")["candidates"]
+    assert load_benches(trteval.load_run("runs/accept-1/fp16"))[0].deployed.conf == 0.1
     shipped = json.loads(Path(one["file"]).with_name("deployment.json").read_text())
-    assert (shipped["nms"]["conf"], shipped["nms"]["iou"]) == (0.4, 0.5)
+    assert (shipped["nms"]["conf"], shipped["nms"]["iou"]) == (0.1, 0.5)
     assert shipped["class_conf"] == one["comparison"]["candidate"]["thresholds"]["class_conf"]
     assert shipped["class_conf"] == {name: 0.3}
-    assert mentions(refusal(*command, "--deploy-conf=0.2"), "pins", "--deploy-conf")
+    assert mentions(refusal(*command, "--deploy-iou=0.2"), "pins", "--deploy-iou")
 
 
 def test_common_images_equal_runs_of_just_those():

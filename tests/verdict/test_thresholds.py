@@ -42,6 +42,7 @@ def test_the_promised_figures_are_not_flattered():
     random = np.random.default_rng(0)
     case = counted_case({f"class{n}": random.random((2, 30)).tolist() for n in range(20)})
     found = trteval.thresholds(scored("a", *case), min_recall=10).by_class
+    assert "missed" in trteval.thresholds("a", min_precision=70).warnings[0]
     assert found.measured.precision > 0.55 and abs(found.expected.precision - 0.5) < 0.03
 
 

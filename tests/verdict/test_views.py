@@ -125,5 +125,6 @@ def test_accept_adds_views_only_while_they_could_settle_it(shapes, runs, steps_i
 
     for options, views in [(["--views=1"], 1), (["--views=2"], 2), (["--confidence=0"], 1)]:
         assert accept(shapes, *on_the_edge, *options)[1] == [views, views]
-    assert accept(shapes, *on_the_edge, "--reference", runs[1].folder)[1] == [4, 4]
+    found, stored, _ = accept(shapes, *on_the_edge, "--reference", runs[1].folder)
+    assert stored == [4, 4] and "eval --views 16" in found["warnings"][-1]
     assert accept(shapes, "--subset=3")[1] == [1, 1]  # too few images for any interval

@@ -123,12 +123,17 @@ def check_reference(
     settings = Settings([], resize=how.resize, exif=how.exif, nms=nms, deployed=deployed)
     found = [*setting_differences(record.settings, settings)]
     own = replace(settings, class_conf=run.thresholds.class_conf)
-    was_chosen = {"--deploy-conf", "--deploy-iou", "--class-conf"} & set(run.thresholds.given)
-    if limits.pinned(record.settings.operating_point) != own.operating_point and not was_chosen:
+    theirs_at, ours_at = limits.pinned(record.settings.operating_point), own.operating_point
+    same = {
+        "--deploy-conf": theirs_at.conf == ours_at.conf,
+        "--deploy-iou": theirs_at.iou == ours_at.iou,
+        "--class-conf": theirs_at.class_conf == ours_at.class_conf,
+    }
+    if not all(agrees or flag in run.thresholds.given for flag, agrees in same.items()):
         found.append(
             f"deployed: {record.settings.deployment}, against the default {own.deployment}"
         )
-    deployed_at(reference, data, limits.pinned(record.settings.operating_point))
+    deployed_at(reference, data, theirs_at)
     found += [*label_differences(data.dataset, dataset)] or changed_images(data, sha256s)
     if found:
         lead = f"{reference.folder} is not comparable with this test:"

@@ -12,17 +12,19 @@ from trteval.data.load import load_dataset
 from trteval.errors import InputError
 from trteval.evaluation.classes import check_classes
 from trteval.evaluation.tuning import tuning_on
+from trteval.model.graph_nms import find_graph_nms
 from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.progress import Progress, log
 from trteval.quantization.calibration import calibration_hashes
 from trteval.quantization.search import Tuning
+from trteval.run.deployed import OWN_NMS
 from trteval.run.folder import Run
 from trteval.runtime.conversion import uses_calibrator
 from trteval.runtime.models import ModelFile, load_model
 from trteval.settings.data import MOST_VIEWS, DataSettings
 from trteval.settings.evaluation import Timing
 from trteval.settings.nms import Thresholds
-from trteval.settings.verdict import AcceptSettings, Pairing
+from trteval.settings.verdict import VIEWS_CAP, AcceptSettings, Pairing
 from trteval.system.children import call_in_child
 from trteval.system.files import sha256_of, sha256_of_file
 from trteval.system.json_files import to_json
@@ -61,7 +63,13 @@ class Plan:
         self.limits, self.limits_note = _with_defaults(limits, dataset.labelled)
         resampling, pairing = given.verdict.resampling, given.verdict.pairing
         image_groups([sample.file for sample in dataset.samples], resampling.group_by)
-        point = pairing.applied_to(evaluation.run.thresholds.operating_point)
+        point = limits.for_candidate(evaluation.run.thresholds.operating_point, pairing)
+        if (
+            limits.deploy_iou is not None
+            and isinstance(model, OnnxFile)
+            and find_graph_nms(model.proto.graph)
+        ):
+            raise InputError(f"{path}: {OWN_NMS}")
         check_classes(dataset, model, evaluation.data, point)
         _check_pairing(pairing, evaluation.run.thresholds, stored)
         available = stored.record.settings.views if stored else MOST_VIEWS
@@ -73,10 +81,12 @@ class Plan:
         self.warnings = []
         if stored:
             self.warnings = check_reference(stored, model, dataset, sha256s, self.settings, limits)
-        if resampling.confidence and available < (given.views or 0):
-            self.warnings.append(
-                f"The reference has {count(available, 'view')} of each image, so no more are used."
-            )
+        self.views_note = []
+        if resampling.confidence and available < (given.views or VIEWS_CAP):
+            self.views_note = [
+                f"The reference has {count(available, 'view')} of each image, so no more are used. "
+                f"Make it with eval --views {given.views or VIEWS_CAP}."
+            ]
         self.machine = call_in_child(
             partial(probe, path, evaluation.run, self.candidates), progress
         )
@@ -85,6 +95,7 @@ class Plan:
             *(stored and stored.record.files, dataset.labels_sha256(), sha256s),
             evaluation.onnx and load_onnx(evaluation.onnx).sha256,
             given.int8.calib and calibration_hashes(given.int8.calib, given.int8.sampling),
+            *([pairing] if pairing.moves_conf else []),
             given.optimize and [self.limits.max_drop],
             tuning and (tuning.data, tuning.labels_sha256, tuning.max_drop),
         ]

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, TypeAlias
 
 from trteval.acceptance.rungs import Ladder
+from trteval.causes.explanation import Explanation
 from trteval.errors import InputError
 from trteval.model.provenance import Int8Summary
 from trteval.run.bench import Board, Latency
@@ -25,7 +26,8 @@ WORST_FIRST = ("error", "fail", "inconclusive", "pass", None)
 class Candidate:
     """`run` is its subfolder. The verdict is for `file`, with exactly that `sha256`.
 
-    `speed_up` is over the candidate of the highest precision, from alternating rounds.
+    `speed_up` is over the candidate of the highest precision, from alternating rounds. `source` is
+    the file that it was made from. One that fails or is inconclusive has an `explanation`.
     """
 
     name: str
@@ -42,6 +44,8 @@ class Candidate:
     file: str | None = None
     sha256: str | None = None
     comparison: Comparison | None = None
+    source: str | None = None
+    explanation: Explanation | None = None
 
     @property
     def warnings(self) -> list[str]:

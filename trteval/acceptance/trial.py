@@ -15,6 +15,7 @@ from trteval.acceptance.plan import Plan
 from trteval.acceptance.recommend import by_precision, recommend, speed_up
 from trteval.acceptance.record import LADDER, REFERENCE, Acceptance, Candidate, combine
 from trteval.acceptance.rungs import Ladder, read_ladder
+from trteval.causes.explanation import Explanation, explain_runs
 from trteval.errors import InputError, describe_failure
 from trteval.evaluation.finish import run_destination
 from trteval.evaluation.of_model import evaluate_model
@@ -30,6 +31,7 @@ from trteval.system.files import write_atomically, writing
 from trteval.system.json_files import to_json
 from trteval.system.text import simulated_mark
 from trteval.verdict.comparison import Comparison, compare_runs, reasons
+from trteval.verdict.pair import pair_runs
 
 
 def claim_folder(plan: Plan, out: Path | None, overwrite: bool) -> AbstractContextManager[Path]:
@@ -126,6 +128,8 @@ class _Trial:
             return _failed(spec, cause)
         assert run.record.backend
         warnings = self.plan.warnings + comparison.warnings
+        if comparison.views_could_settle or self.plan.settings.views:
+            warnings += self.plan.views_note
         comparison = replace(comparison, rule=self.plan.rule, warnings=warnings)
         return Candidate(
             name=spec.name,
@@ -141,6 +145,8 @@ class _Trial:
             file=str(file.absolute()),
             sha256=sha256,
             comparison=comparison,
+            source=str(spec.path.absolute()),
+            explanation=None if comparison.verdict == "pass" else self._explain(spec, comparison),
         )
 
     def time_in_turns(self, candidates: Sequence[Candidate]) -> dict[str, list[float]]:
@@ -171,6 +177,19 @@ class _Trial:
             if not found.views_could_settle:
                 break
         return found
+
+    def _explain(self, spec: CandidateSpec, comparison: Comparison) -> Explanation | None:
+        """Only a file made elsewhere can want another input. A failure leaves the verdict alone."""
+        made = self.plan.reference
+        model = made.path if isinstance(made, CandidateSpec) and made.path != spec.path else None
+        try:
+            runs = load_run(self.folder / REFERENCE), load_run(self.folder / spec.folder)
+            calib = spec.settings.conversion.calib
+            step = partial(explain_runs, *runs, comparison, model=model, calib=calib)
+            return call_in_child(step, within(self.progress, spec.name))
+        except Exception as error:
+            log.warning("%s could not be explained: %s", spec.name, _cause(error))
+            return None
 
     def _with_views(self, spec: CandidateSpec | Run, views: int) -> Run:
         if isinstance(spec, Run):
@@ -206,9 +225,18 @@ class _Trial:
             run, timed = call_in_child(step, progress), False
         shipping.describe(folder, run.record, sha256)
         if not timed:
-            request = self._timing(spec.settings)
+            request = self._timing(self._as_judged(spec, run))
             call_in_child(partial(benchmark, file, self.plan.data, request, run), progress)
         return run, file, sha256
+
+    def _as_judged(self, spec: CandidateSpec, run: Run) -> RunSettings:
+        """A candidate is timed at the confidences that it is judged at, and ships with."""
+        plan, pairing = self.plan, self.plan.settings.verdict.pairing
+        if spec is plan.reference or not pairing.moves_conf:
+            return spec.settings
+        at = pair_runs(load_run(self.folder / REFERENCE), run, pairing, plan.limits)[0].points[1]
+        moved = replace(spec.settings.thresholds, deploy_conf=at.conf, class_conf=at.class_conf)
+        return replace(spec.settings, thresholds=moved)
 
     def _evaluation(self, spec: CandidateSpec) -> EvalSettings:
         run, views = spec.settings.for_prepared_file(), self.plan.looks[0].views
@@ -238,4 +266,5 @@ def _failed(spec: CandidateSpec, cause: str) -> Candidate:
         verdict="error",
         reasons=[*spec.faults, cause],
         precision=spec.settings.conversion.precision,
+        source=str(spec.path.absolute()),
     )

@@ -69,7 +69,8 @@ def main(debug: bool) -> None:
 for _verb in (
     *(accuracy.demo, accuracy.evaluate, accuracy.score),
     *(preparing.calibrate, preparing.quantize, preparing.check),
-    *(judging.compare, judging.thresholds, judging.bench, judging.accept, judging.report),
+    *(judging.compare, judging.explain, judging.thresholds),
+    *(judging.bench, judging.accept, judging.report),
     *(preparing.build, preparing.doctor),
 ):
     main.add_command(_verb)

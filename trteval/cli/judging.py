@@ -1,5 +1,6 @@
-"""The verbs that judge a model: `compare`, `thresholds`, `bench`, `accept` and `report`."""
+"""The verbs that judge a model: `compare`, `explain`, `thresholds`, `bench`, `accept`, `report`."""
 
+import os
 from typing import Any
 
 import click
@@ -12,6 +13,7 @@ from trteval.settings.verdict import AcceptSettings, ThresholdSettings, VerdictS
 from trteval.workflows.keywords import (
     AcceptOptions,
     BenchOptions,
+    ExplainOptions,
     ReportOptions,
     ThresholdOptions,
     VerdictOptions,
@@ -20,6 +22,13 @@ from trteval.workflows.keywords import (
 
 def _sizes(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[int]:
     return [click.INT(part) for value in values for part in value.split(",")]
+
+
+def _labels(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> object:
+    pairs = [value.partition("=") for value in values]
+    if all(equals and os.path.isdir(folder) for folder, equals, _ in pairs):
+        return {folder: text for folder, _, text in pairs}
+    return values
 
 
 @click.command()
@@ -41,6 +50,28 @@ def compare(**settings: Any) -> None:
       trteval compare runs/eval-1 runs/eval-2 --limits limits.yaml
     """
     exit_with(run_verb(trteval.compare, settings, "comparison:comparison_view").verdict)
+
+
+@click.command()
+@click.argument("reference")
+@click.argument("candidate")
+@click.option(
+    "--model", metavar="FILE", help="The reference's ONNX file, to try input mistakes on."
+)
+@click.option("--images", metavar="DIR", help="Where the pictures are now, for --model.")
+@options.of(ExplainOptions, VerdictSettings)
+@options.as_json
+def explain(**settings: Any) -> None:
+    """Say why a candidate lost accuracy, and what to do.
+
+    REFERENCE and CANDIDATE are run folders on the same images, with labels or without. It gives
+    no verdict, and the exit code is 0 whatever it finds.
+
+    \b
+    Example:
+      trteval explain runs/eval-1 runs/eval-2 --model yolov5s.onnx
+    """
+    run_verb(trteval.explain, settings, "explanation:explanation_view")
 
 
 @click.command()
@@ -96,6 +127,7 @@ def bench(**settings: Any) -> None:
 @options.data
 @click.option("--reference", metavar="RUN", help="An FP32 run to use, in place of making one here.")
 @options.of(AcceptOptions, AcceptSettings)
+@options.title
 @options.run_folder
 def accept(**settings: Any) -> None:
     """Make, test and time FP16 and INT8, and say which to ship.
@@ -119,6 +151,15 @@ def accept(**settings: Any) -> None:
 @options.of(ReportOptions, VerdictSettings, Scoring)
 @click.option("--budget-ms", type=float, help="Name the most accurate run whose p99 latency fits.")
 @click.option("--images", metavar="DIR", help="Where the pictures are now, for the gallery.")
+@options.title
+@click.option(
+    "--label",
+    "labels",
+    multiple=True,
+    callback=_labels,
+    metavar="[FOLDER=]TEXT",
+    help="A run's name. Without FOLDER, give one for each folder, in their order.",
+)
 @options.output("FILE", "An .html, .md or .csv file.", required=True)
 def report(**settings: Any) -> None:
     """Write one page, or a table, from run and accept folders.

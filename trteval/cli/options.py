@@ -14,6 +14,7 @@ as_json = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON object and no tables."
 )
 data = click.option("--data", required=True, metavar="PATH", help="A dataset's file or folder.")
+title = click.option("--title", metavar="TEXT", help="The report's title.")
 gpu = click.option("--device", metavar="cuda[:N]", help="The GPU.  [default: cuda:0]")
 
 

@@ -49,6 +49,7 @@ class Evaluation:
         return RunRecord(
             command=command,
             created=now(),
+            label=self.scoring.label,
             images=len(data.images),
             metrics=scores.metrics,
             data=_describe_data(data),

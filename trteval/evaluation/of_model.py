@@ -80,7 +80,7 @@ def evaluate_model(
         warnings.append(manifest.retried)
     conversion = None
     if provenance := backend.provenance:
-        conversion = _conversion(provenance, found.images)
+        conversion = _conversion(provenance, found.images, wanted.run.conversion.calib)
         warnings += sanity.overlap_warnings(conversion) + provenance.warnings(detector.precision)
     pairs = enumerate(itertools.zip_longest(classes.names or (), classes.to_dataset))
     record = replace(
@@ -98,7 +98,9 @@ def evaluate_model(
     return job.store(found, scores, record, fix)
 
 
-def _conversion(provenance: Provenance, images: list[ImageRecord]) -> Conversion:
+def _conversion(
+    provenance: Provenance, images: list[ImageRecord], calib: Path | None
+) -> Conversion:
     evaluated = set(fingerprints(image.sha256 or "" for image in images))
     return Conversion(
         source_sha256=provenance.source_sha256,
@@ -108,4 +110,5 @@ def _conversion(provenance: Provenance, images: list[ImageRecord]) -> Conversion
         tuning_overlap=len(evaluated.intersection(provenance.tuning_images)),
         unfitted=provenance.unfitted,
         int8=provenance.int8,
+        calib=str(calib.absolute()) if calib else None,
     )

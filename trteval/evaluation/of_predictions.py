@@ -31,7 +31,7 @@ def score_predictions(
     with job.watch.stage("load"):
         reading, origin = _as_its_run(path, wanted.data)
         dataset, found = load_predictions(path, data, reading, wanted.predictions, origin)
-        warnings = check_headers(dataset, how.exif)
+        warnings = found.warnings + check_headers(dataset, how.exif)
         if wanted.data.images and not dataset.paths:
             warnings.append(f"None of the images is in {wanted.data.images}, so none was checked.")
         if origin and (absent := origin.never_written(dataset)):

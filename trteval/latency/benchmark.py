@@ -82,6 +82,7 @@ def _measure(
         backend = stack.enter_context(closing(open_artifact(artifact, settings, for_latency=True)))
         detector, on_gpu = backend.detector, backend.info.device != "cpu"
         _, deployed = settings.thresholds.applied_to(detector.path, detector.head.graph_nms)
+        deployed = replace(deployed, conf=settings.thresholds.timed.conf)
         if stored:
             require_same_model(stored, detector, backend.info)
         if gpu and not on_gpu:

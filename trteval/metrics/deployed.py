@@ -72,6 +72,7 @@ class Tally:
     """
 
     images: int
+    row: Ints  # in the results
     image: Ints
     class_id: Ints
     score: Floats
@@ -103,6 +104,7 @@ def tally(dataset: Dataset, deployed: CocoResults) -> Tally:
     counts, wanted = outcome != IGNORED, matches.label_fits[:, 0]
     return Tally(
         len(dataset.samples),
+        matches.row[counts],
         matches.image[counts],
         matches.class_id[counts],
         matches.score[counts],

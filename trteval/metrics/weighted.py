@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from trteval.boxes import Floats, Ints
+from trteval.data.dataset import Dataset
+from trteval.data.predictions.results import CocoResults
 from trteval.metrics.curves import as_steps, running
-from trteval.metrics.matching import IGNORED, SIZES, TRUE, Matches
+from trteval.metrics.matching import IGNORED, SIZES, TRUE, Matches, match
 from trteval.system.children import usable_cores
 
 _AT_ONCE = 256  # weightings, whose sums then stay in a core's cache
@@ -39,6 +41,11 @@ def weighted_ap(matches: Matches, weights: Ints, size: str = "all") -> Floats:
     with ThreadPoolExecutor(usable_cores(), "trteval-resample") as pool:
         list(pool.map(fill, range(0, len(weights), _AT_ONCE)))
     return ap
+
+
+def coco_ap(dataset: Dataset, results: CocoResults) -> float:
+    once = np.ones((1, len(dataset.samples)), np.uint8)
+    return float(class_mean(weighted_ap(match(dataset, results), once))[0])
 
 
 def precision_by_recall(matches: Matches) -> Floats:

@@ -24,6 +24,15 @@ class FloatLayer:
     reason: str
 
 
+@dataclass(frozen=True)
+class HarmfulLayer:
+    """An INT8 convolution. Its `harm_share` is of all that are in INT8."""
+
+    name: str
+    work_share: float
+    harm_share: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Int8Summary:
     """What trteval's own INT8 left in float. `share` is of the convolutions' multiply-adds.
@@ -38,6 +47,7 @@ class Int8Summary:
     search_failed: bool = False
     border_bytes: int | None = None
     estimated_time: float | None = None
+    most_harmful: list[HarmfulLayer] = field(default_factory=list)
 
     def __str__(self) -> str:
         names = ", ".join(layer.name for layer in self.float_layers) or "only the decode tail"

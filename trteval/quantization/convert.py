@@ -1,5 +1,6 @@
 """Put the steps together: from a model, and for INT8 its ranges, to a finished ONNX file."""
 
+import heapq
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,14 @@ from trteval.boxes import Floats
 from trteval.errors import InputError
 from trteval.model.onnx_file import OnnxFile, declared_shape
 from trteval.model.parts import open_part
-from trteval.model.provenance import METADATA_KEY, FloatLayer, Int8Summary, Provenance, fingerprints
+from trteval.model.provenance import (
+    METADATA_KEY,
+    FloatLayer,
+    HarmfulLayer,
+    Int8Summary,
+    Provenance,
+    fingerprints,
+)
 from trteval.progress import Progress
 from trteval.quantization.cost import Choices
 from trteval.quantization.float_model import FloatModel
@@ -113,6 +121,8 @@ class Int8Maker:
                 set_parameters(model.graph, conv, parameters)
         if self.base == "fp16":
             model = over_fp16(model, source.path)
+        layers = self.layers(choice)
+        harms = {one: one.harm for one in layers if one.harm and not one.reason}
         provenance = Provenance(
             source_sha256=source.file.sha256,
             calibration_images=fingerprints(image.sha256 for image in ranges.images),
@@ -125,8 +135,12 @@ class Int8Maker:
                 estimated_time=float(costs.time(choice, self.base)),
                 float_layers=[
                     FloatLayer(one.name, one.work_share, one.harm_share, one.reason)
-                    for one in self.layers(choice)
+                    for one in layers
                     if one.reason
+                ],
+                most_harmful=[
+                    HarmfulLayer(one.name, one.work_share, harms[one] / sum(harms.values()))
+                    for one in heapq.nlargest(5, harms, harms.__getitem__)
                 ],
                 harm_measured=ranges.harm is not None,
             ),

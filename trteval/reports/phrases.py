@@ -7,14 +7,29 @@ from trteval.acceptance.rungs import Ladder
 from trteval.metrics.gap import RULES, Gap
 from trteval.run.bench import Bench, Span
 from trteval.run.record import RunRecord
-from trteval.system.text import count, points
+from trteval.summary.decision import Decision
+from trteval.system.text import count, points, simulated_mark
 from trteval.verdict.agreement import Agreement
 from trteval.verdict.bootstrap import Change, Estimate
 from trteval.verdict.checks import interval
 from trteval.verdict.comparison import Comparison
 
 _SLOWEST_LAYERS = 10
+YOLOV5_COLUMNS = {"P": "precision", "R": "recall", "F1": "f1", "mAP50": "map50", "mAP50-95": "map"}
+_CLASS_COLUMNS = {
+    "yolov5": YOLOV5_COLUMNS,
+    "coco": {"COCO AP": "ap"},
+    "voc": {"VOC AP": "ap"},
+    "voc07": {"VOC07 AP": "ap"},
+    "yolov3": {"v3 mAP": "map"},
+}
 OPERATING_HEADERS = ("Recall", "Change", "Precision", "Change", "FP/image", "Change")
+
+
+def decision_line(decision: Decision) -> str:
+    board, ship = decision.test.board, decision.ship
+    what = f"{ship.label}{simulated_mark(ship.simulated)}" if ship else "nothing"
+    return f"On {board.model} ({board.host}), {what} may ship. {decision.reason}"
 
 
 def data_lines(record: RunRecord) -> list[str]:
@@ -66,6 +81,29 @@ def accuracy_rows(comparison: Comparison) -> list[tuple[str, Change]]:
         "False positives per 100 images": delta.false_positives_per_image,
     }
     return [(name, change) for name, change in rows.items() if change]
+
+
+def class_rows(record: RunRecord) -> list[dict[str, str]]:
+    """Each labelled class's cells, by their headers. The second has the class map."""
+    source = {pair.category_id: pair.model_class for pair in record.class_map}
+    classes = [one for one in record.data.classes if one.labels]
+    rows = [
+        {
+            "Class": one.name,
+            "Model:id" if record.model else "File:id": f"{source.get(one.id, '-')}:{one.id}",
+            "Labels": f"{one.labels:,}",
+        }
+        for one in classes
+    ]
+    for protocol, columns in _CLASS_COLUMNS.items():
+        if metrics := getattr(record.metrics, protocol):
+            waiting = list(metrics.per_class)  # VOC has none for a class that is all difficult
+            for one, row in zip(classes, rows, strict=True):
+                found = waiting.pop(0) if waiting and waiting[0].name == one.name else None
+                row |= {
+                    header: points(getattr(found, key, None)) for header, key in columns.items()
+                }
+    return rows
 
 
 def deployed_rows(record: RunRecord) -> list[dict[str, str]]:

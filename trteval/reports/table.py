@@ -6,6 +6,7 @@ import io
 import re
 from dataclasses import astuple, fields
 
+from trteval.reports.phrases import decision_line
 from trteval.summary.entries import Row
 from trteval.summary.results import Summary
 from trteval.system.text import printable
@@ -37,7 +38,9 @@ def to_markdown(summary: Summary) -> str:
     notes = [choice.reason for choice in summary.choices]
     lines = [names, ["---"] * len(names), *(list(map(cell, names, astuple(row))) for row in rows)]
     table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    return "\n".join([table, "Accuracy is in points.\n", *(f"{_escaped(n)}\n" for n in notes)])
+    title = [f"# {_escaped(summary.title)}\n"] if summary.title else []
+    notes = ["Accuracy is in points.", *(notes or map(decision_line, summary.decisions))]
+    return "\n".join([*title, table, *(f"{_escaped(note)}\n" for note in notes)])
 
 
 def _escaped(text: str) -> str:

@@ -5,7 +5,9 @@ import numpy as np
 from trteval.data.predictions.results import CocoResults
 from trteval.errors import InputError
 from trteval.run.folder import Run, RunData, filter_deployed
-from trteval.settings.nms import OperatingPoint
+from trteval.settings.nms import IN_GRAPH, OperatingPoint
+
+OWN_NMS = "its NMS is in its graph, so the limits cannot pin deploy_iou. Take that line out."
 
 
 def lowest_conf(run: Run) -> float:
@@ -32,6 +34,8 @@ def deployed_at(run: Run, data: RunData, point: OperatingPoint) -> CocoResults:
         return data.deployed
     if not run.record.model:
         return filter_deployed(data.results, nms, point, names)
+    if nms.method == IN_GRAPH and point.iou != own.iou:
+        raise InputError(f"{run.folder}: {OWN_NMS}")
     class_conf = point.by_class(names)
     if point.iou != own.iou or not nms.conf_can_follow or np.min(class_conf) < lowest_conf(run):
         raise InputError(

@@ -76,6 +76,7 @@ class Conversion:
     tuning_overlap: int
     unfitted: bool = False
     int8: Int8Summary | None = None
+    calib: str | None = None  # if this evaluation made it
 
 
 @dataclass(frozen=True)
@@ -150,6 +151,7 @@ class RunRecord:
     version: int = VERSION
     command: str
     created: str
+    label: str | None = None
     images: int
     metrics: Metrics
     model: Detector | None = None

@@ -33,7 +33,7 @@ def open_artifact(artifact: Artifact, settings: RunSettings, for_latency: bool =
     engine's smallest batch by default.
     """
     thresholds = settings.thresholds
-    nms = [thresholds.deployed] if for_latency else [thresholds.scored, thresholds.deployable]
+    nms = [thresholds.timed] if for_latency else [thresholds.scored, thresholds.deployable]
     if settings.nms_needs_cpu:
         log.info("--nms %s runs on the CPU only, and is timed there.", thresholds.scored.method)
         settings = replace(settings, nms_device="cpu")

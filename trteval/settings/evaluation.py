@@ -34,6 +34,7 @@ class Scoring:
     )
     explain_gap: bool = option(False, "Show, rule by rule, why the yolov5 and coco mAPs differ.")
     plots: bool = option(True, "Draw the plots.")
+    label: str | None = option(None, "The run's name in reports.", metavar="TEXT")
 
     def __post_init__(self) -> None:
         if not self.protocols:

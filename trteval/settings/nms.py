@@ -68,6 +68,12 @@ class OperatingPoint:
     def lowest(self) -> float:
         return min([self.conf, *self.class_conf.values()])
 
+    def with_conf(self, conf: float | None, class_conf: dict[str, float]) -> "OperatingPoint":
+        """A new `conf` holds for every class that the new `class_conf` does not name."""
+        if conf is None:
+            return replace(self, class_conf=self.class_conf | class_conf)
+        return OperatingPoint(conf, self.iou, class_conf)
+
     def by_class(self, names: Sequence[str]) -> list[float]:
         if unknown := [name for name in self.class_conf if name not in names]:
             raise InputError(
@@ -106,6 +112,11 @@ class Thresholds:
     @property
     def operating_point(self) -> OperatingPoint:
         return OperatingPoint(self.deploy_conf, self.deploy_iou, self.class_conf)
+
+    @property
+    def timed(self) -> NmsSettings:
+        """Each class's confidence applies after NMS, which therefore runs at the lowest."""
+        return replace(self.deployed, conf=self.operating_point.lowest)
 
     @property
     def deployable(self) -> NmsSettings:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from types import UnionType
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
 from trteval.errors import InputError
 
@@ -54,6 +54,8 @@ class Option:
             )
         elif self.type == tuple[Path, ...]:
             value = tuple(Path(os.path.abspath(path)) for path in value)
+        elif get_origin(self.type) is dict and not isinstance(value, Mapping):
+            raise InputError(f"{self.keyword} takes a dictionary by class name, not {value!r}.")
         elif self.type in (Path, dict[str, str]):
             value = self.type(value)
         elif self.type == dict[str, float]:

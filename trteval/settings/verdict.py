@@ -63,6 +63,7 @@ class Pairing:
     match_conf: bool = option(
         False, "Judge the candidate at the confidence that restores the reference's detections."
     )
+    any_settings: bool = False  # for `explain`, which gives no verdict
 
     def __post_init__(self) -> None:
         if self.match_conf and (self.candidate_conf is not None or self.candidate_class_conf):
@@ -74,8 +75,7 @@ class Pairing:
 
     def applied_to(self, own: OperatingPoint) -> OperatingPoint:
         """The candidate's thresholds, with those that were given in place of its own."""
-        conf = own.conf if self.candidate_conf is None else self.candidate_conf
-        return OperatingPoint(conf, own.iou, own.class_conf | self.candidate_class_conf)
+        return own.with_conf(self.candidate_conf, self.candidate_class_conf)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from trteval.model.detector import precision_rank
+from trteval.summary.decision import Decision
 from trteval.summary.entries import Entry
-from trteval.verdict.checks import FRAMES_FOR_P99
 
 T = TypeVar("T")
 
@@ -41,11 +41,11 @@ class Configuration:
 
     @property
     def slowest(self) -> Entry:
-        return max(self.entries, key=_p99_ms)
+        return max(self.entries, key=lambda entry: entry.p99_ms)
 
     @property
     def p99_ms(self) -> float:
-        return _p99_ms(self.slowest)
+        return self.slowest.p99_ms
 
     @property
     def least_accurate(self) -> Entry:
@@ -64,6 +64,10 @@ class Configuration:
         return list(dict.fromkeys(text for entry in self.entries for text in entry.warnings))
 
     @property
+    def few_frames(self) -> str:
+        return next(filter(None, (entry.few_frames for entry in self.entries)), "")
+
+    @property
     def ranks(self) -> bool:
         return not (self.first.simulated or self.failed)
 
@@ -77,10 +81,6 @@ class Choice:
     batch: int | None
     label: str | None
     reason: str
-
-
-def _p99_ms(entry: Entry) -> float:
-    return entry.bench.latency_ms.p99 if entry.bench else 0
 
 
 def _place(entry: Entry) -> tuple[str, str, str, int]:
@@ -125,26 +125,37 @@ def pareto_front(on_device: Sequence[Configuration]) -> list[Configuration]:
     return front
 
 
-def choose(found: Sequence[Configuration], budget_ms: float) -> list[Choice]:
+def choose(
+    found: Sequence[Configuration], budget_ms: float, decisions: Sequence[Decision]
+) -> list[Choice]:
+    """Where acceptance tests have decided for a device, the choice is theirs."""
     choices = []
     for group in chart_groups(found):
         for on_device in grouped(group, lambda one: one.device):
-            front, any_one = pareto_front(on_device), on_device[0]
-            best = next((one for one in front[::-1] if one.p99_ms <= budget_ms), None)
+            any_one, entries = on_device[0], {e for one in on_device for e in one.entries}
+            tested = [one for one in decisions if entries.intersection(one.entries)]
+            label, text = _as_decided(tested) if tested else _most_accurate(on_device, budget_ms)
             where = f"On {any_one.device} ({any_one.first.dataset}, batch {any_one.batch})"
-            if best:
-                text = (
-                    f"{best.label} is the most accurate within {budget_ms:g} ms: "
-                    f"COCO AP {best.ap * 100:.1f} at a p99 of {best.p99_ms:.1f} ms."
-                )
-                frames = min(entry.bench.frames for entry in best.entries if entry.bench)
-                if frames < FRAMES_FOR_P99:
-                    text += f" That is from {frames} frames, and a p99 needs {FRAMES_FOR_P99}."
-            elif front:
-                fastest = f"{front[0].label}, takes {front[0].p99_ms:.1f} ms"
-                text = f"nothing fits {budget_ms:g} ms. The fastest, {fastest}."
-            else:
-                text = "every run is simulated or has failed, so none is ranked."
             place = (any_one.device, any_one.first.dataset, any_one.batch)
-            choices.append(Choice(*place, best.label if best else None, f"{where}, {text}"))
+            choices.append(Choice(*place, label, f"{where}, {text}"))
     return choices
+
+
+def _as_decided(decisions: Sequence[Decision]) -> tuple[str | None, str]:
+    labels = {one.ship.label if one.ship else None for one in decisions}
+    if len(labels) > 1:
+        return None, "the acceptance tests differ on what may ship."
+    label = labels.pop()
+    return label, f"{label or 'nothing'} may ship. {decisions[0].reason}"
+
+
+def _most_accurate(on_device: Sequence[Configuration], budget_ms: float) -> tuple[str | None, str]:
+    if not (front := pareto_front(on_device)):
+        return None, "every run is simulated or has failed, so none is ranked."
+    if not (best := next((one for one in front[::-1] if one.p99_ms <= budget_ms), None)):
+        fastest = f"{front[0].label}, takes {front[0].p99_ms:.1f} ms"
+        return None, f"nothing fits {budget_ms:g} ms. The fastest, {fastest}."
+    return best.label, (
+        f"{best.label} is the most accurate within {budget_ms:g} ms: COCO AP {best.ap * 100:.1f} "
+        f"at a p99 of {best.p99_ms:.1f} ms. {best.few_frames}"
+    ).strip()

@@ -1,30 +1,42 @@
 """The rows of a report: each run with its timing and verdict, from run and accept folders."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
-from trteval.acceptance.record import PLAN, RECORD, REFERENCE, Acceptance, Outcome, load_acceptance
+from trteval.acceptance.record import (
+    PLAN,
+    RECORD,
+    REFERENCE,
+    Acceptance,
+    Candidate,
+    Outcome,
+    load_acceptance,
+)
 from trteval.boxes import Floats
-from trteval.errors import InputError
+from trteval.causes.explanation import Explanation
+from trteval.errors import InputError, examples
 from trteval.metrics.gap import Gap
 from trteval.metrics.matching import match
-from trteval.metrics.weighted import class_mean, precision_by_recall, weighted_ap
+from trteval.metrics.weighted import coco_ap, precision_by_recall
 from trteval.run.bench import Bench, Board, load_benches
 from trteval.run.folder import Run, load_data, load_run
 from trteval.run.record import RunRecord
-from trteval.system.text import file_name
+from trteval.system.text import count, file_name
 from trteval.verdict.bootstrap import Estimate
+from trteval.verdict.checks import FRAMES_FOR_P99
 from trteval.verdict.comparison import Comparison, describe_side
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Entry:
-    """`run` is None for a candidate that could not run. It is compared with `reference`."""
+    """`run` is None for a candidate that could not run. It is compared with `reference`.
+
+    A `name` takes the place of the label that its model, size and precision give.
+    """
 
     folder: str
     model: str
@@ -41,6 +53,20 @@ class Entry:
     reasons: list[str] = field(default_factory=list)
     speed_up: Estimate | None = None
     gap: Gap | None = None
+    name: str | None = None
+    explanation: Explanation | None = None
+
+    @property
+    def p99_ms(self) -> float:
+        return self.bench.latency_ms.p99 if self.bench else 0
+
+    @property
+    def few_frames(self) -> str:
+        if not self.bench or self.bench.frames >= FRAMES_FOR_P99:
+            return ""
+        return (
+            f"The p99 is from only {count(self.bench.frames, 'frame')}, and needs {FRAMES_FOR_P99}."
+        )
 
     @property
     def record(self) -> RunRecord | None:
@@ -59,7 +85,15 @@ class Entry:
 
     @property
     def label(self) -> str:
-        return " ".join(filter(None, [self.model, self.size, (self.precision or "").upper()]))
+        parts = [self.model, self.size, (self.precision or "").upper()]
+        return self.name or " ".join(filter(None, parts))
+
+    @property
+    def thresholds(self) -> str | None:
+        """Those that it was judged at, or else its own."""
+        if self.comparison and (point := self.comparison.candidate.thresholds):
+            return point.describe(self.comparison.deployed)
+        return self.record.settings.deployment if self.record else None
 
     @property
     def dataset(self) -> str:
@@ -85,8 +119,7 @@ class Entry:
         if coco := self.run.metrics.coco:
             return coco.ap
         data = load_data(self.run)
-        once = np.ones((1, len(data.images)), np.uint8)
-        return float(class_mean(weighted_ap(match(data.dataset, data.results), once))[0])
+        return coco_ap(data.dataset, data.results)
 
     def pr_curve(self) -> Floats:
         assert self.run
@@ -127,6 +160,7 @@ def run_entry(run: Run) -> Entry:
         run=run,
         bench=benches[-1] if benches else None,
         gap=record.metrics.gap,
+        name=record.label,
     )
 
 
@@ -151,8 +185,36 @@ def accepted_entries(test: Acceptance) -> list[Entry]:
                 board=test.board,
             )
         judged = replace(entry, reference=reference, comparison=one.comparison, verdict=one.verdict)
-        entries.append(replace(judged, reasons=one.reasons, speed_up=one.speed_up))
+        entries.append(
+            replace(judged, reasons=one.reasons, speed_up=one.speed_up, explanation=one.explanation)
+        )
+    return _told_apart(entries, test.candidates)
+
+
+def _told_apart(entries: list[Entry], candidates: list[Candidate]) -> list[Entry]:
+    """The entries end with the candidates'. Those of one label are named by their source too."""
+    labels, first = Counter(entry.label for entry in entries), len(entries) - len(candidates)
+    sources = [Path(one.source).parts if one.source else (one.name,) for one in candidates]
+    for n, (one, source) in enumerate(zip(candidates, sources, strict=True), first):
+        if labels[entries[n].label] > 1:
+            alone = (
+                k for k in range(1, len(source)) if sum(s[-k:] == source[-k:] for s in sources) == 1
+            )
+            where = Path(*source[-depth:]) if (depth := next(alone, 0)) else one.name
+            entries[n] = replace(entries[n], name=f"{entries[n].label} ({where})")
     return entries
+
+
+def with_labels(entries: Sequence[Entry], labels: Mapping[str, str]) -> list[Entry]:
+    """`labels` go by the run's folder."""
+    given = {Path(folder).resolve(): (folder, text) for folder, text in labels.items()}
+    found = [given.pop(Path(entry.folder).resolve(), ("", entry.name))[1] for entry in entries]
+    if given:
+        raise InputError(
+            f"--label: {examples([folder for folder, _ in given.values()])} is no run of this "
+            f"report. Its runs are {examples([entry.folder for entry in entries])}."
+        )
+    return [replace(entry, name=name) for entry, name in zip(entries, found, strict=True)]
 
 
 def _plain_name(file: str) -> str:
@@ -189,6 +251,8 @@ class Row:
     warnings: str
     views: int | None = None
     partial: bool | None = None
+    thresholds: str | None = None
+    label: str = ""
 
 
 def to_row(entry: Entry) -> Row:
@@ -217,7 +281,9 @@ def to_row(entry: Entry) -> Row:
         folder=entry.folder,
         reference=str(entry.reference.folder) if entry.reference else None,
         reasons=" ".join(entry.reasons),
-        warnings=" ".join(entry.warnings),
+        warnings=" ".join(filter(None, [*entry.warnings, entry.few_frames])),
         views=entry.comparison.views if entry.comparison else None,
         partial=entry.comparison.partial if entry.comparison else None,
+        thresholds=entry.thresholds,
+        label=entry.label,
     )

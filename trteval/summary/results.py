@@ -5,14 +5,19 @@ from functools import cached_property
 from pathlib import Path
 
 from trteval.acceptance.record import WORST_FIRST, Acceptance
+from trteval.causes.explanation import Explanation, explain_runs
+from trteval.progress import silent
+from trteval.run.pictures import Pictures
 from trteval.summary.configurations import Choice, Configuration, choose, configurations
+from trteval.summary.decision import Decision, decide
 from trteval.summary.entries import Entry, Row, to_row
 from trteval.summary.fleet import Fleet, fleets
-from trteval.summary.worse_images import Pictures, WorseImages, worse_images
+from trteval.summary.gallery import Gallery, gallery
 from trteval.system.json_files import with_file_key
-from trteval.verdict.comparison import judged_pair
+from trteval.verdict.comparison import Comparison, judged_pair
 
 _DETAILED = 6
+_PICTURES = 150  # in all the galleries, which keeps a page to a few megabytes
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,7 @@ class Summary:
     tests: list[Acceptance]
     budget_ms: float | None = None
     images: Path | None = None
+    title: str | None = None
 
     @cached_property
     def rows(self) -> list[Row]:
@@ -45,7 +51,15 @@ class Summary:
 
     @cached_property
     def choices(self) -> list[Choice]:
-        return choose(self.configurations, self.budget_ms) if self.budget_ms else []
+        return choose(self.configurations, self.budget_ms, self.decisions) if self.budget_ms else []
+
+    @cached_property
+    def decisions(self) -> list[Decision]:
+        return [decide(test, self.entries, self.budget_ms) for test in self.tests]
+
+    def name_of(self, entry: Entry) -> str:
+        """Its label, with its folder too if another run on its kind of board has that label."""
+        return next((c.label for c in self.configurations if entry in c.entries), entry.label)
 
     @cached_property
     def fleets(self) -> list[Fleet]:
@@ -71,22 +85,40 @@ class Summary:
     def alone(self) -> list[Entry]:
         """The first few labelled runs that are in no comparison."""
         entries = (one.first for one in self.configurations)
-        found = (e for e in entries if e.run and not (e.comparison or e.is_reference))
-        return [e for e in found if e.run and (own := e.run.metrics.deployed) and own.per_class][
+        return [e for e in entries if e.ap is not None and not (e.comparison or e.is_reference)][
             :_DETAILED
         ]
 
+    @property
+    def detailed(self) -> list[Entry]:
+        return self.compared[:_DETAILED]
+
     @cached_property
-    def details(self) -> list[tuple[Entry, WorseImages]]:
-        pictures = Pictures(self.images)
+    def explained(self) -> list[tuple[Entry, Explanation]]:
+        """Those that did not pass or, with no verdict, that surely lost."""
         return [
-            (
-                entry,
-                worse_images(judged_pair(entry.reference, entry.run, entry.comparison), pictures),
-            )
-            for entry in self.compared[:_DETAILED]
-            if entry.reference and entry.run and entry.comparison
+            (e, e.explanation or explain_runs(e.reference, e.run, e.comparison, silent))
+            for e in self.detailed
+            if e.reference and e.run and e.comparison and _needs_explaining(e.comparison)
         ]
+
+    @cached_property
+    def galleries(self) -> list[tuple[Entry, Gallery]]:
+        pictures, room, found = Pictures(self.images), _PICTURES, []
+        for done, entry in enumerate(self.detailed):
+            assert entry.reference and entry.run and entry.comparison
+            pair = judged_pair(entry.reference, entry.run, entry.comparison)
+            found.append(
+                (entry, gallery(pair, pictures, room - 8 * (len(self.detailed) - done - 1)))
+            )
+            room -= found[-1][1].sought
+        return found
+
+
+def _needs_explaining(comparison: Comparison) -> bool:
+    if comparison.verdict:
+        return comparison.verdict != "pass"
+    return bool(comparison.delta.ap and comparison.delta.ap.high < 0)
 
 
 def _concern(entry: Entry) -> tuple[int, float]:

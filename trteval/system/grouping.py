@@ -29,6 +29,12 @@ def run_starts(values: Ints) -> Ints:
     return np.flatnonzero(changes)
 
 
+def best_in_groups(groups: Ints, merit: NDArray[Any]) -> Ints:
+    """The position of each group's first row of the highest merit, in the order of the groups."""
+    order = np.lexsort((-merit, groups))
+    return order[run_starts(groups[order])]
+
+
 def ranks_in_groups(groups: Ints) -> Ints:
     """How many earlier rows have the same group."""
     order = groups.argsort(kind="stable")

@@ -1,6 +1,6 @@
 """The change in accuracy between two runs on the same labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class ClassChange:
 
 @dataclass(frozen=True)
 class Delta:
-    """COCO AP, and the other figures as deployed. `per_class` has the worst first.
+    """COCO AP, and the other figures as deployed. `per_class` has the surest loss first.
 
     A figure is None where it is undefined, as all are without labels.
     """
@@ -110,11 +110,27 @@ def measure_delta(
         precision=precision,
         recall=recall,
         false_positives_per_image=false,
-        per_class=sorted(per_class, key=lambda row: row.ap.value),
+        per_class=per_class,
     )
     before, after = map(class_mean, every["all"])
     untouched = change(list(map(class_mean, first["all"])), confidence)
     return Measured(delta, untouched, (after - before)[1:])
+
+
+def by_evidence(classes: Sequence[ClassChange], doubts: Mapping[str, str]) -> list[ClassChange]:
+    """Losses first, by their size against their interval's, unless `doubts` says it is invalid."""
+
+    def rank(row: ClassChange) -> tuple[bool, bool, float]:
+        width = row.ap.high - row.ap.low
+        is_sound = width > 0 and not doubts[row.name]
+        # Without an interval, take the noise to fall with the root of the number of labels.
+        return (
+            row.ap.value >= 0,
+            not is_sound,
+            row.ap.value / (width if is_sound else row.labels**-0.5),
+        )
+
+    return sorted(classes, key=rank)
 
 
 def _rates(views: Sequence[Counted], weights: Ints, drawn_images: Ints) -> tuple[Floats, ...]:

@@ -1,11 +1,14 @@
 """Check the limits on accuracy, for all classes together and for each. Those need labels."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from statistics import NormalDist
 from typing import NamedTuple
 
 from trteval.errors import examples
 from trteval.metrics.deployed import DeployedFigures, DeployedMetrics
+from trteval.system.text import count
 from trteval.verdict.accuracy import ClassChange, Delta
 from trteval.verdict.bootstrap import Change
 from trteval.verdict.checks import Check, at_least, at_most, by_interval, interval, unmeasured
@@ -35,6 +38,7 @@ class _Subject(NamedTuple):
     changes: Delta | ClassChange | None
     deployed: DeployedFigures | None
     doubt: str
+    confidence: float = 0  # at which its counts must be able to show a drop
 
     def value(self, figure: str) -> float | None:
         """The candidate's, on the untouched images."""
@@ -49,12 +53,16 @@ def accuracy_checks(
     candidate: DeployedMetrics | None,
     doubt: str,
     class_doubts: Mapping[str, str],
+    confidence: float,
 ) -> Iterator[Check]:
-    """`doubt` and `class_doubts` say why an interval is not valid, and are empty if it is."""
+    """`doubt` and `class_doubts` say why an interval is not valid, and are empty if it is.
+
+    The classes of `delta` are in the dataset's order.
+    """
     for key, figure in _FIGURES.items():
         if (limit := getattr(limits, key)) is not None:
             yield _check(key, figure, _Subject(None, delta, candidate, doubt), limit)
-    classes = _classes(delta, candidate, class_doubts)
+    classes = _classes(delta, candidate, class_doubts, confidence)
     for pooled_key, figure in _FIGURES.items():
         if (limit := getattr(limits, key := pooled_key.replace("_", "_class_", 1))) is None:
             continue
@@ -71,7 +79,7 @@ def accuracy_checks(
 
 
 def _classes(
-    delta: Delta, candidate: DeployedMetrics | None, doubts: Mapping[str, str]
+    delta: Delta, candidate: DeployedMetrics | None, doubts: Mapping[str, str], confidence: float
 ) -> list[_Subject]:
     """All the dataset's. One with neither labels nor detections has no false positive."""
     if candidate is None:
@@ -79,11 +87,11 @@ def _classes(
     nothing = DeployedFigures(None, None, false_positives_per_image=0.0)
     found = []
     for name, doubt in doubts.items():
-        changes = [row for row in delta.per_class if row.name == name]
+        changes = (row for row in delta.per_class if row.name == name)
         figures: list[DeployedFigures] = [row for row in candidate.per_class if row.name == name]
         for row in figures or [nothing]:  # two classes may share a name
-            own = next((one for one in changes if one.labels == row.labels), None)
-            found.append(_Subject(name, own, row, doubt))
+            own = next(changes, None) if row.labels else None
+            found.append(_Subject(name, own, row, doubt, confidence))
     return found
 
 
@@ -92,7 +100,10 @@ def _check(key: str, figure: str, subject: _Subject, limit: float) -> Check:
     change: Change | None = getattr(subject.changes, figure, None)
     if key.endswith("drop") and change:
         text = f"{name} changed by {interval(change)} points; it may drop by {limit:g}."
-        return by_interval(key, text, -change.high, -change.low, limit, subject.doubt)
+        check = by_interval(key, text, -change.high, -change.low, limit, subject.doubt)
+        if check.status == "pass" and (unseen := _too_few_to_show(figure, subject, change, limit)):
+            return Check(key, "inconclusive", f"{text} {unseen}", too_few_images=True)
+        return check
     if not key.endswith("drop") and (value := subject.value(figure)) is not None:
         if key.startswith("min"):
             return at_least(key, name, value * 100, limit)
@@ -100,6 +111,19 @@ def _check(key: str, figure: str, subject: _Subject, limit: float) -> Check:
     why = "the images have no labels" if subject.name is None else "no label has that class"
     has_labels = subject.deployed and subject.deployed.labels
     return unmeasured(key, name, "a run has no deployed detection" if has_labels else why)
+
+
+def _too_few_to_show(figure: str, subject: _Subject, change: Change, limit: float) -> str:
+    """If no object changed, every resample says so. Wilson's bound allows for that being luck."""
+    if figure == "ap" or not (subject.confidence and (own := subject.deployed)):
+        return ""
+    found = (own.true_positives or 0) + (own.false_positives or 0)
+    number, noun = (own.labels or 0, "label") if figure == "recall" else (found, "detection")
+    z, lost = NormalDist().inv_cdf((1 + subject.confidence) / 2), max(-change.value, 0) * number
+    most = lost + z**2 / 2 + z * math.sqrt(lost * (1 - lost / max(number, 1)) + z**2 / 4)
+    if (most := 100 * most / (number + z**2)) <= limit:
+        return ""
+    return f"With only {count(number, noun)}, a drop of up to {most:.1f} could go unseen."
 
 
 def _worst_first(key: str, figure: str) -> Callable[[_Subject], float]:

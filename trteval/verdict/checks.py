@@ -70,7 +70,9 @@ def agreement_checks(limits: Limits, agreement: Agreement, doubt: str) -> Iterat
         yield by_interval(key, f"{text}; the limit is {limit:g}.", nearest, farthest, limit, doubt)
 
 
-def soundness_checks(limits: Limits, reference: RunRecord, candidate: RunRecord) -> Iterator[Check]:
+def soundness_checks(
+    limits: Limits, reference: RunRecord, candidate: RunRecord, views: int
+) -> Iterator[Check]:
     """The faults that fail a candidate whichever limits are set."""
     key, name = "max_nonfinite", "The number of anchors with NaN or infinity"
     if (nonfinite := candidate.counts.nonfinite_anchors) is None:
@@ -78,7 +80,7 @@ def soundness_checks(limits: Limits, reference: RunRecord, candidate: RunRecord)
             yield unmeasured(key, name, "the run was scored from a file")
     elif nonfinite or limits.max_nonfinite is not None:
         yield at_most(key, name, nonfinite, limits.max_nonfinite or 0)
-    if in_views := candidate.counts.nonfinite_anchors_in_views:
+    if views > 1 and (in_views := candidate.counts.nonfinite_anchors_in_views):
         mean = math.ceil(in_views / (candidate.settings.views - 1))
         yield at_most(key, f"{name}, in each shifted view,", mean, limits.max_nonfinite or 0)
     # A simulation may hide what a fault in the graph costs on TensorRT, so the fault itself fails.

@@ -15,7 +15,9 @@ from trteval.settings.nms import FULL_CURVE_CONF
 _SWAPPED = {("int8", "fp32"), ("int8", "fp16"), ("fp16", "fp32")}
 
 
-def require_comparable(runs: tuple[Run, Run], data: tuple[RunData, RunData]) -> list[str]:
+def require_comparable(
+    runs: tuple[Run, Run], data: tuple[RunData, RunData], any_settings: bool
+) -> list[str]:
     """Raises InputError, or returns warnings about the differences that are allowed."""
     first, second = (run.record for run in runs)
     found = list(label_differences(data[0].dataset, data[1].dataset))
@@ -25,12 +27,12 @@ def require_comparable(runs: tuple[Run, Run], data: tuple[RunData, RunData]) -> 
     changed = [] if found else changed_images(data[0], hashes)
     if not first.labelled:
         found += changed
-    found += setting_differences(first.settings, second.settings)
-    found += _cut_short(runs, data)
+    settings = [*setting_differences(first.settings, second.settings), *_cut_short(runs, data)]
     own = [one.model.head.graph_nms for one in (first, second) if one.model]
     fixed = [str(nms) for nms in own if nms not in (None, GraphNms())]
     if fixed[1:] and fixed[0] != fixed[1]:
-        found.append(f"NMS: {fixed[0]}, against {fixed[1]}")
+        settings.append(f"NMS: {fixed[0]}, against {fixed[1]}")
+    (changed if any_settings else found).extend(settings)
     named = first.labelled or all(one.model and one.model.names for one in (first, second))
     names = [one.dataset.names for one in data]
     if len(names[0]) != len(names[1]) or (named and names[0] != names[1]):
@@ -40,6 +42,7 @@ def require_comparable(runs: tuple[Run, Run], data: tuple[RunData, RunData]) -> 
         raise InputError(
             "\n".join([f"{runs[0].folder} and {runs[1].folder} are not comparable:", *found])
             + "\nEvaluate both on the same data, with the same settings."
+            + (" `trteval explain` says what the difference costs." if found == settings else "")
         )
     notes = [f"The runs differ in their {difference}." for difference in changed]
     if first.model and second.model and (first.model.precision, second.model.precision) in _SWAPPED:

@@ -1,7 +1,7 @@
 """Compare two runs, give the verdict, and say why."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from trteval.settings.verdict import Resampling, VerdictSettings
 from trteval.system.json_files import to_plain
 from trteval.system.text import count
 from trteval.verdict import checks
-from trteval.verdict.accuracy import Delta, Matched, Measured, measure_delta
+from trteval.verdict.accuracy import Delta, Matched, Measured, by_evidence, measure_delta
 from trteval.verdict.accuracy_checks import accuracy_checks
 from trteval.verdict.agreement import Agreement, Sums, agreement, sum_by_image
 from trteval.verdict.bootstrap import Change, draw_weights, image_groups, too_few
@@ -27,6 +27,7 @@ from trteval.verdict.limits import Limits
 from trteval.verdict.looks import Look, describe_looks, plan_looks
 from trteval.verdict.outlook import Outlook, in_words, outlook
 from trteval.verdict.pair import RunPair, pair_runs
+from trteval.verdict.worse_images import WorseImage, worse_images
 
 _FEW_UNITS = 30
 _LOW_AP = 0.1
@@ -73,6 +74,7 @@ class Comparison:
     limits: Limits
     resampling: Resampling
     warnings: list[str]
+    worse_images: list[WorseImage] = field(default_factory=list)
 
     to_dict = to_plain  # the object that `--json` prints
 
@@ -105,12 +107,13 @@ def compare_runs(
         warnings += _unused_views(pair, settings)
 
     groups = image_groups([sample.file for sample in dataset.samples], resampling.group_by)
-    doubt = too_few(resampling, units := int(groups.max()) + 1)
+    (views, confidence), units = look, int(groups.max()) + 1
+    doubt = too_few(at_look := replace(resampling, confidence=confidence), units)
     if resampling.confidence and units < _FEW_UNITS:
         warnings.append(
             f"An interval from only {units} {resampling.units} is too narrow to rely on."
         )
-    weights, (views, confidence) = draw_weights(resampling, groups), look
+    weights = draw_weights(resampling, groups)
     sums, matched = _match_views(pair, views, progress)
     agreed = agreement(sums, weights, confidence)
     delta, untouched, drawn = Measured(Delta(), None, np.empty(0))
@@ -125,12 +128,12 @@ def compare_runs(
         class_conf = pair.points[n].by_class(dataset.names)
         sides[n] = replace(sides[n], deployed=own[0].deployed.metrics(dataset.names, class_conf))
 
-    class_doubts = _class_doubts(dataset, groups, resampling)
+    class_doubts = _class_doubts(dataset, groups, at_look)
     results = [
-        *accuracy_checks(limits, delta, sides[1].deployed, doubt, class_doubts),
+        *accuracy_checks(limits, delta, sides[1].deployed, doubt, class_doubts, confidence),
         *checks.agreement_checks(limits, agreed, doubt),
         *checks.speed_checks(limits, record, benches[-1] if benches else None),
-        *(checks.soundness_checks(limits, reference.record, record) if limits else ()),
+        *(checks.soundness_checks(limits, reference.record, record, views) if limits else ()),
         *(checks.zero_score_checks(before, after, record.settings.nms) if limits else ()),
     ]
     unsettled = any((c.limit, c.status) == ("max_drop", "inconclusive") for c in results)
@@ -139,6 +142,15 @@ def compare_runs(
         alone = untouched if reference.record.model and record.model else None
         ahead = outlook(delta.ap, drawn, limits.max_drop / 100, images, views, alone)
     point = pair.points[1]
+    if (
+        benches
+        and benches[-1].deployed.conf > point.lowest
+        and {*limits.keys} & {*checks.SPEED_LIMITS}
+    ):
+        warnings.append(
+            f"The candidate was timed at confidence {benches[-1].deployed.conf:g}, and is judged "
+            f"at {point.lowest:g}, where NMS has more to do. Time it again with that --deploy-conf."
+        )
     return Comparison(
         verdict=checks.overall(results),
         rule=f"{resampling}{describe_looks([look])}",
@@ -149,13 +161,14 @@ def compare_runs(
         images=images,
         views=views,
         partial=pair.is_partial,
-        delta=delta,
+        delta=replace(delta, per_class=by_evidence(delta.per_class, class_doubts)),
         untouched=untouched,
         agreement=agreed,
         deployed=replace(record.settings.deployed, conf=point.conf, iou=point.iou),
         limits=limits,
-        resampling=replace(resampling, confidence=confidence),
+        resampling=at_look,
         warnings=warnings,
+        worse_images=worse_images(dataset, sums[0], [own[0].deployed for own in matched]),
     )
 
 
@@ -238,8 +251,9 @@ def _class_doubts(dataset: Dataset, groups: Ints, resampling: Resampling) -> dic
     seen = np.zeros((len(dataset.names), groups.max() + 1), bool)
     for sample, group in zip(dataset.samples, groups, strict=True):
         seen[sample.labels.class_id[~sample.labels.crowd], group] = True
-    counts = zip(dataset.names, seen.sum(1).tolist(), strict=True)
-    return {name: too_few(resampling, units) for name, units in counts}
+    # Of two classes with one name, the rarer comes last and decides.
+    counts = sorted(zip(seen.sum(1).tolist(), dataset.names, strict=True), reverse=True)
+    return {name: too_few(resampling, units) for units, name in counts}
 
 
 def reasons(comparison: Comparison) -> list[str]:
@@ -248,10 +262,12 @@ def reasons(comparison: Comparison) -> list[str]:
     open_checks.sort(
         key=lambda check: (check.limit not in ("graph", "engine"), check.status != "fail")
     )
-    return [line for one in open_checks or comparison.checks for line in explain(one, comparison)]
+    return [
+        line for one in open_checks or comparison.checks for line in check_lines(one, comparison)
+    ]
 
 
-def explain(check: Check, comparison: Comparison) -> Iterator[str]:
+def check_lines(check: Check, comparison: Comparison) -> Iterator[str]:
     """Its reason and, for an inconclusive AP drop, what that means and what would settle it."""
     yield check.reason
     ahead, ap = comparison.outlook, comparison.delta.ap

@@ -11,7 +11,7 @@ import msgspec
 
 from trteval.errors import InputError
 from trteval.settings.nms import OperatingPoint
-from trteval.settings.verdict import VerdictSettings
+from trteval.settings.verdict import Pairing, VerdictSettings
 from trteval.system.json_files import require_version
 from trteval.system.yaml_file import read_yaml
 
@@ -69,11 +69,22 @@ class Limits:
         return [key for key in given if key not in _PINS]
 
     def pinned(self, own: OperatingPoint) -> OperatingPoint:
-        """A pinned `deploy_conf` holds for every class that `class_conf` does not name."""
-        if self.deploy_conf is not None:
-            own = OperatingPoint(self.deploy_conf, own.iou)
         iou = own.iou if self.deploy_iou is None else self.deploy_iou
-        return OperatingPoint(own.conf, iou, own.class_conf | (self.class_conf or {}))
+        return replace(own.with_conf(self.deploy_conf, self.class_conf or {}), iou=iou)
+
+    def for_candidate(self, own: OperatingPoint, pairing: Pairing) -> OperatingPoint:
+        """Options may move only the confidences that are not pinned."""
+        moved = set(self.class_conf or ()) & set(pairing.candidate_class_conf)
+        if (
+            (self.deploy_conf is not None and pairing.moves_conf)
+            or (self.class_conf and pairing.match_conf)
+            or moved
+        ):
+            raise InputError(
+                "The limits pin the confidence, so no option may change the candidate's. Leave "
+                "the option out, or take deploy_conf and class_conf out of the limits."
+            )
+        return self.pinned(pairing.applied_to(own))
 
     def __bool__(self) -> bool:
         return bool(self.keys)
@@ -82,7 +93,11 @@ class Limits:
 def choose_limits(settings: VerdictSettings) -> Limits:
     """--max-drop takes the place of the file's."""
     limits = read_limits(settings.limits) if settings.limits else Limits()
-    return limits if settings.max_drop is None else replace(limits, max_drop=settings.max_drop)
+    if settings.max_drop is not None:
+        return replace(limits, max_drop=settings.max_drop)
+    if settings.limits and not limits:
+        raise InputError(f"{settings.limits}: it only pins thresholds, and sets no limit.")
+    return limits
 
 
 def read_limits(path: Path) -> Limits:
@@ -96,7 +111,7 @@ def read_limits(path: Path) -> Limits:
         )
     require_version(path, (stamp[0], int(stamp[1])), FORMAT, VERSION)
     values = {key: _value(path, key, text) for key, text in content.items()}
-    if not (limits := Limits(**values)):
+    if (limits := Limits(**values)) == Limits():
         raise InputError(f"{path}: it sets no limit, so nothing could fail it.")
     return limits
 

@@ -89,7 +89,7 @@ def pair_runs(
     before, after = (
         one.of_images(rows) for one, rows in zip(pair.stored, pair.shared, strict=True)
     )
-    warnings = require_comparable(pair.runs, (before, after))
+    warnings = require_comparable(pair.runs, (before, after), how.any_settings)
     own = pair.points
     pair = replace(pair, points=(limits.pinned(own[0]), limits.pinned(own[1])))
     for role, run, was, now in zip(
@@ -100,7 +100,8 @@ def pair_runs(
                 f"The {role} was made at {run.record.settings.deployment}. It is judged at the "
                 "thresholds that the limits pin."
             )
-    point = _matched(pair) if how.match_conf else how.applied_to(pair.points[1])
+    point = limits.for_candidate(own[1], how)
+    point = _matched(pair) if how.match_conf else point
     if point != pair.points[0] and not how.moves_conf:
         warnings.append(
             "The runs have different deployed thresholds, and each is judged at its own. That "

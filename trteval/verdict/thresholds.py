@@ -24,6 +24,7 @@ from trteval.verdict.pair import pair_runs
 
 FOLDS = 10
 FEWEST = 10  # labels, or detections of the reference, for a class to get its own confidence
+_NEAR_ENOUGH = 0.01
 _CURVE = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 
@@ -137,6 +138,13 @@ def suggest(run: Run, reference: Run | None, settings: ThresholdSettings) -> Sug
         )
         for n in np.flatnonzero(search.evidence).tolist()
     ]
+    common = outcome(None, False)
+    promised = [("all classes", common), *((repr(c.name), c.outcome) for c in per_class if c.own)]
+    if short := [name for name, one in promised if _falls_short(one, settings)]:
+        search.warnings.append(
+            f"On other images, expect the goal to be missed for {', '.join(short)}: see the "
+            "cross-validated figures. Ask for more than you need, or label more images."
+        )
     return SuggestedThresholds(
         run=_side(run, search.data),
         reference=search.reference,
@@ -144,11 +152,18 @@ def suggest(run: Run, reference: Run | None, settings: ThresholdSettings) -> Sug
         images=len(fold),
         conf=conf,
         per_class=per_class,
-        common=outcome(None, False),
+        common=common,
         by_class=outcome(None, True),
         curve=_curve(search, conf),
         warnings=search.warnings,
     )
+
+
+def _falls_short(outcome: Outcome | None, settings: ThresholdSettings) -> bool:
+    if not (outcome and (expected := outcome.expected)):
+        return False
+    pairs = zip((expected.recall, expected.precision), settings.floors, strict=True)
+    return any(floor and (value or 0) < floor - _NEAR_ENOUGH for value, floor in pairs)
 
 
 def _choose_all(search: _Search, images: Bools) -> tuple[float | None, list[float | None]]:

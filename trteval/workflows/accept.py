@@ -35,6 +35,7 @@ def accept(
     out: PathLike | None = None,
     overwrite: bool = False,
     workdir: PathLike | None = None,
+    title: str | None = None,
     progress: Progress = silent,
     **options: Unpack[AcceptOptions],
 ) -> Acceptance:
@@ -61,7 +62,7 @@ def accept(
         result = run_test(plan, folder, progress)
         write_atomically(folder / JUNIT, acceptance_junit(result))
         progress("Writing the report", 0, 0)
-        page = to_html(Summary(accepted_entries(result), [result]))
+        page = to_html(Summary(accepted_entries(result), [result], title=title))
         write_atomically(folder / REPORT, page.encode())
         write_atomically(folder / RECORD, result.to_stored())
     return result

@@ -84,6 +84,7 @@ class ScoringOptions(CocoOptions, total=False):
     match_iou: float | None
     explain_gap: bool
     plots: bool
+    label: str | None
 
 
 class TimingOptions(TypedDict, total=False):
@@ -94,15 +95,18 @@ class TimingOptions(TypedDict, total=False):
     layers: bool
 
 
-class VerdictOptions(TypedDict, total=False):
-    max_drop: float | None
-    limits: PathLike | None
+class ExplainOptions(TypedDict, total=False):
     confidence: float
     resamples: int
     seed: int
     group_by: str | None
     views: int | None
     common_images: bool
+
+
+class VerdictOptions(ExplainOptions, total=False):
+    max_drop: float | None
+    limits: PathLike | None
     candidate_conf: float | None
     candidate_class_conf: Mapping[str, float] | None
     match_conf: bool
@@ -124,6 +128,7 @@ class ScoreOptions(LabelOptions, DeployOptions, ClassConfOptions, ScoringOptions
     imgsz: int | None
     image_ids: str | None
     class_ids: str | None
+    as_given: bool
 
 
 class BenchOptions(RunOptions, TimingOptions, total=False):

@@ -9,7 +9,8 @@ from trteval.acceptance.recommend import times
 from trteval.acceptance.record import JUNIT, REPORT, Acceptance, Candidate
 from trteval.acceptance.rungs import Ladder
 from trteval.cli.views.comparison import status
-from trteval.cli.views.parts import facts, spaced, titled_table
+from trteval.cli.views.explanation import causes_view
+from trteval.cli.views.parts import facts, rows_table, spaced, titled_table
 from trteval.reports.phrases import compared_thresholds, ladder_rows, ladder_title
 from trteval.summary.results import Report
 from trteval.system.text import count, printable
@@ -47,17 +48,13 @@ def acceptance_view(result: Acceptance) -> RenderableType:
     scope = f" (--require {result.require}, on {result.backend})"
     verdict = Text.assemble(("Verdict: ", "bold"), status(result.verdict), scope)
     ladder = [_ladder(result.ladder)] if result.ladder else []
-    return spaced(*ladder, titled, facts(reasons), facts(setup), verdict)
+    explained = ((one.explanation, one.name) for one in result.candidates)
+    causes = [causes_view(found, f" for {name}") for found, name in explained if found]
+    return spaced(*ladder, titled, facts(reasons), *causes, facts(setup), verdict)
 
 
 def _ladder(ladder: Ladder) -> RenderableType:
-    rows = ladder_rows(ladder)
-    first, *headers, last = rows[0]
-    titled, table = titled_table(ladder_title(ladder), first, headers)
-    table.add_column(last)
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row.values()))
-    return Group(titled, Text(ladder.outcome))
+    return Group(rows_table(ladder_title(ladder), ladder_rows(ladder), 1), Text(ladder.outcome))
 
 
 def report_view(report: Report) -> RenderableType:

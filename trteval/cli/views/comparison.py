@@ -1,5 +1,7 @@
 """A comparison as terminal text, with the verdict last, where it stays on screen."""
 
+from collections.abc import Sequence
+
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
@@ -15,24 +17,20 @@ from trteval.reports.phrases import (
     views_note,
 )
 from trteval.system.text import count, printable, simulated_mark
+from trteval.verdict.accuracy import ClassChange
 from trteval.verdict.bootstrap import Change, Estimate
-from trteval.verdict.comparison import Comparison, Side, explain
+from trteval.verdict.comparison import Comparison, Side, check_lines
 
 STYLES = {"pass": "bold green", "fail": "bold red", "error": "bold red"}
 _CLASSES = 15
+_HEADERS = ("Reference", "Candidate", "Change", "Interval")
 
 
 def comparison_view(result: Comparison) -> RenderableType:
     simulated = simulated_mark(result.reference.simulated or result.candidate.simulated)
-    headers = ["Reference", "Candidate", "Change", "Interval"]
     parts: list[RenderableType] = []
     if classes := result.delta.per_class:
-        shown = f"the worst {_CLASSES} of {len(classes)}" if classes[_CLASSES:] else "worst first"
-        title = f"COCO AP by class, {shown}{simulated}"
-        titled, table = titled_table(title, "Class", ["Labels", *headers])
-        for row in classes[:_CLASSES]:
-            table.add_row(Text(printable(row.name)), f"{row.labels:,}", *_change(row.ap))
-        parts.append(titled)
+        parts.append(class_table(classes, simulated))
         rows = operating_rows(result)
         shown = f", {_CLASSES} of {len(rows)}" if rows[_CLASSES:] else ""
         title = f"As deployed, by class{shown}{simulated}"
@@ -40,7 +38,7 @@ def comparison_view(result: Comparison) -> RenderableType:
         for name, _, *cells in rows[:_CLASSES]:
             table.add_row(Text(printable(name)), *cells)
         parts.append(titled)
-        titled, table = titled_table(f"Accuracy, in points{simulated}", "", headers)
+        titled, table = titled_table(f"Accuracy, in points{simulated}", "", _HEADERS)
         for name, change in accuracy_rows(result):
             table.add_row(name, *_change(change))
         parts.append(Group(titled, Text(note, "dim")) if (note := views_note(result)) else titled)
@@ -55,13 +53,22 @@ def comparison_view(result: Comparison) -> RenderableType:
         )
     labels = "" if classes else ", unlabelled: agreement is no measure of accuracy"
     setup = [
-        ("Reference", _side(result.reference)),
-        ("Candidate", _side(result.candidate)),
+        ("Reference", side_line(result.reference)),
+        ("Candidate", side_line(result.candidate)),
         ("Data", compared_data(result) + labels),
         ("Deployed", compared_thresholds(result)),
         ("Rule", result.rule),
     ]
     return spaced(*parts, titled, facts(setup), _verdict(result, simulated))
+
+
+def class_table(classes: Sequence[ClassChange], simulated: str, most: int = _CLASSES) -> Group:
+    shown = f", {most} of {len(classes)}" if classes[most:] else ""
+    title = f"COCO AP by class, the surest loss first{shown}{simulated}"
+    titled, table = titled_table(title, "Class", ["Labels", *_HEADERS])
+    for row in classes[:most]:
+        table.add_row(Text(printable(row.name)), f"{row.labels:,}", *_change(row.ap))
+    return titled
 
 
 def status(word: str) -> Text:
@@ -76,11 +83,13 @@ def _verdict(result: Comparison, simulated: str) -> RenderableType:
     line.append(", partial" if result.partial else "")
     grid = Table.grid(Column(min_width=12), Column(overflow="fold"), padding=(0, 1))
     for check in result.checks:
-        grid.add_row(status(check.status), Text("\n".join(map(printable, explain(check, result)))))
+        grid.add_row(
+            status(check.status), Text("\n".join(map(printable, check_lines(check, result))))
+        )
     return Group(grid, Text(), line)
 
 
-def _side(side: Side) -> str:
+def side_line(side: Side) -> str:
     precision = side.precision and side.precision.upper()
     return ", ".join(filter(None, [side.folder, side.name, precision, side.backend]))
 

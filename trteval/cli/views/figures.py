@@ -1,64 +1,38 @@
 """A run's metrics as tables for the terminal, in points."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 from rich.console import Group
 from rich.table import Column, Table
 from rich.text import Text
 
-from trteval.cli.views.parts import titled_table
+from trteval.cli.views.parts import rows_table, titled_table
 from trteval.metrics import yolov3
 from trteval.metrics.coco.figures import CocoMetrics
 from trteval.metrics.gap import Gap
-from trteval.reports.phrases import deployed_rows, gap_rows
+from trteval.reports.phrases import YOLOV5_COLUMNS, class_rows, deployed_rows, gap_rows
 from trteval.run.record import RunRecord
-from trteval.system.text import points, printable
+from trteval.system.text import points
 
 _WIDE_GAP = 0.01
-_YOLOV5 = {"P": "precision", "R": "recall", "F1": "f1", "mAP50": "map50", "mAP50-95": "map"}
-_YOLOV3 = {header: key for header, key in _YOLOV5.items() if key != "f1"}
-_CLASS_COLUMNS = {
-    "yolov5": _YOLOV5,
-    "coco": {"COCO AP": "ap"},
-    "voc": {"VOC AP": "ap"},
-    "voc07": {"VOC07 AP": "ap"},
-    "yolov3": {"v3 mAP": "map"},
-}
+_YOLOV3 = {header: key for header, key in YOLOV5_COLUMNS.items() if key != "f1"}
 
 
 def by_class(record: RunRecord, simulated: str) -> Group:
-    """Its second column is the class map."""
-    source = {pair.category_id: pair.model_class for pair in record.class_map}
-    classes = [one for one in record.data.classes if one.labels]
-    headers = ["Model:id" if record.model else "File:id", "Labels"]
-    rows = [[f"{source.get(one.id, '-')}:{one.id}", f"{one.labels:,}"] for one in classes]
-    for protocol, columns in _CLASS_COLUMNS.items():
-        if metrics := getattr(record.metrics, protocol):
-            headers += columns
-            waiting = list(metrics.per_class)  # VOC has none for a class that is all difficult
-            for one, row in zip(classes, rows, strict=True):
-                found = waiting.pop(0) if waiting and waiting[0].name == one.name else None
-                row += _figures(found, columns.values())
-    titled, table = titled_table(f"By class, in points{simulated}", "Class", headers)
-    for one, row in zip(classes, rows, strict=True):
-        table.add_row(Text(printable(one.name)), *row)
-    return titled
+    rows = class_rows(record)
+    return rows_table(f"By class, in points{simulated}", rows) if rows else Group()
 
 
 def deployed_by_class(record: RunRecord, simulated: str) -> Iterator[Group]:
     if rows := deployed_rows(record):
-        first, *headers = rows[0]
-        titled, table = titled_table(f"As deployed, at IoU 0.5{simulated}", first, headers)
-        for row in rows:
-            table.add_row(*(Text(printable(cell)) for cell in row.values()))
-        yield titled
+        yield rows_table(f"As deployed, at IoU 0.5{simulated}", rows)
 
 
 def by_protocol(record: RunRecord, simulated: str) -> Iterator[Group]:
     metrics = record.metrics
     if found := metrics.yolov5:
         title = f"yolov5: YOLOv5's matcher{simulated} (P, R and F1 at confidence {found.conf:.3f})"
-        yield _one_row(title, found, {**_YOLOV5, "Fitness": "fitness"})
+        yield _one_row(title, found, {**YOLOV5_COLUMNS, "Fitness": "fitness"})
     if metrics.coco:
         scorer = "ultrafast-pycocotools" if record.settings.coco_eval == "fast" else "pycocotools"
         yield _coco(metrics.coco, f"coco: {scorer}{simulated}")
@@ -74,13 +48,9 @@ def by_protocol(record: RunRecord, simulated: str) -> Iterator[Group]:
         yield Group(Text("--explain-gap shows why the two mAPs differ.", "dim"))
 
 
-def _figures(source: object, keys: Iterable[str]) -> Sequence[str]:
-    return [points(getattr(source, key, None)) for key in keys]
-
-
 def _one_row(title: str, source: object, columns: dict[str, str]) -> Group:
     titled, table = titled_table(title, "", list(columns))
-    table.add_row("all", *_figures(source, columns.values()))
+    table.add_row("all", *(points(getattr(source, key)) for key in columns.values()))
     return titled
 
 

@@ -31,3 +31,14 @@ def titled_table(title: str, first: str, headers: Sequence[str]) -> tuple[Group,
     figures = (Column(header, justify="right", no_wrap=True) for header in headers)
     table = Table(Column(first, overflow="fold"), *figures, box=None, pad_edge=False)
     return Group(Text(title, style="bold cyan"), table), table
+
+
+def rows_table(title: str, rows: Sequence[Mapping[str, str]], words: int = 0) -> Group:
+    """Each row has its cells by their headers. The first column is text, and the last `words`."""
+    first, *headers = rows[0]
+    titled, table = titled_table(title, first, headers[: len(headers) - words])
+    for header in headers[len(headers) - words :]:
+        table.add_column(header)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row.values()))
+    return titled

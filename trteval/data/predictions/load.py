@@ -51,6 +51,7 @@ class Predictions(NamedTuple):
     classes: dict[int, Class]
     of_other_classes: int
     is_standard: bool
+    warnings: list[str]
 
 
 class Origin(NamedTuple):
@@ -166,6 +167,7 @@ def _interpret(
     images = {rule: _column(image_ids, ids, rows.image.index) for rule, ids in by_image.items()}
     indices = {rule: {n: one.category for n, one in ids.items()} for rule, ids in by_class.items()}
     image, sizes = images[image_rule], np.array([sample.size for sample in samples], float)
+    warnings = []
     if len(image):
         counts = np.bincount(image)
         input_limits.DETECTIONS.check(counts.max(), f"{path}, on {samples[counts.argmax()].file}")
@@ -179,7 +181,13 @@ def _interpret(
         if image_rules[1:]:
             landing = {rule: len(hit) for rule, (hit, _) in hits.items()}
             _refuse_if_ambiguous(path, "image", IMAGE_IDS, landing, image_rule, check)
-        _check_boxes(path, rows, sizes, check, image, len(found), given.imgsz)
+        if suspicion := _misplaced(rows, sizes, check, image, len(found), given.imgsz):
+            if not given.as_given:
+                raise InputError(
+                    f"{path}: {suspicion} To score them as they stand, and have `trteval explain` "
+                    "diagnose them, add --as-given."
+                )
+            warnings.append(f"The file was scored as given, although {suspicion}")
         if not given.class_ids and (class_rules[1:] or rows.is_yolo):
             written = rows.category.index[few[found]]
             agreeing = {
@@ -203,9 +211,8 @@ def _interpret(
         and all(samples[by_image[image_rule][str(id_)]].id == id_ for id_ in rows.image.values)
         and all(by_class["dataset"].get(n) == by_class[class_rule][n] for n in rows.category.values)
     )
-    return Predictions(
-        results, rows.sha256, image_rule, class_rule, by_class[class_rule], dropped, is_standard
-    )
+    rules = image_rule, class_rule, by_class[class_rule]
+    return Predictions(results, rows.sha256, *rules, dropped, is_standard, warnings)
 
 
 def _first_fit(
@@ -246,21 +253,21 @@ def _refuse_if_ambiguous(
         )
 
 
-def _check_boxes(
-    path: Path,
+def _misplaced(
     rows: Rows,
     sizes: Floats,
     check: LabelCheck,
     image: Ints,
     hits: int,
     imgsz: int | None,
-) -> None:
+) -> str | None:
+    """What seems wrong with the boxes."""
     few, box = check.rows, rows.box
     size = sizes[image[few]]
     first = f"The first are {examples(box[:2].tolist())}."
     if not rows.is_yolo and 0 < max(box.max(), -box.min()) <= 2:
-        raise InputError(
-            f"{path}: no box reaches past pixel 2, so they look normalised. Multiply them by each "
+        return (
+            "no box reaches past pixel 2, so they look normalised. Multiply them by each "
             f"image's width and height. {first}"
         )
     others = {
@@ -269,18 +276,19 @@ def _check_boxes(
     }
     best = max(others, key=others.__getitem__)
     if check.prefers(others[best], hits):
-        raise InputError(
-            f"{path}: its boxes look {best}. As they stand, the best of them land on {hits:,} "
+        return (
+            f"its boxes look {best}. As they stand, the best of them land on {hits:,} "
             f"labels, and read so, on {others[best]:,}. {first}"
         )
     if hits >= check.labels / 10:
-        return
+        return None
     size = sizes[image]
     xyxy = as_specified(box, size, rows.is_yolo)
     outside = ((xyxy[:, :2] + xyxy[:, 2:]) / 2 > size * 1.05).any(1) & size.all(1)
     if outside.sum() > len(box) / 10 + 1:
-        raise InputError(
-            f"{path}: {outside.sum():,} of its {len(box):,} boxes lie mostly outside their images, "
+        return (
+            f"{outside.sum():,} of its {len(box):,} boxes lie mostly outside their images, "
             f"such as {box[outside.argmax()].tolist()}. Write left, top, width and height, in the "
             "pixels of the image that was labelled."
         )
+    return None

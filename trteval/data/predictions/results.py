@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from trteval.boxes import Detections, Floats, Ints, xywh_to_xyxy, xyxy_to_xywh
+from trteval.boxes import Bools, Detections, Floats, Ints, xywh_to_xyxy, xyxy_to_xywh
 from trteval.data.dataset import Dataset
 from trteval.data.predictions.result_rows import ResultRow
 from trteval.system.grouping import ranks_in_groups
@@ -51,14 +51,34 @@ class CocoResults:
     def __len__(self) -> int:
         return len(self.score)
 
-    def __getitem__(self, rows: slice | Ints) -> CocoResults:
+    def __getitem__(self, rows: slice | Ints | Bools) -> CocoResults:
         return CocoResults(self.image[rows], self.class_id[rows], self.xywh[rows], self.score[rows])
+
+    @property
+    def xyxy(self) -> Floats:
+        return xywh_to_xyxy(self.xywh)
+
+    def merged_with(self, other: CocoResults) -> CocoResults:
+        columns = (
+            np.concatenate([getattr(self, name), getattr(other, name)])
+            for name in ("image", "class_id", "xywh", "score")
+        )
+        both = CocoResults(*columns)
+        return both[both.image.argsort(kind="stable")]
+
+    def ranks(self) -> Ints:
+        """Each row's place among those of its image, from 0 for the best."""
+        order, ranks = np.lexsort((-self.score, self.image)), np.empty(len(self), np.intp)
+        ranks[order] = ranks_in_groups(self.image[order])
+        return ranks
+
+    def best_of_each_image(self, most: int | Ints) -> CocoResults:
+        """`most` is one number, or one for each image."""
+        return self[self.ranks() < (most if isinstance(most, int) else most[self.image])]
 
     def above(self, class_conf: Sequence[float]) -> CocoResults:
         """The rows above their class's confidence. NMS's own float32 scores are then rounded."""
-        kept = self[
-            np.flatnonzero(self.score > np.array(class_conf, self.score.dtype)[self.class_id])
-        ]
+        kept = self[self.score > np.array(class_conf, self.score.dtype)[self.class_id]]
         is_rounded = self.score.dtype == np.float64
         return kept if is_rounded else replace(kept, score=kept.score.astype(np.float64).round(5))
 
@@ -83,7 +103,7 @@ class CocoResults:
         return [slice(start, stop) for start, stop in itertools.pairwise(edges)]
 
     def per_image(self, images: int) -> list[Detections]:
-        joined = Detections(xywh_to_xyxy(self.xywh), self.score, self.class_id)
+        joined = Detections(self.xyxy, self.score, self.class_id)
         return [joined[rows] for rows in self.slices(images)]
 
 

@@ -1,6 +1,8 @@
-"""Lay out the report's charts. The template draws them, so that every name stays text."""
+"""Lay out the report's charts. The templates draw them, so that every name stays text.
 
-import itertools
+A page without scripts cannot lay a chart out again, so each comes in a wide and a narrow form.
+"""
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,39 +11,97 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from trteval.acceptance.rungs import Ladder, Rung
+from trteval.acceptance.rungs import Ladder
+from trteval.reports.page.placing import Place, place_labels
 from trteval.summary.configurations import Configuration, grouped, pareto_front
 from trteval.system.text import label, simulated_mark
 
-WIDTH, HEIGHT = 900, 440
-LEFT, RIGHT, TOP, BOTTOM = 56, WIDTH - 16, 14, HEIGHT - 46
 _POINTS_IN_ONE_CHART = 12
-_CHARACTER_WIDTH, _LINE_HEIGHT, _MARKER = 6.7, 14, 6
+_CHARACTER_WIDTH, _LINE_HEIGHT = 6.7, 14
 _CURVES_IN_ONE_CHART = 6
-_Box = tuple[float, float, float, float]
+
+
+class Frame(NamedTuple):
+    """In a `narrow` one, the points have numbers in place of names."""
+
+    width: int
+    height: int
+    narrow: bool
+    left: int = 52
+    top: int = 16
+
+    @property
+    def right(self) -> int:
+        return self.width - 12
+
+    @property
+    def bottom(self) -> int:
+        return self.height - 44
+
+
+_FRAMES = Frame(900, 400, narrow=False), Frame(340, 320, narrow=True)
 
 
 class Point(NamedTuple):
-    """`text_at` is the left end of its label's baseline. A `far` label gets a line to the point."""
+    """`shape` is "dot", "hollow" or "cross"."""
 
-    subject: Configuration | Rung
-    colour: int
     x: float
     y: float
     text: str
-    text_at: tuple[float, float]
-    far: tuple[float, float] | None
+    colour: int
+    shape: str
+
+
+class Axis(NamedTuple):
+    """It spans its `values`."""
+
+    title: str
+    values: Sequence[float]
+    is_log: bool = False
+
+
+class Layout(NamedTuple):
+    """In the frame's pixels. Each point's text is its label here."""
+
+    frame: Frame
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    lines: list[tuple[int, str]]
+    points: list[tuple[Point, Place]]
+    rule_x: float | None
 
 
 @dataclass(frozen=True)
 class Scatter:
+    """`keys` name the colours, `lines` join points, and `rule` is a named upright line."""
+
     title: str
-    x_ticks: list[tuple[float, str]]
-    y_ticks: list[tuple[float, str]]
-    devices: list[tuple[int, str]]
-    fronts: list[tuple[int, str]]
+    across: Axis
+    up: Axis
     points: list[Point]
-    budget_x: float | None
+    keys: Sequence[tuple[int, str]] = ()
+    lines: Sequence[tuple[int, list[tuple[float, float]]]] = ()
+    rule: tuple[float, str] | None = None
+
+    @property
+    def layouts(self) -> list[Layout]:
+        return list(map(self._layout, _FRAMES))
+
+    def _layout(self, frame: Frame) -> Layout:
+        x = _Scale(self.across, frame.left, frame.right, 4 if frame.narrow else 8)
+        y = _Scale(self.up, frame.bottom, frame.top, 7)
+        points = [
+            one._replace(x=x(one.x), y=y(one.y), text=str(n) if frame.narrow else one.text)
+            for n, one in enumerate(self.points, 1)
+        ]
+        widths = [len(one.text) * _CHARACTER_WIDTH for one in points]
+        room = (frame.left + 2, 0, frame.width, frame.bottom)
+        places = place_labels([one[:2] for one in points], widths, _LINE_HEIGHT, room, gap=9)
+        lines = [(n, " ".join(f"{x(a)},{y(b)}" for a, b in line)) for n, line in self.lines]
+        labelled = list(zip(points, places, strict=True))
+        return Layout(
+            frame, x.ticks, y.ticks, lines, labelled, x(self.rule[0]) if self.rule else None
+        )
 
 
 @dataclass(frozen=True)
@@ -50,18 +110,18 @@ class Curves:
     lines: list[tuple[str, str]]  # a name, and the points of a polyline in a square of side 100
 
 
-class _Axis:
-    def __init__(self, values: Sequence[float], start: float, end: float, log: bool) -> None:
+class _Scale:
+    def __init__(self, axis: Axis, start: float, end: float, ticks: int) -> None:
         self._start, self._end = start, end
-        self._scale = math.log if log else float
-        low, high = self._scale(min(values)), self._scale(max(values))
-        room = max(high - low, 0.5 if log else max(abs(high) * 0.02, 0.1)) * 0.12
+        self._scale = math.log if axis.is_log else float
+        low, high = self._scale(min(axis.values)), self._scale(max(axis.values))
+        room = max(high - low, 0.5 if axis.is_log else max(abs(high) * 0.02, 0.1)) * 0.12
         self._low, self._high = low - room, high + room
-        if log:
-            steps = (1, 2, 5) if high - low > 3 else (1, 1.5, 2, 3, 5, 7)
+        if axis.is_log:
+            steps = (1, 2, 5) if high - low > 0.4 * ticks else (1, 1.5, 2, 3, 5, 7)
             marks = [step * 10.0**power for power in range(-3, 7) for step in steps]
         else:
-            marks = list(MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(self._low, self._high))
+            marks = list(MaxNLocator(ticks, steps=[1, 2, 5, 10]).tick_values(self._low, self._high))
         inside = (mark for mark in marks if self._low <= self._scale(mark) <= self._high)
         self.ticks = [(self(mark), f"{round(mark, 6):g}") for mark in inside if mark >= 0]
 
@@ -73,59 +133,48 @@ class _Axis:
 def scatters(group: Sequence[Configuration], budget_ms: float | None) -> list[Scatter]:
     """One chart or, with many points, one for each device, on the same axes."""
     times = [one.p99_ms for one in group] + ([budget_ms] if budget_ms else [])
-    across = _Axis(times, LEFT, RIGHT, log=max(times) > 4 * min(times) > 0)
+    is_log = max(times) > 4 * min(times) > 0
+    across = Axis("p99 latency, ms" + (" (log scale)" if is_log else ""), times, is_log)
     aps = [one.ap * 100 for one in group]
     # At least a point tall, so that noise does not look like a gain.
-    up = _Axis([*aps, min(aps) + 1, max(aps) - 1], BOTTOM, TOP, log=False)
+    up = Axis("COCO AP, points", [*aps, min(aps) + 1, max(aps) - 1])
     devices = list(enumerate(grouped(group, lambda one: one.device)))
     panels = [devices] if len(group) <= _POINTS_IN_ONE_CHART else [[one] for one in devices]
-    charts = []
-    for panel in panels:
-        members = [
-            (n, one, across(one.p99_ms), up(one.ap * 100), _text(one))
-            for n, own in panel
-            for one in own
-        ]
-        fronts = [
-            (n, " ".join(f"{across(one.p99_ms)},{up(one.ap * 100)}" for one in pareto_front(own)))
-            for n, own in panel
-        ]
-        charts.append(
-            Scatter(
-                title=f"{group[0].first.dataset}, batch {group[0].batch}",
-                x_ticks=across.ticks,
-                y_ticks=up.ticks,
-                devices=[(n, own[0].device) for n, own in panel],
-                fronts=fronts,
-                points=_labelled(members),
-                budget_x=across(budget_ms) if budget_ms else None,
-            )
+    return [
+        Scatter(
+            f"{group[0].first.dataset}, batch {group[0].batch}",
+            across,
+            up,
+            [_point(one, n) for n, own in panel for one in own],
+            [(n, own[0].device) for n, own in panel],
+            [(n, [(one.p99_ms, one.ap * 100) for one in pareto_front(own)]) for n, own in panel],
+            (budget_ms, "budget") if budget_ms else None,
         )
-    return charts
+        for panel in panels
+    ]
 
 
 def ladder_chart(ladder: Ladder) -> Scatter | None:
     """Speed-up against the AP lost on the tuning set or, with none, against harm."""
-    tuned = any(rung.drop is not None for rung in ladder.rungs)
+    tuned, timed = any(r.drop is not None for r in ladder.rungs), ladder.ranked_by == "measurement"
     scale, title = (100, "Tuning AP lost, points") if tuned else (1000, "Harm x 1,000")
-    found = [(rung, rung.drop if tuned else rung.harm) for rung in ladder.rungs]
-    if not (losses := [(rung, loss * scale) for rung, loss in found if loss is not None]):
-        return None
-    across = _Axis([1, *(rung.speed for rung, _ in losses)], LEFT, RIGHT, log=False)
-    up = _Axis([0, *(loss for _, loss in losses)], BOTTOM, TOP, log=False)
-    points = _labelled(
-        [
-            (
-                0,
-                rung,
-                across(rung.speed),
-                up(loss),
-                rung.name + (", chosen" if rung is ladder.chosen else ""),
-            )
-            for rung, loss in losses
-        ]
+    points = [
+        Point(
+            rung.speed,
+            loss * scale,
+            rung.name + (", chosen" if rung is ladder.chosen else ""),
+            {"chosen": 2, "kept": 0}.get(rung.status, 7),
+            "dot" if timed else "hollow",
+        )
+        for rung in ladder.rungs
+        if (loss := rung.drop if tuned else rung.harm) is not None
+    ]
+    across = Axis(
+        "Speed-up over FP16" if timed else "Estimated speed-up over FP16",
+        [1, *(one.x for one in points)],
     )
-    return Scatter(title, across.ticks, up.ticks, [], [], points, across(1))
+    up = Axis(title, [0, *(one.y for one in points)])
+    return Scatter("", across, up, points, rule=(1, "FP16")) if points else None
 
 
 def pr_charts(found: Sequence[Configuration]) -> list[Curves]:
@@ -147,35 +196,9 @@ def pr_charts(found: Sequence[Configuration]) -> list[Curves]:
     return charts
 
 
-def _text(one: Configuration) -> str:
+def _point(one: Configuration, colour: int) -> Point:
     text = label(one.label, 44) + simulated_mark(one.first.simulated)
     text += f", worst of {len(one.entries)}" if one.entries[1:] else ""
-    return text + (", with warnings" if one.warnings else "")
-
-
-def _labelled(
-    members: Sequence[tuple[int, Configuration | Rung, float, float, str]],
-) -> list[Point]:
-    """Give each label the nearest place that covers the least of the other labels and points."""
-    taken = [(x - _MARKER, y - _MARKER, x + _MARKER, y + _MARKER) for *_, x, y, _ in members]
-    points = []
-    for colour, one, x, y, text in sorted(members, key=lambda member: member[3]):
-        width = len(text) * _CHARACTER_WIDTH
-        places: list[tuple[int, int, _Box, int, int]] = []
-        for shift, gap in itertools.product((0, 1, -1, 2, -2, 3, -3, 4, -4), (10, -10)):
-            left = x + gap * (1 + bool(shift)) - width * (gap < 0)
-            top = y + (shift * 0.9 - 0.5) * _LINE_HEIGHT
-            box = (left, top, left + width, top + _LINE_HEIGHT)
-            outside = width * _LINE_HEIGHT - _overlap(box, (LEFT + 2, 0, WIDTH, BOTTOM))
-            covered = sum(_overlap(box, other) for other in taken)
-            places.append((round(3 * outside + covered), len(places), box, shift, gap))
-        *_, box, shift, gap = min(places)
-        taken.append(box)
-        edge = (round(box[0] if gap > 0 else box[2], 1), round(box[1] + _LINE_HEIGHT / 2, 1))
-        text_at = (round(box[0], 1), round(box[3] - 3, 1))
-        points.append(Point(one, colour, x, y, text, text_at, edge if shift else None))
-    return points
-
-
-def _overlap(a: _Box, b: _Box) -> float:
-    return max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
+    text += ", with warnings" if one.warnings else ""
+    shape = "cross" if one.failed else "hollow" if one.first.simulated else "dot"
+    return Point(one.p99_ms, one.ap * 100, text, colour, shape)

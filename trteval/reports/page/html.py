@@ -1,18 +1,15 @@
 """Fill the page's template from a summary."""
 
-import base64
-import io
 from collections import Counter
-from pathlib import Path
 
 import jinja2
 
 import trteval
 from trteval.acceptance.recommend import times
-from trteval.data.images.decode import thumbnail
 from trteval.progress import now
-from trteval.reports import phrases
+from trteval.reports import diagnosis, phrases
 from trteval.reports.page import charts
+from trteval.reports.page.pictures import TAG, picture
 from trteval.summary.configurations import chart_groups
 from trteval.summary.entries import to_row
 from trteval.summary.results import Summary
@@ -21,7 +18,6 @@ from trteval.verdict.checks import interval
 from trteval.verdict.comparison import describe_side
 
 OUR_PAGE = b'content="trteval"'
-_THUMBNAIL = (480, 480)
 
 
 def to_html(summary: Summary) -> str:
@@ -34,11 +30,13 @@ def to_html(summary: Summary) -> str:
         lstrip_blocks=True,
         finalize=_shown,
     )
-    helpers = (count, label, points, interval, times, describe_side, to_row, embedded)
+    helpers = (count, label, points, interval, times, describe_side, to_row, picture)
     return environment.get_template("report.html").render(
         **{helper.__name__: helper for helper in helpers},
         phrases=phrases,
-        frame=charts,
+        diagnosis=diagnosis,
+        ladder_chart=charts.ladder_chart,
+        TAG=TAG,
         version=trteval.__version__,
         created=now(),
         summary=summary,
@@ -46,13 +44,6 @@ def to_html(summary: Summary) -> str:
         scatters=[c for group in chart_groups(found) for c in charts.scatters(group, budget_ms)],
         curves=charts.pr_charts(found),
     )
-
-
-def embedded(path: Path, exif: bool) -> tuple[tuple[int, int], float, str]:
-    """A picture's thumbnail: its size, its scale, and its JPEG in base64."""
-    picture, scale = thumbnail(path, exif, _THUMBNAIL)
-    picture.save(jpeg := io.BytesIO(), "JPEG", quality=75)
-    return picture.size, scale, base64.b64encode(jpeg.getvalue()).decode()
 
 
 def _shown(value: object) -> object:

@@ -1,0 +1,46 @@
+"""`trteval explain`."""
+
+from dataclasses import replace
+
+from typing_extensions import Unpack
+
+from trteval.causes.explanation import Explanation, explain_runs
+from trteval.errors import InputError
+from trteval.progress import Progress, log, silent
+from trteval.run.folder import Run, load_run
+from trteval.settings.option import resolve
+from trteval.settings.verdict import VerdictSettings
+from trteval.system.files import PathLike
+from trteval.verdict.comparison import compare_runs
+from trteval.verdict.limits import Limits
+from trteval.workflows.arguments import optional_path, require_known
+from trteval.workflows.keywords import ExplainOptions
+
+
+def explain(
+    reference: Run | PathLike,
+    candidate: Run | PathLike,
+    *,
+    model: PathLike | None = None,
+    images: PathLike | None = None,
+    progress: Progress = silent,
+    **options: Unpack[ExplainOptions],
+) -> Explanation:
+    """Say why the candidate lost accuracy. It gives no verdict, so the runs' settings may differ.
+
+    The arguments are the options of `trteval explain`. Raises `TrtevalError` when it cannot run.
+
+    >>> for cause in explain("runs/eval-1", "runs/score-1", model="yolov5s.onnx").causes:
+    ...     print(cause.name, cause.evidence, cause.fix, cause.recovered)
+    """
+    require_known(options, ExplainOptions)
+    if images is not None and model is None:
+        raise InputError("--images is where --model finds the pictures. Add --model.")
+    settings, runs = resolve(VerdictSettings, options), (load_run(reference), load_run(candidate))
+    settings = replace(settings, pairing=replace(settings.pairing, any_settings=True))
+    comparison = compare_runs(*runs, Limits(), settings, progress)
+    for warning in comparison.warnings:
+        log.warning("%s", warning)
+    return explain_runs(
+        *runs, comparison, progress, model=optional_path(model), images=optional_path(images)
+    )
