@@ -75,7 +75,9 @@ def test_a_simulated_pass_says_so():
     assert_readable("report.html", points=2)
 
 
-def test_a_page_from_a_jetson_on_the_tensorrt_double(emulated_steps, shapes, monkeypatch):
+def test_a_page_from_a_jetson_on_the_tensorrt_double(
+    trt_double, steps_in_process, shapes, monkeypatch
+):
     write_orin(monkeypatch)
     limits = write("limits.yaml", "version: 1\nmin_ap: 100")
     options = ["--subset=3", "--layers", "--max-det=10", "--limits", limits, *QUICK]

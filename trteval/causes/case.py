@@ -42,13 +42,17 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """`canvas` is the model's input, and `nms_iou` the reference's, or 0 if that is unknown."""
+    """`canvas` is the model's input, and `nms_iou` the reference's, or 0 if that is unknown.
+
+    `was_clipped` marks the candidate's rows that lay at an edge before they were moved back.
+    """
 
     dataset: Dataset
     reference: CocoResults
     candidate: CocoResults
     canvas: Size
     nms_iou: float = 0
+    was_clipped: Bools | bool = False
 
     @cached_property
     def sizes(self) -> Floats:

@@ -151,7 +151,13 @@ def _rerun(
     else:
         classes = pair_classes(data.dataset, detector, DataSettings())
     rerun = Rerun(
-        model, settings.imgsz, how, settings.nms or NmsSettings(), classes, list(paths.values())
+        model,
+        settings.imgsz,
+        how,
+        settings.nms or NmsSettings(),
+        classes,
+        list(paths.values()),
+        pair.runs[1].record.precision in (None, "int8"),
     )
     sample, plain = np.array(list(paths)), rerun.detections(model, how)
     if (apart := distance(plain, case.reference.of_images(sample))) > _SAME_MODEL:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import onnx
 from onnx import helper, numpy_helper
 
 from trteval.backends.ort import OrtBackend
@@ -54,6 +55,7 @@ class Rerun:
     nms: NmsSettings
     classes: ClassMap
     paths: Sequence[Path]
+    may_be_int8: bool  # the candidate, whose input then saturates at the calibrated range
 
     def detections(self, model: OnnxFile, how: Preprocessing) -> CocoResults:
         detector = describe_onnx(self.model, None, self.imgsz, how)
@@ -68,6 +70,9 @@ class Rerun:
         yield _Mistake("channel-order", words, self.model, replace(how, channels=other))
         for words, (gain, offset) in _NORMALISATIONS.items():
             yield _Mistake("normalisation", words, normalised(self.model, gain, offset), how)
+            if self.may_be_int8 and np.max(gain) > 2:
+                clipped = normalised(self.model, gain, offset, wanted.maximum)
+                yield _Mistake("normalisation", f"{words}, clipped as INT8 does", clipped, how)
         for resize in (one for one in RESIZES if one != how.resize):
             words = f"the {resize} resize ({RESIZES[resize]})"
             yield _Mistake("resize", words, self.model, replace(how, resize=resize))
@@ -114,13 +119,16 @@ def distance(ours: CocoResults, theirs: CocoResults) -> float:
     return float(apart / total) if total else 0
 
 
-def normalised(model: OnnxFile, gain: float | Floats, offset: float | Floats) -> OnnxFile:
+def normalised(
+    model: OnnxFile, gain: float | Floats, offset: float | Floats, limit: float = 1e4
+) -> OnnxFile:
     graph, name = (proto := copy_of(model.proto)).graph, model.input.name
     dtype = helper.tensor_dtype_to_np_dtype(model.input.type.tensor_type.elem_type)
     for node in graph.node:
-        rename(node.input, {name: f"{name}/Add"})
-    steps = []
-    for operator, source, value in (("Mul", name, gain), ("Add", f"{name}/Mul", offset)):
+        rename(node.input, {name: f"{name}/Max"})
+    steps: list[onnx.NodeProto] = []
+    for operator, value in {"Mul": gain, "Add": offset, "Min": limit, "Max": -limit}.items():
+        source = steps[-1].output[0] if steps else name
         constant = np.reshape(value, (-1, 1, 1)).astype(dtype)
         graph.initializer.append(numpy_helper.from_array(constant, f"{name}/{operator}/by"))
         steps.append(

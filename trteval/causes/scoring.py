@@ -19,6 +19,11 @@ def find_class_order(case: Case) -> Finding | None:
     kept, same, _ = strongest_partners(objects, found, _SAME_BOX, same_class=True)
     own_score = np.zeros(len(objects))
     own_score[kept] = found.score[same]
+    # A faint detection of another class on a lost object is chance.
+    faint = found.score[other] < _CLEAR * objects.score[row]
+    row, other = row[~faint], other[~faint]
+    if len(row) < len(objects) / 2:
+        return None
     was, now = objects.class_id[row], found.class_id[other]
     is_clear = (own_score[row] < _CLEAR * found.score[other]) | (was == now)
     seen = np.unique(np.column_stack([now, was, objects.image[row]])[is_clear], axis=0)

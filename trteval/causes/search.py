@@ -53,6 +53,8 @@ def find_causes(
 def _findings(case: Case) -> tuple[list[Finding], CocoResults]:
     """Also the candidate's own detections, with the boxes and classes put right."""
     findings: list[Finding] = []
+    given = case.candidate
+    case = replace(case, was_clipped=case.at_the_edge(given.xyxy, given.image).any(1))
     for number, search in enumerate(_REPAIRS):
         if (findings or number != 1) and (found := search(case)):
             findings.append(found)

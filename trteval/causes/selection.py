@@ -52,7 +52,10 @@ def find_missing_images(case: Case) -> Finding | None:
 def find_duplicates(case: Case) -> Finding | None:
     before, after = (one[one.score > _WEAK] for one in (case.reference, case.candidate))
     iou = max(_nms_iou(case, case.reference), case.nms_iou) + _IOU_SLACK
-    repeats = int(((_overlaps(after) > iou) & _inside(case, after)).sum())
+    inside = (_inside(case, case.candidate) & np.logical_not(case.was_clipped))[
+        case.candidate.score > _WEAK
+    ]
+    repeats = int(((_overlaps(after) > iou) & inside).sum())
     if repeats < 5 + len(after) * 0.01 or len(after) - len(before) < repeats / 3:
         return None
     evidence = (

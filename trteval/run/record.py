@@ -179,6 +179,10 @@ class RunRecord:
         return (engine and engine.onnx_sha256) or (self.model.sha256 if self.model else None)
 
     @property
+    def precision(self) -> str | None:
+        return self.model.precision if self.model else None
+
+    @property
     def extent(self) -> str:
         """Which of the dataset's images it has, in words."""
         data, images = self.data, count(self.images, "image")

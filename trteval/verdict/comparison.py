@@ -241,7 +241,7 @@ def describe_side(run: Run) -> Side:
         folder=str(run.folder),
         name=Path(source.path).name,
         sha256=source.sha256,
-        precision=record.model.precision if record.model else None,
+        precision=record.precision,
         backend=str(backend) if backend else None,
         simulated=bool(backend and backend.simulated),
     )
