@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from trteval.boxes import Ints
 from trteval.causes.case import Case, Cause, Finding
 from trteval.causes.geometry import find_moved_boxes
@@ -54,7 +56,7 @@ def _findings(case: Case) -> tuple[list[Finding], CocoResults]:
     """Also the candidate's own detections, with the boxes and classes put right."""
     findings: list[Finding] = []
     given = case.candidate
-    case = replace(case, was_clipped=case.at_the_edge(given.xyxy, given.image).any(1))
+    case = replace(case, was_clipped=np.asarray(case.at_the_edge(given.xyxy, given.image).any(1)))
     for number, search in enumerate(_REPAIRS):
         if (findings or number != 1) and (found := search(case)):
             findings.append(found)

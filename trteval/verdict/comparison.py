@@ -271,5 +271,10 @@ def check_lines(check: Check, comparison: Comparison) -> Iterator[str]:
     """Its reason and, for an inconclusive AP drop, what that means and what would settle it."""
     yield check.reason
     ahead, ap = comparison.outlook, comparison.delta.ap
+    if check.limit == "max_drop" and comparison.views > 1 and comparison.untouched:
+        yield (
+            f"That is over {comparison.views} views of each image. On the untouched images alone, "
+            f"which are noisier, it changed by {checks.interval(comparison.untouched)}."
+        )
     if check.limit == "max_drop" and ahead and ap:
         yield from in_words(ahead, ap, comparison.images, comparison.views)

@@ -17,7 +17,7 @@ from trteval.summary.configurations import Configuration, grouped, pareto_front
 from trteval.system.text import label, simulated_mark
 
 _POINTS_IN_ONE_CHART = 12
-_CHARACTER_WIDTH, _LINE_HEIGHT = 6.7, 14
+_CHARACTER_WIDTH, _LINE_HEIGHT = 7.1, 14
 _CURVES_IN_ONE_CHART = 6
 
 
