@@ -23,7 +23,8 @@ def functions():
         if not inspect.isfunction(function := getattr(trteval, name)):
             continue
         hints = typing.get_type_hints(function)
-        yield f"{name} -> {hints['return'].__name__}"
+        for kind in typing.get_args(hints["return"]) or [hints["return"]]:
+            yield f"{name} -> {kind.__name__}"
         for place, one in enumerate(inspect.signature(function).parameters.values()):
             if one.kind == one.VAR_KEYWORD:
                 [keywords] = typing.get_args(hints[one.name])

@@ -1,3 +1,4 @@
+from .acceptance.packing import BoardFolder as BoardFolder
 from .acceptance.record import Acceptance as Acceptance
 from .causes.explanation import Explanation as Explanation
 from .engine.store import Engine as Engine
@@ -15,15 +16,18 @@ from .summary.results import Report as Report
 from .verdict.comparison import Comparison as Comparison
 from .verdict.thresholds import SuggestedThresholds as SuggestedThresholds
 from .workflows.accept import accept as accept
+from .workflows.attach import attach as attach
 from .workflows.bench import bench as bench
 from .workflows.build import build as build
 from .workflows.calibrate import calibrate as calibrate
 from .workflows.check import check as check
+from .workflows.collect import collect as collect
 from .workflows.compare import compare as compare
 from .workflows.demo import demo as demo
 from .workflows.doctor import doctor as doctor
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.explain import explain as explain
+from .workflows.pack import pack as pack
 from .workflows.quantize import quantize as quantize
 from .workflows.report import report as report
 from .workflows.score import score as score

@@ -27,7 +27,7 @@ REAL_TYPES = {
     float: "float|typing.SupportsFloat.*",
     str: "str",
     bool: "bool",
-    list: r"(?i:list)\[str\]|.*Sequence\[str\]",
+    list: r"(?i:list)\[(str|int)\]|.*Sequence\[str\]",
     bytes: "buffer|.*Buffer",
     tuple: "tuple|.*Dims",
 }

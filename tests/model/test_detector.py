@@ -10,7 +10,7 @@ from tests.support.models import constant_model, demo_variant, head_with
 from trteval import InputError
 from trteval.data.images.letterbox import Size
 from trteval.model.describe import describe_onnx
-from trteval.model.head import Head, Output
+from trteval.model.head import Head, Output, Unscored
 from trteval.model.head_layout import Signature
 from trteval.model.heads import find_head
 from trteval.model.onnx_file import load_onnx, parse_names
@@ -48,6 +48,12 @@ def test_names_are_data_only(text):
         ({"y": (1, 25200, 85), "grid": (1, 3, 80, 80, 85)}, (640, 640), Head("y", 25200, 80)),
         ({"y": (4, 15120, 6)}, (640, 384), Head("y", 15120, 1)),
         ({"y": (1, 102000, 85)}, (1280, 1280), Head("y", 102000, 80)),
+        ({"y": (1, 24000, 85)}, (640, 640), Head("y", 24000, 80)),
+        (
+            {"y": (1, 25200, 117), "masks": (1, 32, 160, 160)},
+            (640, 640),
+            Head("y", 25200, 80, unscored=Unscored("masks", 117, 5)),
+        ),
         ({"y": (1, 84, 8400)}, (640, 640), Head("y", 8400, 80, False, True)),
     ],
 )
@@ -62,8 +68,7 @@ def test_the_head_is_chosen_by_shape(outputs, size, head):
         ({"y": (1, 300, 6)}, None, "not understood"),
         ({"y": (1, 3, 80, 80, 85)}, None, "not understood"),
         ({"y": (1, 25200, 85), "z": (1, 25200, 85)}, None, "not understood"),
-        ({"y": (1, 25200, 117), "masks": (1, 32, 160, 160)}, None, "segmentation"),
-        ({"y": (1, 25200, 16)}, ["face"], r"1 classes.* 11"),
+        ({"y": (1, 25201, 85)}, None, "strides"),
     ],
 )
 def test_other_outputs_are_refused(outputs, names, message):

@@ -1,5 +1,6 @@
 """Other exports: each is decoded correctly, on the CPU and the GPU, or refused by name."""
 
+from configparser import ConfigParser
 from pathlib import Path
 
 import cv2
@@ -11,7 +12,14 @@ import trteval
 from tests.emulator import ort_cuda
 from tests.support.commands import cli, mentions, refusal
 from tests.support.datasets import coco_content, coco_file, part_of_coco, write
-from tests.support.exports import DEEPSTREAM, WITH_NMS, as_deepstream, with_ending, with_nms
+from tests.support.exports import (
+    DEEPSTREAM,
+    WITH_MORE,
+    WITH_NMS,
+    as_deepstream,
+    with_ending,
+    with_nms,
+)
 from tests.support.models import constant_model, demo_variant, head_with
 from tests.support.outputs import raw_outputs
 from tests.support.pycoco import twelve
@@ -171,15 +179,95 @@ def test_the_plugin_is_named_where_it_cannot_run(shapes):
     assert mentions(refusal("eval", model, "--data", shapes), "EfficientNMS_TRT", "TensorRT")
 
 
+def assert_same_figures(run, expected):
+    assert twelve(run.metrics.coco) == pytest.approx(twelve(expected.metrics.coco), abs=1e-6)
+    assert run.record.counts == expected.record.counts
+
+
 @pytest.mark.parametrize("form", DEEPSTREAM)
-def test_deepstreams_exports_are_named_as_graphs_and_as_engines(trt_double, form, shapes):
-    model = as_deepstream("m.onnx", form)
-    for options in (["--device", "cpu"], ["--backend", "tensorrt"]):
-        assert "DeepStream-Yolo" in refusal("eval", model, "--data", shapes, *options)
+def test_deepstreams_exports_equal_a_single_label(where, form, shapes):
+    run = evaluate(as_deepstream("m.onnx", form), shapes, subset=3, **where)
+    expected = evaluate(MODEL_PATH, shapes, subset=3, multi_label=False, device="cpu")
+    assert_same_figures(run, expected)
+    assert run.record.backend.nms_device.startswith(where["device"])
+    assert run.record.settings.nms == expected.record.settings.nms
+
+
+@pytest.mark.parametrize("form", ["six columns", "three outputs"])
+def test_deepstreams_engines_need_no_graph(trt_double, form, shapes):
     plain = trteval.build(demo_variant("plain.onnx", batch=1)).path.read_bytes()
     header = plain[: plain.index(b"\0", 28) + 1]  # the double's engines end in their graph
-    engine = write("m.engine", header + Path(model).read_bytes())
-    assert "DeepStream-Yolo" in refusal("eval", engine, "--data", shapes)
+    engine = write("m.engine", header + Path(as_deepstream("other.onnx", form)).read_bytes())
+    assert_same_figures(
+        evaluate(engine, shapes, subset=3), evaluate("other.onnx", shapes, subset=3, device="cpu")
+    )
+
+
+def test_a_deepstream_export_is_accepted_with_its_configuration(
+    shapes, trt_double, steps_in_process
+):
+    options = {
+        "calib": shapes.parent,
+        "samples": 2,
+        "subset": 2,
+        "frames": 1,
+        "warmup": 0,
+        "resize": "top-left",
+    }
+    model, own = (
+        as_deepstream("m.onnx", "six columns"),
+        {"class_conf": {"disc": 0.4}, "confidence": 0, "max_drop": 50},
+    )
+    [one] = trteval.accept(model, shapes, precision="int8", **options, **own).candidates
+    assert one.verdict == "pass" and one.int8.harm_measured
+    (config := ConfigParser()).read(Path(one.file).with_name("nvinfer.txt"))
+    keys = (
+        "model-engine-file",
+        "network-mode",
+        "symmetric-padding",
+        "infer-dims",
+        "parse-bbox-func-name",
+    )
+    assert [config["property"][key] for key in keys] == [
+        "m-int8.engine",
+        "1",
+        "0",
+        "3;256;256",
+        "NvDsInferParseYolo",
+    ]
+    assert [config[name]["pre-cluster-threshold"] for name in config.sections()[1:]] == [
+        "0.25",
+        "0.4",
+    ]
+    commands = Path(one.file).with_name("trtexec.txt").read_text()
+    assert mentions(commands, "--onnx=m-int8.onnx", "--stronglyTyped", "--loadEngine=m-int8.engine")
+
+
+@pytest.mark.parametrize("form", WITH_MORE)
+@pytest.mark.parametrize("names", [True, False])
+def test_masks_and_landmarks_are_left_unscored(where, form, names, shapes):
+    run = evaluate(with_ending("m.onnx", *WITH_MORE[form], names=names), shapes, subset=2, **where)
+    assert_same_figures(run, evaluate(MODEL_PATH, shapes, subset=2, device="cpu"))
+    assert mentions(run.record.warnings[0], "Only the boxes", form.split()[0].strip(","))
+
+
+@pytest.mark.parametrize("names", [True, False])
+def test_scores_without_objectness(where, names, shapes):
+    model = with_ending(
+        "m.onnx",
+        "float[1, 4032, 10] y",
+        "y = Concat<axis=2>(centres, sizes, products)",
+        names=names,
+    )
+    assert_same_figures(
+        evaluate(model, shapes, subset=2, **where),
+        evaluate(MODEL_PATH, shapes, subset=2, device="cpu"),
+    )
+
+
+def test_names_of_another_model_are_refused(shapes):
+    model = demo_variant("m.onnx", metadata={"names": "['face']"})
+    assert mentions(refusal("eval", model, "--data", shapes), "names 1 classes", "has 6")
 
 
 def dense(*columns):
@@ -197,9 +285,6 @@ BOX, SCORE = (1, 64, 4), (0, 1, 1)
     [
         ([np.zeros((1, 3, side, side, 7)) for side in (8, 4, 2)], "raw grids"),
         ([np.zeros((1, 21, side, side)) for side in (8, 4, 2)], "raw grids"),
-        ([head_with([], 34), np.zeros((1, 32, 16, 16))], "segmentation model"),
-        (dense(BOX, SCORE, SCORE, (-1, 1, 32)), "segmentation model"),
-        (dense(BOX, SCORE, (1, 64, 10), SCORE), "landmark"),
         (dense(BOX, (-12, 1, 3)), "probabilities"),
         (dense((0, 1, 7)), "to pixels"),
     ],
@@ -209,7 +294,7 @@ def test_other_heads_are_refused_by_name(where, outputs, message):
         evaluate(constant_model("m.onnx", *outputs), coco_file(), **where)
 
 
-@pytest.mark.parametrize(("task", "name"), [("pose", "keypoint"), ("obb", "oriented boxes")])
+@pytest.mark.parametrize(("task", "name"), [("classify", "classifier"), ("obb", "oriented boxes")])
 def test_another_task_in_the_metadata(shapes, task, name):
     assert name in refusal(
         "eval", demo_variant("m.onnx", metadata={"task": task}), "--data", shapes

@@ -30,13 +30,43 @@ WITH_NMS = {  # the outputs, and how they are made
 }
 DEEPSTREAM = {
     "six columns": ("float[1, 4032, 6] y", "y = Concat<axis=2>(corners, best, class)"),
+    "six columns, centres": (
+        "float[1, 4032, 6] y",
+        "y = Concat<axis=2>(centres, sizes, best, class)",
+    ),
     "seven columns": (
         "float[1, 4032, 7] y",
-        "y = Concat<axis=2>(centres, sizes, objectness, best, class)",
+        "top = ReduceMax<axes=[2]>(classes) "
+        "y = Concat<axis=2>(centres, sizes, top, class, objectness)",
     ),
     "three outputs": (
-        "float[1, 4032, 4] corners, float[1, 4032, 1] best, float[1, 4032, 1] class",
-        "",
+        "float[1, 4032, 1] class, float[1, 4032, 4] boxes, float[1, 4032, 1] best",
+        "boxes = Concat<axis=2>(centres, sizes)",
+    ),
+    "three outputs, whole classes": (
+        "float[1, 4032, 4] corners, float[1, 4032, 1] best, int32[1, 4032, 1] labels",
+        "labels = Cast<to=6>(index)",
+    ),
+}
+_RANDOM = """wave = Sin(corners)  eight = Concat<axis=2>(wave, wave)
+    coefficients = Concat<axis=2>(eight, eight, eight, eight)"""
+WITH_MORE = {  # the outputs, how they are made, and what is not scored
+    "masks": (
+        "float[1, 4032, 43] y, float[1, 32, 64, 64] prototypes",
+        f"{_RANDOM}  y = Concat<axis=2>(raw, coefficients)  shape = Constant<value=int64[4] "
+        "{1, 32, 64, 64}>()  prototypes = Expand(half, shape)",
+    ),
+    "masks, without prototypes": (
+        "float[1, 4032, 43] y",
+        f"{_RANDOM}  y = Concat<axis=2>(raw, coefficients)",
+    ),
+    "landmarks before the classes": (
+        "float[1, 4032, 15] y",
+        "y = Concat<axis=2>(centres, sizes, objectness, corners, classes)",
+    ),
+    "landmarks with confidences": (
+        "float[1, 4032, 17] y",
+        "y = Concat<axis=2>(raw, near, objectness, far, objectness)",
     ),
 }
 

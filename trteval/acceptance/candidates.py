@@ -88,10 +88,10 @@ def list_candidates(model: ModelFile, settings: AcceptSettings) -> list[Candidat
 
 
 def _given(file: Path, run: RunSettings, folders: list[str]) -> CandidateSpec:
-    sha256, faults, foreign = sha256_of_file(file), [], False
+    path, sha256, faults, foreign = file, sha256_of_file(file), [], False
     with suppress(InputError):  # it is recorded as this candidate's error when its turn comes
-        loaded = load_model(file)
-        sha256, faults = loaded.sha256, warn_of_faults(loaded)
+        loaded = load_model(file, run)
+        path, sha256, faults = loaded.path, loaded.sha256, warn_of_faults(loaded)
         if isinstance(loaded, EngineFile):
             run, foreign = run.for_prepared_file(), not loaded.manifest
     taken = {REFERENCE, RECORD, PLAN, JUNIT, REPORT, LADDER, *map(str.lower, folders)}
@@ -99,7 +99,7 @@ def _given(file: Path, run: RunSettings, folders: list[str]) -> CandidateSpec:
     while folder.lower() in taken:
         number += 1
         name, folder = f"{file.name} ({number})", f"{file_name(file.stem)}-{number}"
-    return CandidateSpec(name, folder, file, sha256, run, faults, foreign)
+    return CandidateSpec(name, folder, path, sha256, run, faults, foreign)
 
 
 def check_reference(
@@ -119,7 +119,9 @@ def check_reference(
     how = run.preprocessing
     nms, deployed = run.thresholds.scored, run.thresholds.deployed
     if model := record.model:
-        nms, deployed = run.thresholds.applied_to(model.path, model.head.graph_nms)
+        nms, deployed = run.thresholds.applied_to(
+            model.path, model.head.graph_nms, model.head.best_class
+        )
     settings = Settings([], resize=how.resize, exif=how.exif, nms=nms, deployed=deployed)
     found = [*setting_differences(record.settings, settings)]
     own = replace(settings, class_conf=run.thresholds.class_conf)

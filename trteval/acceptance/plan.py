@@ -1,13 +1,21 @@
 """Check all that `accept` was given, and settle what it will do, before any work starts."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import trteval
-from trteval.acceptance.candidates import check_reference, list_candidates, reference_spec
-from trteval.acceptance.steps import probe
+from trteval.acceptance.candidates import (
+    CandidateSpec,
+    check_reference,
+    list_candidates,
+    reference_spec,
+)
+from trteval.acceptance.steps import Machine, probe
+from trteval.data.dataset import Dataset
+from trteval.data.images.decode import image_sha256
 from trteval.data.load import load_dataset
 from trteval.errors import InputError
 from trteval.evaluation.classes import check_classes
@@ -26,10 +34,10 @@ from trteval.settings.evaluation import Timing
 from trteval.settings.nms import Thresholds
 from trteval.settings.verdict import VIEWS_CAP, AcceptSettings, Pairing
 from trteval.system.children import call_in_child
-from trteval.system.files import sha256_of, sha256_of_file
+from trteval.system.files import sha256_of
 from trteval.system.json_files import to_json
 from trteval.system.text import count
-from trteval.verdict.bootstrap import image_groups
+from trteval.verdict.bootstrap import for_images, image_groups
 from trteval.verdict.checks import SPEED_LIMITS
 from trteval.verdict.limits import Limits, choose_limits
 from trteval.verdict.looks import describe_looks, plan_looks
@@ -48,20 +56,21 @@ _SIMULATED_TIMING = Timing(frames=30, warmup=3)
 class Plan:
     """`key` hashes all that the measurements depend on. `warnings` concern every candidate."""
 
+    most_views = MOST_VIEWS
+
     def __init__(
         self, path: Path, data: Path, given: AcceptSettings, stored: Run | None, progress: Progress
     ) -> None:
         limits = choose_limits(given.verdict)
         self.model, self.data = path, data
-        self.settings = _with_pinned_thresholds(_with_backend(given, limits), limits)
+        self.settings = _with_pinned_thresholds(self._with_backend(given, limits), limits)
         evaluation, timing = self.settings.evaluation, self.settings.timing
         progress("Loading", 0, 0)
-        model = load_model(path)
-        self.candidates = list_candidates(model, self.settings)
-        self.reference = stored or reference_spec(model, evaluation.run)
-        dataset = load_dataset(data, evaluation.data)
+        model = load_model(path, evaluation.run)
+        self.reference, self.candidates = self._models(model, stored)
+        dataset, sha256s = self._images()
         self.limits, self.limits_note = _with_defaults(limits, dataset.labelled)
-        resampling, pairing = given.verdict.resampling, given.verdict.pairing
+        resampling, pairing = for_images(given.verdict.resampling, dataset), given.verdict.pairing
         image_groups([sample.file for sample in dataset.samples], resampling.group_by)
         point = limits.for_candidate(evaluation.run.thresholds.operating_point, pairing)
         if (
@@ -72,68 +81,98 @@ class Plan:
             raise InputError(f"{path}: {OWN_NMS}")
         check_classes(dataset, model, evaluation.data, point)
         _check_pairing(pairing, evaluation.run.thresholds, stored)
-        available = stored.record.settings.views if stored else MOST_VIEWS
+        available = min(stored.record.settings.views if stored else MOST_VIEWS, self.most_views)
         self.looks = plan_looks(resampling.confidence, given.views, available)
         self.rule = f"{resampling}{describe_looks(self.looks)}"
         self.max_drop = _DEFAULT_DROP if self.limits.max_drop is None else self.limits.max_drop
-        self.tuning = tuning = self._tuning(model, given.tune_data) if given.tune_data else None
-        sha256s = [sha256_of_file(one.path) if one.path else None for one in dataset.samples]
+        self.tuning = tuning = tuning_for(
+            self.settings, model, data, self.candidates, self.limits.max_drop
+        )
         self.warnings = []
         if stored:
             self.warnings = check_reference(stored, model, dataset, sha256s, self.settings, limits)
         self.views_note = []
         if resampling.confidence and available < (given.views or VIEWS_CAP):
+            whose, verb = (
+                ("pack", "pack") if available == self.most_views else ("reference", "eval")
+            )
             self.views_note = [
-                f"The reference has {count(available, 'view')} of each image, so no more are used. "
-                f"Make it with eval --views {given.views or VIEWS_CAP}."
+                f"The {whose} has {count(available, 'view')} of each image, so no more are used. "
+                f"Make it with {verb} --views {given.views or VIEWS_CAP}."
             ]
-        self.machine = call_in_child(
-            partial(probe, path, evaluation.run, self.candidates), progress
-        )
+        self.machine = self._machine(progress)
         inputs = [
             *(trteval.__version__, self.machine, evaluation, timing, self.candidates, model.sha256),
             *(stored and stored.record.files, dataset.labels_sha256(), sha256s),
             evaluation.onnx and load_onnx(evaluation.onnx).sha256,
-            given.int8.calib and calibration_hashes(given.int8.calib, given.int8.sampling),
+            given.int8.calib
+            and calibration_hashes(
+                given.int8.calib, given.int8.sampling, evaluation.run.preprocessing.every
+            ),
             *([pairing] if pairing.moves_conf else []),
             given.optimize and [self.limits.max_drop],
             tuning and (tuning.data, tuning.labels_sha256, tuning.max_drop),
         ]
         self.key = sha256_of(to_json(inputs))
 
-    def _tuning(self, model: ModelFile, path: Path) -> Tuning:
-        makes_int8 = any(one.settings.conversion.calib for one in self.candidates)
-        if self.limits.max_drop is None or uses_calibrator(self.settings.int8) or not makes_int8:
-            raise InputError(
-                "--tune-data is for the search of trteval's own INT8. It needs --calib, no "
-                "--calibrator, and labels or --max-drop."
+    def _with_backend(self, settings: AcceptSettings, limits: Limits) -> AcceptSettings:
+        """`accept` never falls back, so `auto` means TensorRT. A simulation is timed briefly."""
+        run = settings.evaluation.run
+        if run.backend != "onnxruntime":
+            if run.device == "cpu":
+                raise InputError(
+                    "--device cpu can only simulate. Add --backend onnxruntime for that."
+                )
+            run = replace(run, backend="tensorrt")
+            return replace(settings, evaluation=replace(settings.evaluation, run=run))
+        if timed := [key for key in limits.keys if key in SPEED_LIMITS]:
+            log.warning(
+                "A simulated FP16 or INT8 cannot meet %s, so it will be inconclusive at best.",
+                ", ".join(timed),
             )
-        if path.resolve() == self.data.resolve():
-            raise InputError("--tune-data is the set that is signed off on. Tune on other images.")
-        assert isinstance(model, OnnxFile)
-        test, run = self.settings.evaluation.data, self.settings.evaluation.run
-        alike = DataSettings(names=test.names, class_map=test.class_map)
-        reading = replace(alike, preprocessing=run.preprocessing)
-        return tuning_on(path, self.limits.max_drop, model, reading, run.imgsz)
+        timing = settings.timing
+        if timing != Timing(layers=timing.layers) or {"max_p99_ms", "max_inference_ms"} & {*timed}:
+            return settings
+        return replace(settings, timing=replace(_SIMULATED_TIMING, layers=timing.layers))
+
+    def _models(
+        self, model: ModelFile, stored: Run | None
+    ) -> tuple[CandidateSpec | Run, list[CandidateSpec]]:
+        candidates = list_candidates(model, self.settings)
+        return stored or reference_spec(model, self.settings.evaluation.run), candidates
+
+    def _images(self) -> tuple[Dataset, list[str | None]]:
+        dataset = load_dataset(self.data, self.settings.evaluation.data)
+        return dataset, [image_sha256(one.path) if one.path else None for one in dataset.samples]
+
+    def _machine(self, progress: Progress) -> Machine:
+        step = partial(probe, self.model, self.settings.evaluation.run, self.candidates)
+        return call_in_child(step, progress)
 
 
-def _with_backend(settings: AcceptSettings, limits: Limits) -> AcceptSettings:
-    """`accept` never falls back, so `auto` means TensorRT. A simulation is timed only briefly."""
-    run = settings.evaluation.run
-    if run.backend != "onnxruntime":
-        if run.device == "cpu":
-            raise InputError("--device cpu can only simulate. Add --backend onnxruntime for that.")
-        run = replace(run, backend="tensorrt")
-        return replace(settings, evaluation=replace(settings.evaluation, run=run))
-    if timed := [key for key in limits.keys if key in SPEED_LIMITS]:
-        log.warning(
-            "A simulated FP16 or INT8 cannot meet %s, so it will be inconclusive at best.",
-            ", ".join(timed),
+def tuning_for(
+    settings: AcceptSettings,
+    model: ModelFile,
+    data: Path,
+    candidates: Sequence[CandidateSpec],
+    max_drop: float | None,
+) -> Tuning | None:
+    if not (path := settings.tune_data):
+        return None
+    makes_int8 = any(one.settings.conversion.calib for one in candidates)
+    if max_drop is None or uses_calibrator(settings.int8) or not makes_int8:
+        raise InputError(
+            "--tune-data is for the search of trteval's own INT8. It needs --calib, no "
+            "--calibrator, and a limit on AP."
         )
-    timing = settings.timing
-    if timing != Timing(layers=timing.layers) or limits.max_p99_ms is not None:
-        return settings
-    return replace(settings, timing=replace(_SIMULATED_TIMING, layers=timing.layers))
+    if path.resolve() == data.resolve():
+        raise InputError("--tune-data is the set that is signed off on. Tune on other images.")
+    assert isinstance(model, OnnxFile)
+    test, run = settings.evaluation.data, settings.evaluation.run
+    alike = DataSettings(names=test.names, class_map=test.class_map)
+    return tuning_on(
+        path, max_drop, model, replace(alike, preprocessing=run.preprocessing), run.imgsz
+    )
 
 
 def _with_pinned_thresholds(settings: AcceptSettings, limits: Limits) -> AcceptSettings:

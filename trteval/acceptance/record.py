@@ -8,7 +8,7 @@ from trteval.acceptance.rungs import Ladder
 from trteval.causes.explanation import Explanation
 from trteval.errors import InputError
 from trteval.model.provenance import Int8Summary
-from trteval.run.bench import Board, Latency
+from trteval.run.bench import Board, Latency, Scope
 from trteval.system.json_files import read_versioned, to_json, to_plain
 from trteval.verdict.accuracy import Delta
 from trteval.verdict.bootstrap import Estimate
@@ -44,6 +44,7 @@ class Candidate:
     file: str | None = None
     sha256: str | None = None
     comparison: Comparison | None = None
+    latency_scope: Scope = "frame"
     source: str | None = None
     explanation: Explanation | None = None
 

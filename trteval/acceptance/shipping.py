@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from trteval.acceptance.launching import nvinfer_config, trtexec_commands
 from trteval.data.images.letterbox import PAD_GREY
 from trteval.engine.file import EngineFile
 from trteval.engine.manifest import manifest_path
@@ -55,7 +56,7 @@ def packed(candidate: Path) -> tuple[Path, str] | None:
 
 
 def describe(
-    candidate: Path, record: RunRecord, sha256: str, judged: OperatingPoint | None = None
+    file: Path, record: RunRecord, sha256: str, judged: OperatingPoint | None = None
 ) -> None:
     """Write what the application must do to get the figures that were measured, or `judged`."""
     point = judged or record.settings.operating_point
@@ -64,10 +65,15 @@ def describe(
     names = model.names or [
         pair.model_name or pair.category_name or str(pair.model_class) for pair in record.class_map
     ]
+    class_conf = {
+        pair.model_class: point.class_conf[pair.category_name]
+        for pair in record.class_map
+        if pair.category_name in point.class_conf
+    }
     content = {
         "format": FORMAT,
         "version": VERSION,
-        "file": Path(model.path).name,
+        "file": file.name,
         "sha256": sha256,
         "backend": str(record.backend),
         "names": names,
@@ -87,17 +93,19 @@ def describe(
             "resize_rule": RESIZES[record.settings.resize],
             "exif_orientation": record.settings.exif,
             "padding": PAD_GREY,
-            "padding_rule": "centred, with an odd pixel to the right or below",
+            "padding_rule": "on the right and below"
+            if record.settings.resize == "top-left"
+            else "centred, with an odd pixel to the right or below",
         },
         "nms": replace(record.settings.deployed, conf=point.conf, iou=point.iou),
         # By the model's names, where the thresholds go by the dataset's.
-        "class_conf": {
-            names[pair.model_class]: point.class_conf[pair.category_name]
-            for pair in record.class_map
-            if pair.category_name in point.class_conf
-        },
+        "class_conf": {names[number]: conf for number, conf in class_conf.items()},
         "boxes_rule": "take off the padding, scale back to the image, and clip to it",
     }
-    write_atomically(candidate / MODEL / "deployment.json", to_json(content))
-    lines = "".join(f"{printable(name)}\n" for name in names)
-    write_atomically(candidate / MODEL / "classes.txt", lines.encode())
+    write_atomically(file.with_name("deployment.json"), to_json(content))
+    for name, text in {
+        "classes.txt": "".join(f"{printable(name)}\n" for name in names),
+        "nvinfer.txt": nvinfer_config(file, record, point, class_conf, len(names)),
+        "trtexec.txt": trtexec_commands(file, record),
+    }.items():
+        write_atomically(file.with_name(name), text.encode())

@@ -23,7 +23,7 @@ from trteval.runtime.prepare import check_builder, prepare
 from trteval.settings.evaluation import BenchSettings, Timing
 from trteval.settings.runtime import RunSettings
 
-_ROUNDS, _ROUND_FRAMES = 12, 25
+ROUNDS, _ROUND_FRAMES = 12, 25
 
 
 @dataclass(frozen=True)
@@ -76,8 +76,8 @@ def time_in_turns(
             timer.warm_up(request.timing, silent)
             timer.rewind()
         plan = Timing(frames=min(request.timing.frames or _ROUND_FRAMES, _ROUND_FRAMES))
-        for number in range(_ROUNDS):
-            progress("Timing in alternating rounds", number, _ROUNDS)
+        for number in range(ROUNDS):
+            progress("Timing in alternating rounds", number, ROUNDS)
             for timer in list(rounds)[:: -1 if number % 2 else 1]:
                 rounds[timer].append(summarise(timer.latency(plan, silent)).p50)
     return list(rounds.values())

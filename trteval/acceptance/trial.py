@@ -42,8 +42,8 @@ def claim_folder(plan: Plan, out: Path | None, overwrite: bool) -> AbstractConte
     return claim(out, plan.key, folders, overwrite, inputs)
 
 
-def run_test(plan: Plan, folder: Path, progress: Progress) -> Acceptance:
-    trial, ladder = _Trial(plan, folder, progress), None
+def run_test(trial: "Trial") -> Acceptance:
+    plan, ladder = trial.plan, None
     try:
         trial.reference()
     except Exception as error:
@@ -90,7 +90,7 @@ def run_test(plan: Plan, folder: Path, progress: Progress) -> Acceptance:
 
 
 @dataclass(frozen=True)
-class _Trial:
+class Trial:
     plan: Plan
     folder: Path
     progress: Progress
@@ -122,12 +122,12 @@ class _Trial:
         try:
             run, file, sha256 = self._measure(spec)
             comparison = self._compare(spec)
-            shipping.describe(run.folder, run.record, sha256, comparison.candidate.thresholds)
+            shipping.describe(file, run.record, sha256, comparison.candidate.thresholds)
         except Exception as error:
             log.warning("%s could not run: %s", spec.name, cause := _cause(error))
             return _failed(spec, cause)
         assert run.record.backend
-        warnings = self.plan.warnings + comparison.warnings
+        warnings, benches = self.plan.warnings + comparison.warnings, load_benches(run)
         if comparison.views_could_settle or self.plan.settings.views:
             warnings += self.plan.views_note
         comparison = replace(comparison, rule=self.plan.rule, warnings=warnings)
@@ -141,7 +141,8 @@ class _Trial:
             precision=comparison.candidate.precision,
             int8=run.record.int8,
             delta=comparison.delta,
-            latency_ms=load_benches(run)[-1].latency_ms,
+            latency_ms=benches[-1].latency_ms if benches else None,
+            latency_scope=benches[-1].scope if benches else "frame",
             file=str(file.absolute()),
             sha256=sha256,
             comparison=comparison,
@@ -179,9 +180,8 @@ class _Trial:
         return found
 
     def _explain(self, spec: CandidateSpec, comparison: Comparison) -> Explanation | None:
-        """Only a file made elsewhere can want another input. A failure leaves the verdict alone."""
-        made = self.plan.reference
-        model = made.path if isinstance(made, CandidateSpec) and made.path != spec.path else None
+        """A failure here leaves the verdict alone."""
+        model = self._model_to_rerun(spec)
         try:
             runs = load_run(self.folder / REFERENCE), load_run(self.folder / spec.folder)
             calib = spec.settings.conversion.calib
@@ -190,6 +190,11 @@ class _Trial:
         except Exception as error:
             log.warning("%s could not be explained: %s", spec.name, _cause(error))
             return None
+
+    def _model_to_rerun(self, spec: CandidateSpec) -> Path | None:
+        """Only a file that was made elsewhere can want another input."""
+        made = self.plan.reference
+        return made.path if isinstance(made, CandidateSpec) and made.path != spec.path else None
 
     def _with_views(self, spec: CandidateSpec | Run, views: int) -> Run:
         if isinstance(spec, Run):
@@ -223,7 +228,7 @@ class _Trial:
             destination = run_destination(folder, "eval", overwrite=False)
             step = partial(evaluate_model, file, self.plan.data, settings, destination)
             run, timed = call_in_child(step, progress), False
-        shipping.describe(folder, run.record, sha256)
+        shipping.describe(file, run.record, sha256)
         if not timed:
             request = self._timing(self._as_judged(spec, run))
             call_in_child(partial(benchmark, file, self.plan.data, request, run), progress)

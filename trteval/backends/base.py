@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from trteval.backends.layer_times import LayerTime
 from trteval.boxes import Pixels
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
+from trteval.data.images.batches import Batch, load_batches
+from trteval.data.images.views import View
 from trteval.engine.layers import DlaUse
 from trteval.model.detector import Detector, Precision
 from trteval.model.head_layout import layout_of
 from trteval.model.provenance import Provenance
 from trteval.nms.contract import Kept
+from trteval.settings.data import Preprocessing
 from trteval.system.text import simulated_mark
 
 IN_FLIGHT = 2  # batches that may be submitted and not yet collected
@@ -61,10 +66,10 @@ class BatchResult:
 
 
 def nms_location(detector: Detector, model_gpu: Gpu | None, nms_gpu: Gpu | None) -> str:
-    """`nms_gpu` is where the CUDA NMS could run. It reads only a table that needs no decoding."""
+    """`nms_gpu` is where the CUDA NMS could run. It reads only some layouts."""
     if detector.head.graph_nms:
         return device_name(model_gpu)
-    return device_name(nms_gpu if layout_of(detector).output_is_table else None)
+    return device_name(nms_gpu if layout_of(detector).read_on_gpu else None)
 
 
 def device_name(gpu: Gpu | None) -> str:
@@ -78,6 +83,12 @@ class Backend(ABC):
     info: BackendInfo
     first_batch_ms: float  # of the first, cold run, which is made on a blank batch when it opens
     provenance: Provenance | None = None
+
+    def batches(
+        self, paths: Sequence[Path], workers: int, how: Preprocessing, view: View
+    ) -> Generator[Batch, None, None]:
+        """The images as this backend takes them."""
+        return load_batches(paths, self.detector.size, self.detector.batch, workers, how, view)
 
     @abstractmethod
     def submit(self, pixels: Pixels, count: int) -> None:

@@ -23,6 +23,7 @@ from trteval.cuda.driver import Driver, Stream
 from trteval.cuda.preprocess import Preprocessor
 from trteval.model.detector import Detector
 from trteval.model.head_layout import layout_of
+from trteval.model.heads import settle
 from trteval.nms.contract import Kept
 from trteval.nms.cpu import suppress_batch
 from trteval.nms.cuda import CudaNms
@@ -35,12 +36,12 @@ _STAGES = ("preprocess", "inference", "nms", "download")
 class Network(ABC):
     """A model that reads and writes device buffers of fixed address, on a stream of its own."""
 
-    has_graph = True  # whether its ONNX graph has been seen
+    picks_class: bool | None = None  # whether its graph picks each anchor's class, if that is seen
 
     def __init__(self, driver: Driver, stream: Stream, detector: Detector) -> None:
         self._driver, self.stream, self.detector = driver, stream, detector
-        input_bytes = math.prod(detector.input_shape) * np.dtype(detector.input_type).itemsize
-        self.input = driver.allocate(input_bytes)
+        self._input_bytes = math.prod(detector.input_shape) * np.dtype(detector.input_type).itemsize
+        self.input = driver.allocate(self._input_bytes)
         self.outputs = [driver.allocate(output.nbytes) for output in detector.outputs]
 
     def host_buffers(self) -> list[NDArray[Any]]:
@@ -56,6 +57,11 @@ class Network(ABC):
         self._driver.record(done := self._driver.event(), self.stream)
         self._driver.synchronize(done)
         return self._inspected
+
+    def run_blank(self) -> list[NDArray[Any]]:
+        self._driver.zero(self.input, self._input_bytes, self.stream)
+        self.enqueue()
+        return self.last_outputs()
 
     def time_layers(self) -> list[LayerTime]:
         return []
@@ -95,19 +101,18 @@ class GpuBackend(Backend):
         settings: Sequence[NmsSettings],
         graphs: bool = True,
     ) -> None:
-        self.detector = detector = network.detector
+        cold = Stopwatch()
+        self.detector = detector = settle(network.detector, network.picks_class, network.run_blank)
+        settling_ms = cold.elapsed_ms
         self._driver, self._network, self._settings = driver, network, settings
         self._layout, self._uploads = layout_of(detector), driver.stream()
         self._preprocessor = Preprocessor(
             driver, detector.batch, detector.size, detector.input_type, detector.input_format
         )
+        table, *others = network.outputs
         self._nms = [
-            CudaNms(
-                driver, network.outputs[0], detector.batch, detector.head, detector.output_type, one
-            )
-            for one in (
-                settings if info.nms_device != "cpu" and self._layout.output_is_table else ()
-            )
+            CudaNms(driver, table, detector.batch, detector.head, detector.output_type, one, others)
+            for one in (settings if info.nms_device != "cpu" and self._layout.read_on_gpu else ())
         ]
         self._idle = deque(_Slot(driver, detector, self._host_buffers()) for _ in range(IN_FLIGHT))
         self._busy: deque[tuple[_Slot, int, Stopwatch]] = deque()
@@ -117,8 +122,8 @@ class GpuBackend(Backend):
         watch = Stopwatch()
         self.submit(np.zeros_like(self._idle[0].staged), 0)
         self.collect()
-        self.first_batch_ms = watch.elapsed_ms
-        self._layout.check_blank(network.last_outputs(), network.has_graph)
+        self.first_batch_ms = max(watch.elapsed_ms, settling_ms)
+        self._layout.check_blank(network.last_outputs())
         capture = functools.partial(driver.capture, network.stream)
         graph = capture(network.enqueue) if graphs and network.can_capture() else None
         self._infer = graph or network.enqueue

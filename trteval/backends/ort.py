@@ -44,6 +44,8 @@ def ort_info(detector: Detector, gpu: Gpu | None, nms_gpu: Gpu | None) -> Backen
 class OrtBackend(Backend):
     """Inference runs on threads of its own, so one batch's NMS overlaps the next one's model."""
 
+    fixed_size = True
+
     def __init__(
         self,
         model: OnnxFile,
@@ -61,7 +63,11 @@ class OrtBackend(Backend):
         if nms_driver:
             self.info = self.info.with_driver(nms_driver)
             self._cuda_nms = HostFedNms(
-                nms_driver, detector.batch, detector.head, detector.output_type, settings
+                nms_driver,
+                detector.batch,
+                detector.head.decoded(),
+                "float32" if detector.head.best_class else detector.output_type,
+                settings,
             )
         # One image cannot keep a CPU's cores busy, so two run at once. Each then takes longer.
         in_pairs = not (gpu or threads or for_latency) and detector.batch == 1
@@ -77,7 +83,7 @@ class OrtBackend(Backend):
         self._model, self._threads, self._last_pixels = model, threads, blank
         outputs, watch = self._infer(blank)
         self.first_batch_ms = watch.elapsed_ms
-        self._layout.check_blank(outputs, has_graph=True)
+        self._layout.check_blank(outputs)
 
     def submit(self, pixels: Pixels, count: int) -> None:
         self._last_pixels = pixels
@@ -87,10 +93,10 @@ class OrtBackend(Backend):
         running, count = self._pending.popleft()
         outputs, watch = running.result()
         with watch.stage("nms"):
+            decoded = self._layout.decode(outputs, count)
             if self._cuda_nms:
-                kept = self._cuda_nms(outputs[0][:count])
+                kept = self._cuda_nms(np.asarray(decoded))
             else:
-                decoded = self._layout.decode(outputs, count)
                 kept = suppress_batch(decoded, self.detector.head, self._settings)
         return BatchResult(kept, watch.stage_ms)
 
@@ -116,7 +122,7 @@ class OrtBackend(Backend):
             names = [output.name for output in detector.outputs]
             outputs = self._session.run(names, {detector.input: images})
         for array, declared in zip(outputs, detector.outputs, strict=True):
-            if detector.head.anchors and array.shape != declared.shape:
+            if self.fixed_size and detector.head.anchors and array.shape != declared.shape:
                 raise InputError(
                     f"{detector.path}: it declares the output {declared}, but gives the shape "
                     f"{list(array.shape)}. Export it again, and do not edit its axes."

@@ -15,10 +15,11 @@ class OrtCudaNetwork(Network):
             model.proto, model.path, gpu=driver.gpu.index, stream=self.stream, threads=threads
         )
         driver.on_close(self._session.close)
-        [table] = detector.outputs
+        self.picks_class = bool(detector.head.best_class)
+        outputs = zip(detector.outputs, self.outputs, strict=True)
         self._session.bind(
             (detector.input, detector.input_type, detector.input_shape, self.input),
-            (table.name, table.dtype, table.shape, self.outputs[0]),
+            [(one.name, one.dtype, one.shape, address) for one, address in outputs],
         )
 
     def reads_its_buffer(self) -> bool:

@@ -17,6 +17,7 @@ from trteval.model.detector import Detector
 from trteval.model.head import GraphNms, Output
 from trteval.model.head_layout import Signature
 from trteval.model.heads import find_head
+from trteval.settings.data import ImageSize
 
 _FLOATS = ("float32", "float16")
 _MOST_BYTES = 64 << 20
@@ -35,7 +36,7 @@ class TrtNetwork(Network):
         driver: Driver,
         loaded: LoadedEngine,
         batch: int | None,
-        imgsz: int | None,
+        imgsz: ImageSize | None,
         least_batch: bool = False,
     ) -> None:
         self._loaded, file, stream = loaded, loaded.file, driver.stream()
@@ -138,7 +139,7 @@ class TrtNetwork(Network):
         return inputs[0], [name for name in names if name not in inputs]
 
     def _choose_profile(
-        self, image: str, batch: int | None, imgsz: int | None, least_batch: bool
+        self, image: str, batch: int | None, imgsz: ImageSize | None, least_batch: bool
     ) -> tuple[int, tuple[int, ...]]:
         """The first profile that holds the shape asked for, and that shape."""
         loaded, path = self._loaded, self._loaded.file.path

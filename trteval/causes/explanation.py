@@ -144,7 +144,7 @@ def _rerun(
         settings.exif,
         *((wanted.channels, wanted.maximum) if wanted else ()),
     )
-    detector = describe_onnx(model, None, settings.imgsz, how)
+    detector = describe_onnx(model, None, record.imgsz, how)
     if record.model:
         index: dict[int | None, int] = {c.id: n for n, c in enumerate(data.dataset.categories)}
         classes = ClassMap("", [index.get(one.category_id) for one in record.class_map])
@@ -152,7 +152,7 @@ def _rerun(
         classes = pair_classes(data.dataset, detector, DataSettings())
     rerun = Rerun(
         model,
-        settings.imgsz,
+        record.imgsz,
         how,
         settings.nms or NmsSettings(),
         classes,

@@ -20,7 +20,7 @@ from trteval.model.describe import describe_onnx
 from trteval.model.edit import copy_of, rename, set_nodes
 from trteval.model.onnx_file import OnnxFile
 from trteval.progress import Progress, Stopwatch
-from trteval.settings.data import RESIZES, Preprocessing
+from trteval.settings.data import RESIZES, ImageSize, Preprocessing
 from trteval.settings.nms import NmsSettings
 from trteval.system.children import usable_cores
 
@@ -50,7 +50,7 @@ class Rerun:
     """The reference's model and settings, and a sample of its images. It runs on the CPU."""
 
     model: OnnxFile
-    imgsz: int | None
+    imgsz: ImageSize | None
     how: Preprocessing
     nms: NmsSettings
     classes: ClassMap

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 import trteval
-from trteval.cli import accuracy, judging, preparing
+from trteval.cli import accuracy, boards, judging, preparing
 from trteval.cli.native_exit import no_native_exit
 from trteval.cli.running import COULD_NOT_RUN, INTERRUPTED
 from trteval.cli.streams import guarded_streams
@@ -71,6 +71,7 @@ for _verb in (
     *(preparing.calibrate, preparing.quantize, preparing.check),
     *(judging.compare, judging.explain, judging.thresholds),
     *(judging.bench, judging.accept, judging.report),
+    *(boards.pack, boards.collect, boards.attach),
     *(preparing.build, preparing.doctor),
 ):
     main.add_command(_verb)

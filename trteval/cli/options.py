@@ -56,7 +56,7 @@ def _click_option(one: Option) -> Callable[[F], F]:
     elif get_origin(one.type) is dict:
         details |= {"multiple": True, "callback": partial(_pairs, get_args(one.type)[1])}
     else:
-        kind = one.type if one.type in (int, float) else None
+        kind = one.type if one.type in (int, float) and not one.parse else None
         details["type"] = click.Choice(list(one.choices)) if one.choices else kind
         details["multiple"] = isinstance(default, tuple)
     shown = one.shown or (" and ".join(default) if isinstance(default, tuple | dict) else default)

@@ -18,7 +18,7 @@ from trteval.data.named.voc import VOC
 from trteval.data.names import require_named
 from trteval.data.paths import absolute, find_files, posix, subfolder
 from trteval.data.selection import select
-from trteval.data.unlabelled import read_folder
+from trteval.data.unlabelled import find_videos, read_folder, read_videos
 from trteval.data.yolo.reader import read_yolo, read_yolo_folder
 from trteval.errors import InputError, examples
 from trteval.progress import log
@@ -29,14 +29,14 @@ from trteval.system.files import read_text
 
 def load_dataset(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
     """Read a dataset from a file of it or from its folder."""
-    dataset = _from_folder(path, settings) if os.path.isdir(path) else _from_file(path, settings)
+    dataset = _read(path, settings)
     if settings.voc_origin is not None and dataset.format != "voc":
         raise InputError(f"{path}: this is not a VOC dataset, so leave --voc-origin out.")
     require_named(dataset.source, ((one.id, one.name) for one in dataset.categories))
     select(dataset, settings)
     if not dataset.samples:
         raise InputError(f"{path}: it has no image that can be read.")
-    if dataset.format != "images":
+    if dataset.format not in ("images", "video"):
         dataset.drop_labels(settings.dropped_classes)
         _require_labels(dataset)
     size, *others = {sample.size for sample in dataset.samples}
@@ -45,6 +45,24 @@ def load_dataset(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
             f"every image is {size}: if they were stretched to that, as Roboflow often does, an "
             "application that letterboxes its frames will see other shapes"
         )
+    return dataset
+
+
+def _read(path: Path, settings: DataSettings) -> Dataset:
+    try:
+        dataset = (
+            _from_folder(path, settings) if os.path.isdir(path) else _from_file(path, settings)
+        )
+    except InputError:  # last, so that a dataset's folder may hold a video too
+        if not (os.path.exists(path) and (videos := find_videos(path))):
+            raise
+        if settings.need_labels or settings.splits:
+            raise InputError(
+                f"{path}: a video has no labels and no splits. Give a dataset of images."
+            ) from None
+        return read_videos(path, videos, settings.preprocessing.every)
+    if settings.preprocessing.every > 1:
+        dataset.notes.append("--every is for videos, so all of these images are used")
     return dataset
 
 
@@ -79,7 +97,7 @@ def _from_file(path: Path, settings: DataSettings) -> Dataset:
         return dataset
     raise InputError(
         f"{path}: this is not a dataset that trteval reads. Give --data a COCO .json, a YOLO "
-        "data.yaml, a list of labelled images, or a dataset's folder."
+        "data.yaml, a list of labelled images, a dataset's folder, or a video."
     )
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from trteval.data.dataset import Dataset, Sample
 from trteval.data.images.batches import memory_guard
-from trteval.data.images.decode import open_image, read_size
+from trteval.data.images.decode import image_exists, open_image, read_size
 from trteval.data.images.letterbox import Size
+from trteval.data.images.video import frame_number
 from trteval.data.paths import posix
 from trteval.errors import InputError
 from trteval.settings.data import DataSettings
@@ -30,14 +31,14 @@ def measure(path: Path, settings: DataSettings) -> Size:
 
 def select(dataset: Dataset, settings: DataSettings) -> None:
     if settings.may_be_partial:
-        absent = [s for s in dataset.samples if s.path and not os.path.isfile(s.path)]
+        absent = [s for s in dataset.samples if s.path and not image_exists(s.path)]
         dataset.leave_out(absent, MISSING)
     if settings.subset:
         # By name, so that every format and every larger subset draws the same images.
         def draw_order(sample: Sample) -> str:
-            return sha256_of(
-                f"{settings.subset_seed}/{posix(sample.file).stem or sample.id}".encode()
-            )
+            file = posix(sample.file)
+            name = file.stem if frame_number(file) is None else sample.file
+            return sha256_of(f"{settings.subset_seed}/{name or sample.id}".encode())
 
         dataset.leave_out(sorted(dataset.samples, key=draw_order)[settings.subset :], NOT_DRAWN)
     if settings.skip_bad_images:

@@ -43,16 +43,23 @@ class Build(NamedTuple):
     retried: str | None = None
 
 
-def make_job(source: Buildable, settings: RunSettings, recipe: Recipe, timing_cache: Path) -> Job:
+def precision_flags(source: Buildable) -> tuple[list[str], list[str]]:
+    """For a weakly typed builder: its flags, and the tensors that it must keep in FP32."""
     graph = source.model.proto
     half = onnx.TensorProto.FLOAT16 in tensor_types(graph).values()
-    flags = {"FP16": half or source.fp16_flag, "INT8": recipe.precision == "int8"}
+    int8 = bool(source.calibration) or source.model.precision == "int8"
+    flags = {"FP16": half or source.fp16_flag, "INT8": int8}
     keep_fp32 = float32_arithmetic(graph) if half else []
+    return list(filter(flags.get, flags)), tail_arithmetic(graph) if source.fp16_flag else keep_fp32
+
+
+def make_job(source: Buildable, settings: RunSettings, recipe: Recipe, timing_cache: Path) -> Job:
+    graph, (flags, keep_fp32) = source.model.proto, precision_flags(source)
     return Job(
         module=recipe.runtime,
         shape=(recipe.batch, 3, recipe.size.height, recipe.size.width),
-        flags=list(filter(flags.get, flags)),
-        keep_fp32=tail_arithmetic(graph) if source.fp16_flag else keep_fp32,
+        flags=flags,
+        keep_fp32=keep_fp32,
         needs_flags=settings.dla_core is not None or source.calibration is not None,
         fixed_shapes=not any(node.op_type in _OPEN_ENDED for node in graph.graph.node),
         build=settings.build,

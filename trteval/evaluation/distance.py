@@ -34,10 +34,13 @@ def _harm(detector: Detector, expected: Outputs, actual: Outputs) -> float | Non
             if isinstance(a, Selected) and isinstance(b, Selected)
         ]
         return _harm_after_nms(found)
-    reference = Reference(
-        detector.head, (np.asarray(table, np.float32)[None] for table in expected)
+    head, columns = detector.head.decoded(), None
+    if head.best_class:  # rounding may swap two close classes, so only the score is compared
+        head, columns = replace(head, best_class=None, classes=1), 5
+    before, tables = (
+        (np.asarray(t, np.float32)[None, :, :columns] for t in side) for side in (expected, actual)
     )
-    tables = (np.asarray(table, np.float32)[None] for table in actual)
+    reference = Reference(head, before)
     return reference.harm(tables) if reference.mass else None
 
 

@@ -82,7 +82,7 @@ def find_graph(artifact: Artifact, detector: Detector, wanted: EvalSettings) -> 
 def _if_alike(graph: OnnxFile, detector: Detector) -> OnnxFile:
     fix_input(graph, None, None)
     if not detector.head.graph_nms:
-        head = describe_onnx(graph, imgsz=max(detector.size)).head
+        head = describe_onnx(graph, imgsz=detector.size[::-1]).head
         if (head.output, head.shape) != (detector.head.output, detector.head.shape):
             raise InputError(
                 f"--onnx {graph.path}: the engine was not built from it. Its output is "
@@ -101,7 +101,7 @@ def check_engine(
 ) -> EngineCheck | None:
     """None unless an engine ran."""
     if not (artifact.engine and isinstance(backend, GpuBackend)):
-        return None
+        return _unchecked("it ran on another machine") if backend.info.engine else None
     if not own:
         return _unchecked("its ONNX file is not at hand. Name it with --onnx")
     graph, detector = own.file, backend.detector
@@ -196,7 +196,7 @@ def open_graph(graph: OnnxFile, detector: Detector) -> Callable[[Pixels, float],
     """A table is computed for one image alone, since a large batch may not fit the CPU's memory."""
     layout, batch = layout_of(detector), declared_shape(graph.input)[0] or 1
     proto = graph.proto
-    if layout.output_is_table:
+    if layout.read_on_gpu:
         proto, batch = for_one_image(proto, batch), 1
     dtype = onnx.helper.tensor_dtype_to_np_dtype(graph.input.type.tensor_type.elem_type)
     name, names = graph.input.name, [output.name for output in detector.outputs]

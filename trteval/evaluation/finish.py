@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from trteval.data.frames import LIKE_FRAMES, look_like_frames
 from trteval.data.selection import NOT_DRAWN
 from trteval.evaluation import sanity
 from trteval.evaluation.class_order import check_class_order
@@ -73,6 +74,10 @@ class Evaluation:
         ]
         for warning in warnings:
             log.warning("%s", warning)
+        if look_like_frames(
+            data.dataset, data.deployed
+        ):  # `compare` says so itself, where it matters
+            log.warning("%s", LIKE_FRAMES)
         with self.destination.staged() as staging:
             if self.scoring.plots:
                 self.progress("Plotting", 0, 0)

@@ -11,7 +11,7 @@ from trteval.backends.base import IN_FLIGHT, Backend
 from trteval.boxes import Detections
 from trteval.data.classes import ClassMap
 from trteval.data.dataset import Dataset
-from trteval.data.images.batches import Loaded, load_batches
+from trteval.data.images.batches import Loaded
 from trteval.data.images.views import UNTOUCHED, View
 from trteval.data.predictions.results import CocoResults
 from trteval.evaluation import sanity
@@ -44,9 +44,8 @@ def detect(
     view: View = UNTOUCHED,
 ) -> Generator[Detected, None, None]:
     """Yield each image's result in order, and add every stage's time to `watch`."""
-    detector = backend.detector
     in_flight: deque[list[Loaded]] = deque()
-    with closing(load_batches(paths, detector.size, detector.batch, workers, how, view)) as batches:
+    with closing(backend.batches(paths, workers, how, view)) as batches:
         for batch in batches:
             backend.submit(batch.pixels, len(batch.images))
             in_flight.append(batch.images)

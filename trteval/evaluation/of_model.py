@@ -5,6 +5,8 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
+from trteval.backends.base import Backend
+from trteval.capture.replay import Packed, ReplayBackend
 from trteval.data.load import load_dataset
 from trteval.evaluation import sanity
 from trteval.evaluation.classes import check_classes, pair_classes
@@ -17,6 +19,7 @@ from trteval.evaluation.finish import Evaluation
 from trteval.evaluation.loop import detect_dataset
 from trteval.evaluation.views import detect_views
 from trteval.metrics.scores import coco_scorer
+from trteval.model.onnx_file import OnnxFile
 from trteval.model.provenance import Provenance, fingerprints
 from trteval.progress import Progress
 from trteval.run.destination import Destination
@@ -30,7 +33,12 @@ from trteval.system.children import usable_cores
 
 
 def evaluate_model(
-    model: Path, data: Path, wanted: EvalSettings, destination: Destination, progress: Progress
+    model: Path,
+    data: Path,
+    wanted: EvalSettings,
+    destination: Destination,
+    progress: Progress,
+    packed: Packed | None = None,
 ) -> Run:
     job, how = Evaluation(wanted.scoring, destination, progress), wanted.run.preprocessing
     watch, scoring, workers = job.watch, wanted.scoring, wanted.workers or usable_cores()
@@ -38,16 +46,21 @@ def evaluate_model(
     progress("Loading", 0, 0)
     with ExitStack() as stack:
         with watch.stage("load"):
-            model_file = load_model(model)
+            model_file = load_model(model, wanted.run)
             faults = warn_of_faults(model_file)
-            dataset = load_dataset(data, wanted.data)
+            dataset = packed.dataset() if packed else load_dataset(data, wanted.data)
             check_classes(dataset, model_file, wanted.data, point)
             artifact = prepare(model_file, wanted.run, progress)
             coco = stack.enter_context(coco_scorer(scoring, dataset))
-            backend = open_artifact(artifact, wanted.run)
+            if packed and packed.capture and isinstance(model_file, OnnxFile):
+                backend: Backend = ReplayBackend(packed, model_file, wanted.run)
+            else:
+                backend = open_artifact(artifact, wanted.run)
         with closing(backend), watch.stage("detect"):
             detector = backend.detector
-            nms, deployed = thresholds.applied_to(detector.path, detector.head.graph_nms)
+            nms, deployed = thresholds.applied_to(
+                detector.path, detector.head.graph_nms, detector.head.best_class
+            )
             classes = pair_classes(dataset, detector, wanted.data)
             graph = find_graph(artifact, detector, wanted)
             found = detect_dataset(backend, dataset, classes, how, workers, coco, progress, point)
@@ -72,6 +85,7 @@ def evaluate_model(
         class_conf=point.class_conf,
         deployable_conf=thresholds.deployable.conf,
         views=wanted.views,
+        rect=wanted.run.rect,
     )
     warnings = detector.input_format.warnings + sanity.nms_warnings(found, nms, detector)
     if engine_check and engine_check.status == "mismatch":

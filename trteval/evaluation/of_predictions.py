@@ -15,7 +15,7 @@ from trteval.progress import Progress
 from trteval.run.destination import Destination
 from trteval.run.folder import PREDICTIONS, RECORD, Run, RunData, filter_deployed, read_record
 from trteval.run.record import FORMAT, ClassPair, ImageRecord, Settings, SourceFile
-from trteval.settings.data import DataSettings
+from trteval.settings.data import DataSettings, height_and_width
 from trteval.settings.evaluation import ScoreSettings
 from trteval.system.json_files import has_format
 
@@ -27,6 +27,7 @@ def score_predictions(
     point = wanted.thresholds.operating_point
     job = Evaluation(scoring, destination, progress)
     imgsz, how = wanted.predictions.imgsz, wanted.data.preprocessing
+    canvas = Size(*height_and_width(imgsz)[::-1]) if imgsz else None
     progress("Loading", 0, 0)
     with job.watch.stage("load"):
         reading, origin = _as_its_run(path, wanted.data)
@@ -43,7 +44,7 @@ def score_predictions(
         ImageRecord(
             sample.id,
             path=str(sample.path.absolute()) if sample.path else None,
-            letterbox=Letterbox.fit(sample.size, Size(imgsz, imgsz), how.resize) if imgsz else None,
+            letterbox=Letterbox.fit(sample.size, canvas, how.resize) if canvas else None,
         )
         for sample in dataset.samples
     ]
@@ -56,9 +57,9 @@ def score_predictions(
         scores = job.score(run, point, coco)
 
     settings = Settings(
-        protocols=list(scoring.protocols),
+        protocols=list(scoring.protocols) if dataset.labelled else [],
         coco_eval=scoring.coco_eval if coco else None,
-        imgsz=imgsz,
+        imgsz=max(canvas) if canvas else None,
         resize=how.resize if imgsz else None,
         exif=how.exif,
         deployed=deployed,
@@ -67,12 +68,15 @@ def score_predictions(
         image_rule=found.image_ids,
     )
     draft, copies = job.draft(run, scores, "score", settings), labels_among(dataset, results)
-    warnings += coverage_warnings(dataset, per_image) + cut_curve_warnings(results.score)
+    warnings += coverage_warnings(dataset, per_image)
+    warnings += cut_curve_warnings(results.score) if dataset.labelled else []
+    board = {"board": wanted.predictions.board} if wanted.predictions.board else {}
     record = replace(
         draft,
         counts=replace(draft.counts, labels_among_predictions=copies),
         warnings=warnings + prediction_warnings(dataset, results, copies),
         predictions=source,
+        environment=draft.environment | board,
         class_map=[ClassPair.of(number, *one, dataset) for number, one in found.classes.items()],
     )
     fix = f"List the file's classes with --names, or insist with --class-ids {found.class_ids}"
@@ -89,7 +93,7 @@ def _as_its_run(path: Path, settings: DataSettings) -> tuple[DataSettings, Origi
         [Category(one.id, one.name) for one in record.data.classes],
         record.class_map,
     )
-    if record.data.format not in ("coco", "yolo", "images"):
+    if record.data.format not in ("coco", "yolo", "images", "video"):
         settings = replace(settings, names=[one.name for one in categories])
     names = [pair.model_name or str(pair.model_class) for pair in pairs]
     return settings, Origin(categories, names, [pair.category_id for pair in pairs])

@@ -101,6 +101,8 @@ def nms_warnings(data: RunData, nms: NmsSettings, detector: Detector) -> list[st
             f"There are more labels than --max-det {nms.max_det} on {count(len(files), 'image')}: "
             f"{examples(files, 3)}. That caps their recall."
         )
+    if unscored := detector.head.unscored:
+        warnings.append(f"Only the boxes were scored. The model's {unscored.what} were not.")
     if not own_nms:
         return warnings + cut_curve_warnings(nms.conf)
     most = own_nms.max_det

@@ -16,12 +16,12 @@ from trteval.progress import Progress
 from trteval.quantization.search import Tuning
 from trteval.runtime.opening import open_artifact
 from trteval.runtime.prepare import prepare
-from trteval.settings.data import DataSettings
+from trteval.settings.data import DataSettings, ImageSize
 from trteval.settings.runtime import RunSettings
 
 
 def tuning_on(
-    data: Path, max_drop: float, model: OnnxFile, reading: DataSettings, imgsz: int | None
+    data: Path, max_drop: float, model: OnnxFile, reading: DataSettings, imgsz: ImageSize | None
 ) -> Tuning:
     dataset = load_dataset(data, reading)
     classes = pair_classes(dataset, describe_onnx(model, imgsz=imgsz), reading)

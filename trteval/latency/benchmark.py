@@ -11,7 +11,7 @@ from trteval.boxes import Pixels
 from trteval.data.load import load_dataset
 from trteval.latency.monitor import Monitor
 from trteval.latency.sensors import open_sensors
-from trteval.latency.timing import Frame, Timer, load_images, mean_stages, summarise
+from trteval.latency.timing import Frame, Timer, load_images, mean_stages, percentiles, summarise
 from trteval.progress import Progress, log, now, within
 from trteval.run.bench import (
     BatchTiming,
@@ -39,7 +39,7 @@ def benchmark(
 ) -> Bench:
     """The result is added to the `stored` run, which must be of the same file."""
     progress("Loading", 0, 0)
-    model_file, how = load_model(model), request.run.preprocessing
+    model_file, how = load_model(model, request.run), request.run.preprocessing
     if stored:
         load_benches(stored)
         check_target(stored.folder / BENCH, overwrite=True)
@@ -104,6 +104,7 @@ def _measure(
         images=len(images),
         frames=len(timed),
         latency_ms=latency,
+        inference_ms=percentiles([frame.stage_ms["inference"] for frame in timed]),
         stages_ms=mean_stages(timed),
         first_frame_ms=backend.first_batch_ms,
         throughput=throughput,

@@ -47,20 +47,22 @@ class Monitor:
         return growth if growth > 0 else None  # negative if another process has freed memory
 
     def between(self, start: float = 0, end: float = math.inf) -> Sensors:
-        readings = [reading for at, reading in self._readings if start <= at < end]
-
-        def span(name: str) -> Span | None:
-            values = [value for one in readings if (value := getattr(one, name)) is not None]
-            return Span(min(values), sum(values) / len(values), max(values)) if values else None
-
-        causes = sorted({cause for one in readings for cause in one.throttling or ()})
-        known = readings and all(one.throttling is not None for one in readings)
-        throttling = causes if causes or known else None
-        states = {one.clocks_locked for one in readings}
-        locked = False if False in states else True if states == {True} else None
-        spans = (span("clock_mhz"), span("temperature_c"), span("power_w"))
-        return Sensors(*spans, throttling, locked)
+        return summarise_readings([one for at, one in self._readings if start <= at < end])
 
     def _sample(self) -> None:
         self._readings.append((time.perf_counter(), self._sensors.read()))
         self.process_bytes = max(self.process_bytes, psutil.Process().memory_info().rss)
+
+
+def summarise_readings(readings: list[Reading]) -> Sensors:
+    def span(name: str) -> Span | None:
+        values = [value for one in readings if (value := getattr(one, name)) is not None]
+        return Span(min(values), sum(values) / len(values), max(values)) if values else None
+
+    causes = sorted({cause for one in readings for cause in one.throttling or ()})
+    known = readings and all(one.throttling is not None for one in readings)
+    throttling = causes if causes or known else None
+    states = {one.clocks_locked for one in readings}
+    locked = False if False in states else True if states == {True} else None
+    spans = (span("clock_mhz"), span("temperature_c"), span("power_w"))
+    return Sensors(*spans, throttling, locked)

@@ -61,7 +61,7 @@ class BoardSensors:
 
 def open_sensors(gpu: Gpu | None) -> BoardSensors:
     if jetson := find_jetson():
-        return _JetsonSensors(jetson, gpu)
+        return JetsonSensors(jetson, on_gpu=bool(gpu))
     if gpu is None:
         return BoardSensors(cpu_name())
     try:
@@ -109,9 +109,9 @@ class _NvmlSensors(BoardSensors):
             return None
 
 
-class _JetsonSensors(BoardSensors):
-    def __init__(self, jetson: Jetson, gpu: Gpu | None) -> None:
-        super().__init__(jetson.board if gpu else f"{jetson.board}, CPU only")
+class JetsonSensors(BoardSensors):
+    def __init__(self, jetson: Jetson, on_gpu: bool) -> None:
+        super().__init__(jetson.board if on_gpu else f"{jetson.board}, CPU only")
         serial = read_system_file("proc/device-tree/serial-number") or None
         self.board = replace(
             self.board, serial=serial, jetpack=jetson.jetpack, power_mode=_power_mode()

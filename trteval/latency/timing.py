@@ -42,7 +42,10 @@ def load_images(paths: Sequence[Path], exif: bool) -> list[Pixels]:
 
 
 def summarise(frames: Sequence[Frame]) -> Latency:
-    times = [frame.latency_ms for frame in frames]
+    return percentiles([frame.latency_ms for frame in frames])
+
+
+def percentiles(times: Sequence[float]) -> Latency:
     ranks = np.quantile(times, [0.5, 0.9, 0.99, 1], method="inverted_cdf").tolist()
     return Latency(ranks[0], ranks[1], ranks[2], ranks[3], mean=float(np.mean(times)))
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -53,11 +53,34 @@ class Finished:
 
 
 @dataclass(frozen=True)
+class BestClass:
+    """Where a graph puts each anchor's best class: by the output's role, and the column in it.
+
+    The score is multiplied by `factor`, if there is one. Boxes are `corners`, or centres and sizes.
+    """
+
+    corners: bool
+    score: tuple[str, int]
+    index: tuple[str, int]
+    factor: tuple[str, int] | None = None
+
+
+@dataclass(frozen=True)
+class Unscored:
+    """A row is `width` long, since it holds masks or landmarks too."""
+
+    what: str
+    width: int
+    first_class: int
+
+
+@dataclass(frozen=True)
 class Head:
     """The table that NMS reads: for each anchor a centre, a size, perhaps objectness, and classes.
 
     It is (batch, anchors, channels), or (batch, channels, anchors) when `transposed`. A graph with
-    its own NMS has no anchors, and no classes unless it names them.
+    its own NMS has no anchors, and no classes unless it names them. With `best_class`, a score and
+    a class's number take the place of the classes.
 
     `layout` names the module in `heads/` that decodes `outputs`, which are keyed by their role.
     Runs of trteval 0.1 have neither.
@@ -71,6 +94,8 @@ class Head:
     finished: Finished | None = None
     layout: str | None = None
     outputs: dict[str, Output] = field(default_factory=dict)
+    best_class: BestClass | None = None
+    unscored: Unscored | None = None
 
     @property
     def graph_nms(self) -> GraphNms | None:
@@ -78,7 +103,33 @@ class Head:
 
     @property
     def channels(self) -> int:
-        return 4 + self.objectness + self.classes
+        return 6 if self.best_class else 4 + self.objectness + self.classes
+
+    @property
+    def width(self) -> int:
+        """The length of a row in the first output."""
+        if self.best_class:
+            return next(iter(self.outputs.values())).shape[-1]
+        return self.unscored.width if self.unscored else self.channels
+
+    @property
+    def first_class(self) -> int:
+        return self.unscored.first_class if self.unscored else 4 + self.objectness
+
+    @property
+    def scored_columns(self) -> list[int]:
+        """Those of the output that make up the table."""
+        return [
+            *range(4 + self.objectness),
+            *range(self.first_class, self.first_class + self.classes),
+        ]
+
+    def decoded(self) -> "Head":
+        """The head of a graph that gives the table itself."""
+        if not self.best_class:
+            return replace(self, unscored=None)
+        table = {"table": Output(self.output, "float32", (1, self.anchors, 6))}
+        return replace(self, outputs=table, best_class=BestClass(False, ("table", 4), ("table", 5)))
 
     @property
     def shape(self) -> tuple[int, int]:

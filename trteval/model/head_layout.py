@@ -1,5 +1,6 @@
 """What a head layout must provide. Each module in `heads/` defines one, and is found by itself."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,14 +15,17 @@ from trteval.model.detector import Detector
 from trteval.model.head import GraphNms, Head, Output
 
 Arrays: TypeAlias = Sequence[NDArray[Any]]  # a batch's outputs, in the order of `Head.outputs`
-SEGMENTATION = "this is a segmentation model. trteval scores detectors only"
-LANDMARKS = "this is a landmark or keypoint model. trteval scores detectors only"
-DEEPSTREAM = (
-    "this is a DeepStream-Yolo export, or one like it: it picks each anchor's best class inside "
-    "the graph, so it cannot give the mAP of a validation. Use YOLOv5's own export of the weights"
-)
-_STRIDE_SETS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32), (8, 16, 32, 64, 128))
-_ANCHORS_PER_CELL = range(2, 7)
+_USUAL_STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32), (8, 16, 32, 64, 128))
+_STRIDES = (4, 8, 16, 32, 64, 128)
+STRIDE_SETS = [
+    *_USUAL_STRIDES,
+    *(one for n in range(1, 7) for one in itertools.combinations(_STRIDES, n) if one[0] <= 32),
+]
+_ANCHORS_PER_CELL = range(1, 7)
+
+
+def cells_in(size: Size, strides: Sequence[int]) -> int:
+    return sum((size.width // stride) * (size.height // stride) for stride in strides)
 
 
 @dataclass(frozen=True)
@@ -41,8 +45,7 @@ class Signature:
 
     @property
     def cell_counts(self) -> set[int]:
-        width, height = self.size
-        return {sum((width // n) * (height // n) for n in strides) for strides in _STRIDE_SETS}
+        return {cells_in(self.size, strides) for strides in STRIDE_SETS}
 
     @property
     def anchor_counts(self) -> set[int]:
@@ -50,7 +53,8 @@ class Signature:
 
     @property
     def has_anchor_rows(self) -> bool:
-        counts = self.cell_counts | self.anchor_counts
+        """By the usual strides alone, since others explain even a cap of 300 detections."""
+        counts = {cells_in(self.size, one) * n for one in _USUAL_STRIDES for n in _ANCHORS_PER_CELL}
         return any(len(one.shape) == 3 and one.shape[1] in counts for one in self.outputs)
 
     @property
@@ -66,7 +70,7 @@ class Selected(NamedTuple):
 
 
 class HeadLayout(ABC):
-    output_is_table: ClassVar[bool] = False  # then the CUDA NMS reads it in place, undecoded
+    read_on_gpu: ClassVar[bool] = False  # whether the CUDA NMS reads the outputs in place
 
     def __init__(self, detector: Detector) -> None:
         self.detector, self.head = detector, detector.head
@@ -85,7 +89,18 @@ class HeadLayout(ABC):
     def decode(self, arrays: Arrays, images: int) -> Iterable[Floats | Selected]:
         """For each of the first images, a table of `head.shape` or its final detections."""
 
-    def check_blank(self, arrays: Arrays, has_graph: bool) -> None:  # noqa: B027
+    def is_ambiguous(self, picks_class: bool | None) -> bool:
+        """Whether shapes and names leave the columns open. See `settled`."""
+        return False
+
+    def settled(self, blank: Arrays, picks_class: bool | None) -> Head:
+        """The head, as the outputs for a blank batch show it to be.
+
+        `picks_class` says whether the graph picks each anchor's best class, if it has been seen.
+        """
+        return self.head
+
+    def check_blank(self, arrays: Arrays) -> None:  # noqa: B027
         """Refuse a model whose outputs for a blank batch show it to be something else."""
 
 

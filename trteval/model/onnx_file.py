@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import hashlib
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -51,6 +52,12 @@ class OnnxFile:
     @property
     def names(self) -> list[str] | None:
         return parse_names(self.path, self.metadata.get("names"))
+
+    @property
+    def stride(self) -> int:
+        """That of its coarsest grid."""
+        stated = self.metadata.get("stride", "")
+        return int(stated) if re.fullmatch(r"[1-9][0-9]{0,8}", stated) else 32
 
     @cached_property
     def precision(self) -> Precision:

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -119,12 +120,12 @@ class Session:
         except Exception as error:
             raise self._failure("run", error) from None
 
-    def bind(self, image: DeviceTensor, output: DeviceTensor) -> None:
+    def bind(self, image: DeviceTensor, outputs: Sequence[DeviceTensor]) -> None:
         """Have `enqueue` read and write these buffers on the session's GPU."""
         self._binding = self._native.io_binding()
         for bind, (name, dtype, shape, address) in (
             (self._binding.bind_input, image),
-            (self._binding.bind_output, output),
+            *((self._binding.bind_output, output) for output in outputs),
         ):
             bind(name, "cuda", self._gpu, np.dtype(dtype).type, list(shape), address)
         self._run_options = import_onnxruntime().RunOptions()

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from trteval.boxes import Detections
 from trteval.settings.nms import NmsSettings
+from trteval.system import input_limits
+
+MOST_CLASSES = input_limits.CLASSES.most  # a graph's own class number beyond it counts as NaN
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from trteval.boxes import Bools, Detections, Floats, Ints, centres_to_xyxy
 from trteval.model.head import Head
 from trteval.model.head_layout import Selected
 from trteval.nms import variants
-from trteval.nms.contract import Kept, NmsCounts
+from trteval.nms.contract import MOST_CLASSES, Kept, NmsCounts
 from trteval.settings.nms import NmsSettings
 from trteval.system.grouping import run_starts
 
@@ -95,6 +95,13 @@ def suppress_results(found: Detections, image: Ints, settings: NmsSettings) -> I
 def find_candidates(raw: Floats, head: Head, settings: NmsSettings) -> Candidates:
     conf = np.float32(settings.conf)
     table = raw.T if head.transposed else raw
+    if head.best_class:
+        sound = np.isfinite(table).all(1) & (table[:, 5] >= 0) & (table[:, 5] < MOST_CLASSES)
+        rows = table[sound & (table[:, 4] > conf)]
+        class_id, dropped = rows[:, 5].astype(np.int32), len(table) - int(sound.sum())
+        return Candidates(
+            centres_to_xyxy(rows), np.arange(len(rows)), class_id, rows[:, 4].copy(), dropped
+        )
     if head.objectness:
         objectness = table[:, 4].astype(np.float32)
         live = np.flatnonzero((objectness > conf) | ~np.isfinite(objectness))

@@ -1,5 +1,6 @@
 """Own the buffers of the kernels in nms.cu, launch them, and read their results."""
 
+import math
 import struct
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +14,7 @@ from trteval.cuda.compiler import cubin_for
 from trteval.cuda.driver import Driver, Pointer, Stream
 from trteval.errors import InputError
 from trteval.model.head import Head
-from trteval.nms.contract import Kept, NmsCounts
+from trteval.nms.contract import MOST_CLASSES, Kept, NmsCounts
 from trteval.settings.nms import NmsSettings
 
 SOURCE = Path(__file__).with_name("nms.cu")
@@ -21,18 +22,29 @@ _COLLECT_THREADS, _SWEEP_THREADS = 256, 512
 _POOL_KEYS = 65_536
 _KEY_BYTES, _TALLY_BYTES = 8, 8
 _COUNT_WORDS, _DETECTION_WORDS = 4, 6
-_JOB = struct.Struct("5Q11i2f4x")
+_JOB = struct.Struct("5Q" + "Q2i" * 3 + "14i2f")
+_TYPES = ("float32", "float16", "int32", "int64")
 
 
 class CudaNms:
-    """NMS at one setting, of the (batch, *head.shape) tensor of `dtype` that lies at `raw`."""
+    """NMS at one setting, of the head's first output, which lies at `raw`, and its `others`."""
 
     def __init__(
-        self, driver: Driver, raw: Pointer, batch: int, head: Head, dtype: str, nms: NmsSettings
+        self,
+        driver: Driver,
+        raw: Pointer,
+        batch: int,
+        head: Head,
+        dtype: str,
+        nms: NmsSettings,
+        others: Sequence[Pointer] = (),
     ) -> None:
-        if head.anchors * head.channels >= 2**31:
+        best = head.best_class
+        classes = MOST_CLASSES if best else head.classes
+        if head.anchors * max(head.width, classes) >= 2**31:
             raise InputError(f"An output of {head.shape} is too large for the CUDA NMS.")
-        possible = head.anchors * head.classes
+        possible = head.anchors * (1 if best else classes)
+        places = (best.score, best.index, best.factor) if best else (None,) * 3
         max_candidates = min(nms.max_candidates, possible)
         pool_size = min(max(_POOL_KEYS, 2 * max_candidates), possible)
         self._driver, self._batch = driver, batch
@@ -47,9 +59,16 @@ class CudaNms:
         self._results = driver.allocate(self._words * 4)  # the counts, then the detections
         self._job = _JOB.pack(
             *(raw, pool, self._tally, self._results, self._results + batch * _COUNT_WORDS * 4),
-            *(head.anchors, head.classes),
-            *((1, head.anchors) if head.transposed else (head.channels, 1)),
-            *(dtype == "float16", head.objectness, nms.multi_label, nms.class_agnostic),
+            *(word for place in places for word in _column(head, [raw, *others], place)),
+            *(head.anchors, classes, head.width, head.first_class),
+            *((1, head.anchors) if head.transposed else (head.width, 1)),
+            *(
+                dtype == "float16",
+                bool(best and best.corners),
+                head.objectness,
+                nms.multi_label,
+                nms.class_agnostic,
+            ),
             *(self._max_det, max_candidates, pool_size, nms.conf, nms.iou),
         )
 
@@ -77,6 +96,16 @@ class CudaNms:
             detections = Detections(floats[:, :4].copy(), floats[:, 4].copy(), kept[:, 5].copy())
             results.append(Kept(detections, NmsCounts(*numbers)))
         return results
+
+
+def _column(
+    head: Head, addresses: Sequence[Pointer], place: tuple[str, int] | None
+) -> tuple[int, int, int]:
+    if place is None:
+        return 0, 0, 0
+    output, address = head.outputs[place[0]], addresses[list(head.outputs).index(place[0])]
+    first = address + place[1] * np.dtype(output.dtype).itemsize
+    return first, math.prod(output.shape[2:]), _TYPES.index(output.dtype)
 
 
 class HostFedNms:

@@ -26,14 +26,22 @@ struct Detection { Box box; float score; int class_id; };
 struct Counts { int kept, candidates, walked, nonfinite; };
 struct Tally { int candidates, nonfinite; };
 
+enum Type { FLOAT32, FLOAT16, INT32, INT64 };  // repeated in cuda.py
+
+struct Column {  // a value for each image and anchor, `stride` apart. `first` is null if it is absent.
+    const void *first;
+    int stride, type;
+};
+
 struct Job {  // repeated in cuda.py
     const void *raw;        // batch x anchors x channels values, in the order of the strides
     Key *pool;              // batch x pool_size
     Tally *tally;           // batch
     Counts *counts;         // batch
     Detection *detections;  // batch x max_det
-    int anchors, classes, anchor_stride, channel_stride;
-    int is_half, has_objectness, multi_label, class_agnostic;
+    Column score, index, factor;  // of a graph that picks each anchor's best class itself
+    int anchors, classes, channels, first_class, anchor_stride, channel_stride;
+    int is_half, has_corners, has_objectness, multi_label, class_agnostic;
     int max_det, max_candidates, pool_size;
     float conf, iou;
 };
@@ -51,19 +59,36 @@ __device__ inline bool is_finite(float value) {
     return (__float_as_uint(value) & 0x7f800000u) != 0x7f800000u;
 }
 
-__device__ inline int first_class(const Job &job) { return 4 + job.has_objectness; }
-
 __device__ inline float value_at(const Job &job, int image, int anchor, int channel) {
-    long long at = (long long)image * job.anchors * (first_class(job) + job.classes) +
+    long long at = (long long)image * job.anchors * job.channels +
                    (anchor * job.anchor_stride + channel * job.channel_stride);
     return job.is_half ? widen(((const unsigned short *)job.raw)[at]) : ((const float *)job.raw)[at];
 }
 
+__device__ inline float value_in(const Job &job, const Column &column, int image, int anchor) {
+    long long at = ((long long)image * job.anchors + anchor) * column.stride;
+    if (column.type == FLOAT32) return ((const float *)column.first)[at];
+    if (column.type == FLOAT16) return widen(((const unsigned short *)column.first)[at]);
+    if (column.type == INT32) return (float)((const int *)column.first)[at];
+    return (float)((const long long *)column.first)[at];
+}
+
+// The centre, the width and the height, in the order of a Box's members.
+__device__ inline Box centre_at(const Job &job, int image, int anchor) {
+    float a = value_at(job, image, anchor, 0), b = value_at(job, image, anchor, 1);
+    float c = value_at(job, image, anchor, 2), d = value_at(job, image, anchor, 3);
+    return job.has_corners ? Box{(a + c) * 0.5f, (b + d) * 0.5f, c - a, d - b} : Box{a, b, c, d};
+}
+
 __device__ inline Box box_at(const Job &job, int image, int anchor) {
-    float x = value_at(job, image, anchor, 0), y = value_at(job, image, anchor, 1);
-    float half_width = value_at(job, image, anchor, 2) * 0.5f;
-    float half_height = value_at(job, image, anchor, 3) * 0.5f;
+    Box centre = centre_at(job, image, anchor);
+    float x = centre.x1, y = centre.y1, half_width = centre.x2 * 0.5f, half_height = centre.y2 * 0.5f;
     return Box{x - half_width, y - half_height, x + half_width, y + half_height};
+}
+
+__device__ inline float picked_score(const Job &job, int image, int anchor) {
+    float score = value_in(job, job.score, image, anchor);
+    return job.factor.first ? score * value_in(job, job.factor, image, anchor) : score;
 }
 
 __device__ inline Key make_key(float score, int index) {
@@ -76,6 +101,13 @@ constexpr int NONFINITE = -1;
 
 // The number of one anchor's candidates, or NONFINITE if the anchor must be dropped.
 __device__ inline int count_candidates(const Job &job, int image, int anchor) {
+    if (job.score.first) {
+        Box box = centre_at(job, image, anchor);
+        float score = picked_score(job, image, anchor), index = value_in(job, job.index, image, anchor);
+        bool sound = is_finite(box.x1) && is_finite(box.y1) && is_finite(box.x2) && is_finite(box.y2) &&
+                     is_finite(score) && index >= 0 && index < job.classes;
+        return sound ? score > job.conf : NONFINITE;
+    }
     float objectness = job.has_objectness ? value_at(job, image, anchor, 4) : 1.0f;
     if (!is_finite(objectness)) return NONFINITE;
     if (job.has_objectness && !(objectness > job.conf)) return 0;
@@ -86,7 +118,7 @@ __device__ inline int count_candidates(const Job &job, int image, int anchor) {
         finite &= is_finite(value_at(job, image, anchor, channel));
 #pragma unroll 8
     for (int c = 0; c < job.classes; ++c) {
-        float probability = value_at(job, image, anchor, first_class(job) + c);
+        float probability = value_at(job, image, anchor, job.first_class + c);
         finite &= is_finite(probability);
         count += objectness * probability > job.conf;
     }
@@ -97,10 +129,15 @@ __device__ inline int count_candidates(const Job &job, int image, int anchor) {
 // Calls visit(key) for each candidate of an anchor that has some.
 template <typename Visit>
 __device__ inline void visit_candidates(const Job &job, int image, int anchor, Visit visit) {
+    if (job.score.first) {
+        int index = anchor * job.classes + (int)value_in(job, job.index, image, anchor);
+        visit(make_key(picked_score(job, image, anchor), index));
+        return;
+    }
     float objectness = job.has_objectness ? value_at(job, image, anchor, 4) : 1.0f;
     Key best = 0;
     for (int c = 0; c < job.classes; ++c) {
-        float score = objectness * value_at(job, image, anchor, first_class(job) + c);
+        float score = objectness * value_at(job, image, anchor, job.first_class + c);
         if (!(score > job.conf)) continue;
         Key key = make_key(score, anchor * job.classes + c);
         if (job.multi_label) visit(key);

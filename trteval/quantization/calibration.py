@@ -56,7 +56,7 @@ def obtain_ranges(
             )
         return Calibration(calib, ranges, reused=True)
 
-    images, how = calibration_sample(calib, sampling), source.preprocessing
+    images = calibration_sample(calib, sampling, (how := source.preprocessing).every)
     conditions = Conditions(
         model_sha256=source.file.sha256,
         size=source.detector.size,
@@ -79,8 +79,8 @@ def obtain_ranges(
     return Calibration(path, ranges, reused=False)
 
 
-def calibration_hashes(calib: Path, sampling: Sampling) -> list[str]:
+def calibration_hashes(calib: Path, sampling: Sampling, every: int) -> list[str]:
     """Of all that a calibration would read."""
     if is_cache(calib) or has_format(calib, FORMAT):
         return [sha256_of_file(calib)]
-    return [image.sha256 for image in calibration_sample(calib, sampling)]
+    return [image.sha256 for image in calibration_sample(calib, sampling, every)]

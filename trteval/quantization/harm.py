@@ -20,7 +20,7 @@ class Reference:
     def __init__(self, head: Head, outputs: Iterable[Floats]) -> None:
         self._head = head
         self._images = []
-        for rows in map(self._rows, outputs):
+        for rows in map(self._scored, outputs):
             presence = rows[:, 4] if head.objectness else rows[:, 4:].max(1)
             live = np.flatnonzero(presence > _LIVE_SCORE)
             self._images.append((live, rows[live]))
@@ -30,7 +30,7 @@ class Reference:
         """The squared change in scores, and in boxes against their size, for each unit of score."""
         total = 0.0
         for (live, expected), output in zip(self._images, outputs, strict=True):
-            actual, scores = self._rows(output)[live], self._scores(expected)
+            actual, scores = self._scored(output)[live], self._scores(expected)
             sides = np.tile(np.maximum(expected[:, 2:4], LEAST_SIDE), 2)
             moved = np.square((actual[:, :4] - expected[:, :4]) / sides).sum(1)
             total += float(np.square(self._scores(actual) - scores).sum() + scores.max(1) @ moved)
@@ -48,7 +48,7 @@ class Reference:
         if self._head.objectness:
             part[:, 4] = (part[:, 5:] * rows[:, 5:]).sum(1)
             part[:, 5:] *= rows[:, 4:5]
-        self._rows(gradient)[live] = part
+        self._rows(gradient)[live[:, None], self._head.scored_columns] = part
         return gradient
 
     def attention(self, size: Size) -> Iterator[Floats]:
@@ -64,6 +64,10 @@ class Reference:
 
     def _rows(self, output: Floats) -> Floats:
         return np.asarray(output[0].T if self._head.transposed else output[0])
+
+    def _scored(self, output: Floats) -> Floats:
+        rows = self._rows(output)
+        return rows[:, self._head.scored_columns] if self._head.unscored else rows
 
     def _scores(self, rows: Floats) -> Floats:
         return rows[:, 5:] * rows[:, 4:5] if self._head.objectness else rows[:, 4:]

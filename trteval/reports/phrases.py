@@ -193,7 +193,7 @@ def board_rows(bench: Bench) -> list[tuple[str, str]]:
         memory += f", {'unknown' if on_gpu is None else f'{on_gpu:,.0f} MiB'} on the device"
     return [
         ("Board", ", ".join(filter(None, identity))),
-        ("Memory", memory),
+        ("Memory", memory if bench.process_memory_mib else "unknown"),
         ("Clock", span(sensors.clock_mhz, "MHz") + locked[sensors.clocks_locked]),
         ("Temperature", span(sensors.temperature_c, "C")),
         ("Power", span(sensors.power_w, "W")),

@@ -2,17 +2,25 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 from trteval.backends.base import BackendInfo
 from trteval.backends.layer_times import LayerTime
 from trteval.errors import InputError
 from trteval.model.detector import Detector
 from trteval.run.folder import BENCH, Run
+from trteval.run.record import RunRecord
 from trteval.settings.nms import NmsSettings
 from trteval.system.files import write_atomically
 from trteval.system.json_files import read_versioned, to_json, to_plain
 
 FORMAT, VERSION = "trteval.bench", 1
+Scope: TypeAlias = Literal["frame", "no-nms", "inference"]
+SCOPES: dict[Scope, str] = {
+    "frame": "a decoded frame to its boxes",
+    "no-nms": "a decoded frame to its candidate boxes, without NMS",
+    "inference": "inference only",
+}
 
 
 @dataclass(frozen=True)
@@ -86,10 +94,11 @@ class Bench:
 
     `throughput` is in images a second. `drift` is the last window's p50 over the first's, less 1.
     `layers` are in the order in which they run, and `reformat_share` is of their total time.
+    `scope` says what the latency covers. Only trtexec's times in a scored run have no `model`.
     """
 
     created: str
-    model: Detector
+    model: Detector | None
     backend: BackendInfo
     board: Board
     deployed: NmsSettings
@@ -108,6 +117,12 @@ class Bench:
     gpu_memory_mib: float | None
     layers: list[LayerTime] = field(default_factory=list)
     reformat_share: float | None = None
+    scope: Scope = "frame"
+    inference_ms: Latency | None = None
+
+    @property
+    def batch(self) -> int:
+        return self.by_batch[0].batch
 
     @property
     def warnings(self) -> list[str]:
@@ -123,7 +138,9 @@ class Bench:
     @property
     def peak_memory_mib(self) -> float | None:
         """Of the GPU, or of the process if the model ran on the CPU."""
-        return self.process_memory_mib if self.backend.device == "cpu" else self.gpu_memory_mib
+        return (
+            self.process_memory_mib if self.backend.device == "cpu" else self.gpu_memory_mib
+        ) or None
 
     to_dict = to_plain  # the object that `--json` prints
 
@@ -133,6 +150,14 @@ class _File:
     format: str = FORMAT
     version: int = VERSION
     benches: list[Bench]
+
+
+def board_of(record: RunRecord) -> Board:
+    """As far as a run with no timing says."""
+    gpu = record.backend.gpu if record.backend and record.backend.device != "cpu" else None
+    kind = gpu.name if gpu else record.environment.get("cpu", "").rpartition(",")[0]
+    kind = record.environment.get("board") or (kind if record.model else "unknown")
+    return Board(kind, record.environment.get("host", ""))
 
 
 def require_related(run: Run, path: Path, sha256: str) -> None:
@@ -149,10 +174,10 @@ def require_related(run: Run, path: Path, sha256: str) -> None:
         )
 
 
-def require_same_model(run: Run, model: Detector, backend: BackendInfo) -> None:
+def require_same_model(run: Run, model: Detector | None, backend: BackendInfo) -> None:
     """A timing belongs to a run only if the same engine or graph ran in both."""
     record = run.record
-    if record.model is None or record.backend is None:
+    if model is None or record.model is None or record.backend is None:
         raise InputError(f"{run.folder}: it was scored from a file, so it has no model to time.")
     ran, timed = (
         f"the engine {info.engine.sha256[:12]} at {one.size}"
@@ -174,7 +199,8 @@ def load_benches(run: Run) -> list[Bench]:
         return []
     benches = read_versioned(path, _File, FORMAT, VERSION).benches
     for bench in benches:
-        require_same_model(run, bench.model, bench.backend)
+        if bench.model or run.record.model:
+            require_same_model(run, bench.model, bench.backend)
     return benches
 
 

@@ -10,6 +10,7 @@ from trteval.metrics.scores import Metrics
 from trteval.model.detector import Detector
 from trteval.model.provenance import Int8Summary
 from trteval.nms.contract import NmsCounts
+from trteval.settings.data import ImageSize
 from trteval.settings.nms import DEPLOYED, NmsSettings, OperatingPoint
 from trteval.system.text import count
 
@@ -109,6 +110,7 @@ class Settings:
     class_conf: dict[str, float] = field(default_factory=dict)
     deployable_conf: float | None = None  # the deployed NMS's detections are kept down to this
     views: int = 1
+    rect: bool = False
 
     @property
     def operating_point(self) -> OperatingPoint:
@@ -177,6 +179,11 @@ class RunRecord:
         if self.conversion:
             return self.conversion.source_sha256
         return (engine and engine.onnx_sha256) or (self.model.sha256 if self.model else None)
+
+    @property
+    def imgsz(self) -> ImageSize | None:
+        """As the option would give it."""
+        return self.model.size[::-1] if self.model else self.settings.imgsz
 
     @property
     def precision(self) -> str | None:

@@ -44,7 +44,7 @@ def needs_tensorrt(model: ModelFile, settings: RunSettings) -> str | None:
 
 
 def choose_runtime(model: ModelFile, settings: RunSettings) -> Runtime:
-    if settings.backend == "onnxruntime" or settings.device == "cpu":
+    if settings.backend == "onnxruntime" or settings.device == "cpu" or settings.rect:
         return _onnxruntime(settings)
     try:
         gpu = find_gpu(settings.gpu_index)  # first: with no GPU, TensorRT's objects crash

@@ -1,6 +1,5 @@
 """Convert a graph to the precision that was asked for, and keep the result in `engines/`."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import trteval
@@ -14,6 +13,7 @@ from trteval.quantization.calibration import obtain_ranges
 from trteval.quantization.convert import Int8Maker, convert_float
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.search import Tuning, search
+from trteval.runtime.models import kept, place_for
 from trteval.settings.conversion import ConversionSettings
 from trteval.settings.runtime import RunSettings
 from trteval.system.files import sha256_of, write_atomically
@@ -47,11 +47,13 @@ def convert(
         plain = _in_float(model, ConversionSettings(precision="fp32"), settings)
         if is_cache(wanted.calib):
             return Buildable(plain, True, from_cache(wanted.calib, plain, wanted.calibrator))
-        images, how = calibration_sample(wanted.calib, wanted.sampling), settings.preprocessing
+        images = calibration_sample(
+            wanted.calib, wanted.sampling, (how := settings.preprocessing).every
+        )
         return Buildable(plain, True, from_images(images, plain, wanted.calibrator or "", how))
     maker, _ = int8_maker(model, settings, trt, progress)
     if tuning:  # the last step's graph is kept even if it missed: other images give the verdict
-        graph = _kept(search(maker, tuning, progress)[0], settings)
+        graph = kept(search(maker, tuning, progress)[0], settings)
     else:
         graph = _cached_int8(maker, settings, progress)
     log.info("%s", graph.provenance and graph.provenance.int8)
@@ -77,7 +79,7 @@ def _by_flags(trt: TensorRT | None) -> bool:
 def _in_float(model: OnnxFile, wanted: ConversionSettings, settings: RunSettings) -> OnnxFile:
     if not changes(model, wanted):
         return model
-    return _kept(convert_float(model, wanted.precision or model.precision), settings)
+    return kept(convert_float(model, wanted.precision or model.precision), settings)
 
 
 def _cached_int8(maker: Int8Maker, settings: RunSettings, progress: Progress) -> OnnxFile:
@@ -86,19 +88,9 @@ def _cached_int8(maker: Int8Maker, settings: RunSettings, progress: Progress) ->
     recipe = [maker.can_refit, maker.base, choice.tolist(), maker.most.tolist()]
     recipe.append(list(maker.recipe.tuning_images))
     key = sha256_of(to_json([trteval.__version__, measured, recipe]))
-    if (path := _place(maker.source.file, "int8", key, settings)).exists():
+    if (path := place_for(maker.source.file, "int8", key, settings)).exists():
         log.info("Reusing %s", path)
     else:
         graph = maker.make(choice, progress)
         write_atomically(path, graph.proto.SerializeToString())
     return load_onnx(path)
-
-
-def _kept(converted: OnnxFile, settings: RunSettings) -> OnnxFile:
-    path = _place(converted, converted.precision, converted.sha256, settings)
-    write_atomically(path, converted.proto.SerializeToString())
-    return replace(converted, path=path)
-
-
-def _place(model: OnnxFile, precision: str, key: str, settings: RunSettings) -> Path:
-    return settings.engines_folder / f"{model.path.stem[:80]}-{precision}-{key[:12]}.onnx"

@@ -9,6 +9,7 @@ from trteval.backends.base import Backend, BackendInfo, EngineInfo, device_name,
 from trteval.backends.gpu import GpuBackend
 from trteval.backends.ort import OrtBackend, ort_info
 from trteval.backends.ort_cuda import OrtCudaNetwork
+from trteval.backends.rect import RectBackend
 from trteval.backends.trt import TrtNetwork
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
@@ -16,6 +17,7 @@ from trteval.engine.layers import count_precisions, dla_use
 from trteval.engine.loading import LoadedEngine
 from trteval.errors import DeviceError, first_sentence
 from trteval.model.describe import describe_onnx
+from trteval.model.graph_nms import best_class_input
 from trteval.model.head_layout import layout_of
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.session import ProviderError, require_cuda_provider
@@ -50,7 +52,8 @@ def _open_tensorrt(
     with _owned_by_the_backend(driver_type(gpu)) as driver:
         loaded = LoadedEngine(trt, file, gpu, settings.plugins, settings.dla_core)
         network = TrtNetwork(driver, loaded, settings.batch, settings.imgsz, for_latency)
-        network.has_graph = isinstance(model, OnnxFile)
+        if isinstance(model, OnnxFile):
+            network.picks_class = bool(best_class_input(model.proto.graph))
         # The record names the ONNX file, if there is one, and beside it the engine that ran.
         path = str(model.path.absolute())
         wanted = input_format_of(model).overridden(settings.preprocessing)
@@ -78,8 +81,12 @@ def _open_onnxruntime(
     model, gpu, threads = artifact.model, artifact.runtime.gpu, settings.threads or 0
     assert isinstance(model, OnnxFile)
     detector = describe_onnx(model, settings.batch, settings.imgsz, settings.preprocessing)
-    driver_type = artifact.runtime.driver if layout_of(detector).output_is_table else None
-    through_host = partial(OrtBackend, model, detector, nms, threads, for_latency)
+    driver_type = (
+        artifact.runtime.driver if layout_of(detector).read_on_gpu and not settings.rect else None
+    )
+    through_host = partial(
+        RectBackend if settings.rect else OrtBackend, model, detector, nms, threads, for_latency
+    )
 
     def on_gpu(gpu: Gpu) -> Backend:
         require_cuda_provider(gpu.index)

@@ -7,9 +7,8 @@ from trteval.engine.file import EngineFile, read_engine
 from trteval.engine.store import Engine, EngineTarget, obtain_engine
 from trteval.engine.versions import TensorRT
 from trteval.errors import InputError
-from trteval.model.describe import fix_input
-from trteval.model.onnx_file import OnnxFile
-from trteval.model.refusals import refuse_by_graph
+from trteval.model.describe import fix_input, refuse_other_tasks
+from trteval.model.onnx_file import OnnxFile, declared_shape
 from trteval.progress import Progress
 from trteval.quantization.prepare import require_float
 from trteval.quantization.search import Tuning
@@ -43,6 +42,13 @@ def check_request(model: ModelFile, settings: RunSettings) -> None:
         raise InputError(
             f"{demand} needs TensorRT on a GPU. For the CPU, give an ONNX file, "
             "--backend onnxruntime and none of TensorRT's options."
+        )
+    if settings.rect and (
+        demand or not isinstance(model, OnnxFile) or declared_shape(model.input)[2:] != [None, None]
+    ):
+        raise InputError(
+            f"{model.path}: --rect runs an ONNX file whose height and width are symbolic, on ONNX "
+            "Runtime. Export it with --dynamic, and leave TensorRT's options out."
         )
     if isinstance(model, OnnxFile):
         fix_input(model, settings.batch, settings.imgsz)
@@ -103,7 +109,7 @@ def prepare(
     if isinstance(model, EngineFile):
         return Artifact(model, choose_runtime(model, settings))
     if not only_build:
-        refuse_by_graph(model)
+        refuse_other_tasks(model)
     runtime = choose_builder(settings) if only_build else choose_runtime(model, settings)
     if runtime.trt:
         check_builder(model, settings, runtime.trt)

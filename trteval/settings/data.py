@@ -1,7 +1,9 @@
 """How datasets, images and prediction files are read."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 from trteval.errors import InputError
 from trteval.settings.option import AT_LEAST_1, Bounds, between, option
@@ -10,6 +12,7 @@ RESIZES = {
     "yolov5": "scale to fit, truncating each side; linear to enlarge, area to shrink",
     "round-up": "scale to fit, rounding each side up; linear to enlarge, area to shrink",
     "linear": "scale to fit, truncating each side; always linear",
+    "top-left": "as yolov5, but padded only on the right and below",
     "stretch": "scale each side to the input's, with no padding; always linear",
 }
 MOST_VIEWS = 64
@@ -21,6 +24,20 @@ CLASS_IDS = {
     "from1": "counted from 1",
     "coco": "COCO's, from 1 to 90",
 }
+
+
+ImageSize: TypeAlias = int | tuple[int, int]  # a side, or the height and the width
+
+
+def image_size(given: object) -> ImageSize:
+    text = "x".join(map(str, given)) if isinstance(given, tuple | list) else str(given)
+    if not (found := re.fullmatch(r"([1-9][0-9]{0,8})(?:[x, ]([1-9][0-9]{0,8}))?", text.lower())):
+        raise InputError(f"--imgsz must be at least 1, as a side or as HEIGHTxWIDTH, not {given}.")
+    return (int(found[1]), int(found[2])) if found[2] else int(found[1])
+
+
+def height_and_width(size: ImageSize) -> tuple[int, int]:
+    return (size, size) if isinstance(size, int) else size
 
 
 @dataclass(frozen=True)
@@ -42,6 +59,7 @@ class Preprocessing:
         bounds=Bounds("1 or 255", (1, 255).__contains__),
         shown="as its graph shows, or 1",
     )
+    every: int = option(1, "Take every Nth frame of a video.", metavar="N", bounds=AT_LEAST_1)
 
 
 AS_YOLOV5 = Preprocessing()
@@ -105,9 +123,13 @@ DEFAULTS = DataSettings()
 
 @dataclass(frozen=True, kw_only=True)
 class PredictionSettings:
-    imgsz: int | None = option(
-        None, "Letterbox the labels at this size, as YOLOv5 and eval do.", bounds=AT_LEAST_1
+    imgsz: ImageSize | None = option(
+        None,
+        "Letterbox the labels at this size, as YOLOv5 and eval do.",
+        metavar="SIDE|HxW",
+        parse=image_size,
     )
+    board: str | None = option(None, "The kind of board that made the predictions.", metavar="NAME")
     image_ids: str | None = option(
         None, "What the image ids are.", choices=IMAGE_IDS, shown="the first that fits"
     )

@@ -124,10 +124,14 @@ class Thresholds:
         floor = LOWEST_DEPLOYED_CONF if self.scored.conf_can_follow else 1
         return replace(self.deployed, conf=min(self.operating_point.lowest, floor))
 
-    def applied_to(self, model: str, graph_nms: object) -> tuple[NmsSettings, NmsSettings]:
+    def applied_to(
+        self, model: str, graph_nms: object, best_class: object = None
+    ) -> tuple[NmsSettings, NmsSettings]:
         """The scored and the deployed settings. An NMS in the graph is never repeated."""
         if not graph_nms:
-            return self.scored, self.deployed
+            return replace(
+                self.scored, multi_label=self.scored.multi_label and not best_class
+            ), self.deployed
         for flag in self.given:
             if flag not in ("--conf", "--deploy-conf", "--class-conf", "--max-det"):
                 raise InputError(

@@ -44,10 +44,13 @@ class Option:
     bounds: Bounds | None = None
     shown: str = ""
     commas: bool = True  # whether they separate a repeatable option's values
+    parse: Callable[[Any], Any] | None = None  # for a value that is no plain number or text
     type: Any = None
 
     def convert(self, value: Any) -> Any:
         """A keyword's value, checked and in the field's type."""
+        if self.parse:
+            return self.parse(value)
         if self.type == tuple[str, ...]:
             value = (
                 words(value) if self.commas else (value,) if type(value) is str else tuple(value)

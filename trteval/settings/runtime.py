@@ -1,12 +1,13 @@
 """How a model is built and run."""
 
+import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trteval.errors import InputError
 from trteval.settings.conversion import ConversionSettings
-from trteval.settings.data import AS_YOLOV5, Preprocessing
+from trteval.settings.data import AS_YOLOV5, ImageSize, Preprocessing, image_size
 from trteval.settings.nms import METHODS, Thresholds
 from trteval.settings.option import AT_LEAST_1, NOT_NEGATIVE, between, option
 
@@ -54,8 +55,19 @@ class RunSettings:
     batch: int | None = option(
         None, "Images in a batch.", bounds=AT_LEAST_1, shown="the model's, or 1"
     )
-    imgsz: int | None = option(
-        None, "The input's side.", bounds=AT_LEAST_1, shown=f"the model's, or {DEFAULT_SIDE}"
+    imgsz: ImageSize | None = option(
+        None,
+        "The input's side, or its height and width.",
+        metavar="SIDE|HxW",
+        parse=image_size,
+        shown=f"the model's, or {DEFAULT_SIDE}",
+    )
+    rect: bool = option(False, "Pad as little as YOLOv5's rectangular validation does.")
+    anchors: str | None = option(
+        None,
+        "Decode raw grids or undecoded boxes with these anchors.",
+        metavar="yolov5|FILE",
+        parse=os.fspath,
     )
     build: BuildSettings = BuildSettings()
     dla_core: int | None = option(
@@ -69,6 +81,15 @@ class RunSettings:
     def __post_init__(self) -> None:
         if not re.fullmatch(r"cpu|cuda(:[0-9]{1,4})?", self.device or "cpu"):
             raise InputError(f"--device must be cpu, cuda or cuda:N, not {self.device!r}.")
+        if self.rect and (
+            isinstance(self.imgsz, tuple)
+            or (self.batch or 1) > 1
+            or self.preprocessing.resize == "stretch"
+        ):
+            raise InputError(
+                "--rect chooses each image's input itself. Leave --batch and --resize stretch out, "
+                "and give --imgsz one side."
+            )
         if self.nms_needs_cpu and self.nms_device == "cuda":
             method = self.thresholds.scored.method
             raise InputError(f"--nms {method} runs on the CPU only. Leave --nms-device cuda out.")
@@ -95,4 +116,4 @@ class RunSettings:
 
     def for_prepared_file(self) -> "RunSettings":
         """For the file that these settings have converted and built already."""
-        return replace(self, conversion=ConversionSettings(), build=BuildSettings())
+        return replace(self, conversion=ConversionSettings(), build=BuildSettings(), anchors=None)

@@ -7,7 +7,7 @@ from pathlib import Path
 from trteval.errors import InputError
 from trteval.settings.conversion import PRECISIONS, ConversionSettings
 from trteval.settings.data import VIEW_COUNT
-from trteval.settings.evaluation import EvalSettings, Timing
+from trteval.settings.evaluation import FRAMES, WARMUP, EvalSettings, Timing
 from trteval.settings.nms import FRACTION, OperatingPoint
 from trteval.settings.option import NOT_NEGATIVE, Bounds, between, option
 
@@ -29,6 +29,7 @@ class Resampling:
         "Resample whole videos or scenes: by folder, or by a pattern's match in the name.",
         metavar="folder|PATTERN",
     )
+    in_time: bool = False  # whether a video's frames were grouped without being asked
 
     def __post_init__(self) -> None:
         try:
@@ -46,7 +47,13 @@ class Resampling:
 
     @property
     def units(self) -> str:
-        return "groups of images" if self.group_by else "images"
+        return (
+            "groups of images"
+            if self.group_by
+            else "stretches of video"
+            if self.in_time
+            else "images"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +135,23 @@ class AcceptSettings:
     int8: ConversionSettings
     evaluation: EvalSettings
     timing: Timing
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackHelp:
+    """The options of `accept` that have other defaults or meanings in `pack`."""
+
+    precision: tuple[str, ...] = option(
+        (), "The candidates to make.", metavar="fp16,int8", shown="fp16 and int8 with --calib"
+    )
+    views: int = option(1, "Run each image this many ways, for a narrower interval.", metavar="K")
+    max_drop: float | None = option(
+        None, "The AP points that the search may lose.", metavar="POINTS"
+    )
+    seed: int = option(0, "The seed that chooses the calibration images.")
+    workspace: int = option(256, "The builder's scratch memory limit.", metavar="MIB")
+    frames: int = option(FRAMES[0], "Frames to time.")
+    warmup: int = option(WARMUP[0], "Frames to run before those.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from trteval.model.detector import precision_rank
+from trteval.run.bench import SCOPES
 from trteval.summary.decision import Decision
 from trteval.summary.entries import Entry
 
@@ -37,7 +38,13 @@ class Configuration:
 
     @property
     def batch(self) -> int | None:
-        return self.first.bench.model.batch if self.first.bench else None
+        return self.first.bench.batch if self.first.bench else None
+
+    @property
+    def scope_note(self) -> str:
+        """To follow a latency that does not cover a whole frame."""
+        bench = self.first.bench
+        return f", timing {SCOPES[bench.scope]}" if bench and bench.scope != "frame" else ""
 
     @property
     def slowest(self) -> Entry:
@@ -93,7 +100,7 @@ def configurations(entries: Sequence[Entry]) -> list[Configuration]:
     seen: Counter[object] = Counter()
 
     def key(entry: Entry) -> tuple[object, ...]:
-        record, batch = entry.record, entry.bench and entry.bench.model.batch
+        record, batch = entry.record, entry.bench and (entry.bench.batch, entry.bench.scope)
         assert record
         source = record.source_sha256 if record.model else entry.folder
         kind = (entry.label, entry.board.model, entry.scoring, batch, entry.simulated, source)
@@ -112,9 +119,9 @@ def configurations(entries: Sequence[Entry]) -> list[Configuration]:
 
 
 def chart_groups(found: Sequence[Configuration]) -> list[list[Configuration]]:
-    """Those with an AP and a timing, never mixing datasets, thresholds or batch sizes."""
+    """Those with an AP and a timing, never mixing datasets, thresholds, batches or scopes."""
     timed = (one for one in found if one.first.bench and one.first.ap is not None)
-    return grouped(timed, lambda one: (one.first.scoring, one.batch))
+    return grouped(timed, lambda one: (one.first.scoring, one.batch, one.scope_note))
 
 
 def pareto_front(on_device: Sequence[Configuration]) -> list[Configuration]:
@@ -135,7 +142,8 @@ def choose(
             any_one, entries = on_device[0], {e for one in on_device for e in one.entries}
             tested = [one for one in decisions if entries.intersection(one.entries)]
             label, text = _as_decided(tested) if tested else _most_accurate(on_device, budget_ms)
-            where = f"On {any_one.device} ({any_one.first.dataset}, batch {any_one.batch})"
+            batch = f"batch {any_one.batch}{any_one.scope_note}"
+            where = f"On {any_one.device} ({any_one.first.dataset}, {batch})"
             place = (any_one.device, any_one.first.dataset, any_one.batch)
             choices.append(Choice(*place, label, f"{where}, {text}"))
     return choices

@@ -22,7 +22,7 @@ from trteval.errors import InputError, examples
 from trteval.metrics.gap import Gap
 from trteval.metrics.matching import match
 from trteval.metrics.weighted import coco_ap, precision_by_recall
-from trteval.run.bench import Bench, Board, load_benches
+from trteval.run.bench import Bench, Board, board_of, load_benches
 from trteval.run.folder import Run, load_data, load_run
 from trteval.run.record import RunRecord
 from trteval.system.text import count, file_name
@@ -81,7 +81,8 @@ class Entry:
     def size(self) -> str:
         if not (self.record and (model := self.record.model)):
             return ""
-        return str(model.size.width if len(set(model.size)) == 1 else model.size)
+        size = str(model.size.width if len(set(model.size)) == 1 else model.size)
+        return f"{size} rect" if self.record.settings.rect else size
 
     @property
     def label(self) -> str:
@@ -147,16 +148,13 @@ def read_folders(folders: Sequence[Path]) -> tuple[list[Entry], list[Acceptance]
 
 def run_entry(run: Run) -> Entry:
     record, side, benches = run.record, describe_side(run), load_benches(run)
-    gpu = record.backend.gpu if record.backend and record.backend.device != "cpu" else None
-    kind = gpu.name if gpu else record.environment.get("cpu", "").rpartition(",")[0]
-    board = Board(kind if record.model else "unknown", record.environment.get("host", ""))
     return Entry(
         folder=str(run.folder),
         model=_plain_name(side.name),
         precision=side.precision,
         backend=side.backend or "scored from a file",
         simulated=side.simulated,
-        board=benches[-1].board if benches else board,
+        board=benches[-1].board if benches else board_of(record),
         run=run,
         bench=benches[-1] if benches else None,
         gap=record.metrics.gap,
@@ -253,6 +251,7 @@ class Row:
     partial: bool | None = None
     thresholds: str | None = None
     label: str = ""
+    latency_scope: str | None = None
 
 
 def to_row(entry: Entry) -> Row:
@@ -267,7 +266,7 @@ def to_row(entry: Entry) -> Row:
         backend=entry.backend,
         simulated=entry.simulated,
         dataset=entry.dataset,
-        batch=bench.model.batch if bench else None,
+        batch=bench.batch if bench else None,
         verdict=entry.verdict,
         ap=entry.ap,
         ap_change=change.value if change else None,
@@ -286,4 +285,5 @@ def to_row(entry: Entry) -> Row:
         partial=entry.comparison.partial if entry.comparison else None,
         thresholds=entry.thresholds,
         label=entry.label,
+        latency_scope=bench.scope if bench else None,
     )

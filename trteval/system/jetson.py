@@ -2,11 +2,15 @@
 
 import os
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 ROOT = Path("/")
 CPUS = "sys/devices/system/cpu"
+_recorded: ContextVar[Mapping[str, str] | None] = ContextVar("recorded", default=None)
 # The first L4T release of each JetPack series.
 _JETPACKS = {
     (32, 0): "4",
@@ -46,8 +50,20 @@ def offline_cores() -> str:
     return "" if present == online else read_system_file(f"{CPUS}/offline") or "some"
 
 
+@contextmanager
+def as_recorded(files: Mapping[str, str]) -> Iterator[None]:
+    """Read these files, which another board wrote down, in place of this machine's."""
+    token = _recorded.set(files)
+    try:
+        yield
+    finally:
+        _recorded.reset(token)
+
+
 def read_system_file(name: str) -> str:
     """Empty when it is absent or cannot be read."""
+    if (files := _recorded.get()) is not None:
+        return files.get(name, "")
     try:
         with (ROOT / name).open("rb") as file:
             # A sensor that is powered down answers EAGAIN, which only this call raises as such.
@@ -57,4 +73,6 @@ def read_system_file(name: str) -> str:
 
 
 def list_system_files(pattern: str) -> list[str]:
+    if (files := _recorded.get()) is not None:
+        return sorted(name for name in files if PurePosixPath(name).match(pattern))
     return sorted(path.relative_to(ROOT).as_posix() for path in ROOT.glob(pattern))

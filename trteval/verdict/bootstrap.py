@@ -3,12 +3,16 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 import numpy as np
 
 from trteval.boxes import Floats, Ints
+from trteval.data.dataset import Dataset
+from trteval.data.frames import groups_in_time
+from trteval.data.images.video import frame_number
+from trteval.data.paths import posix
 from trteval.errors import InputError
 from trteval.settings.verdict import Resampling
 
@@ -29,9 +33,9 @@ def too_few(resampling: Resampling, units: int) -> str:
 
 
 def image_groups(files: Sequence[str], group_by: str | None) -> Ints:
-    """The number of each image's group. `group_by` is "folder" or a pattern."""
+    """The number of each image's group. `group_by` is "folder" or a pattern; a video needs none."""
     if not group_by:
-        return np.arange(len(files))
+        return np.arange(len(files)) if (stretches := groups_in_time(files)) is None else stretches
     names = [_group_of(file.replace("\\", "/"), group_by) for file in files]
     if len(set(names)) < 2:
         raise InputError(
@@ -39,6 +43,12 @@ def image_groups(files: Sequence[str], group_by: str | None) -> Ints:
             "resample. Use a pattern that tells the videos or scenes apart."
         )
     return np.unique(names, return_inverse=True)[1]
+
+
+def for_images(resampling: Resampling, dataset: Dataset) -> Resampling:
+    """With the right word for what is resampled."""
+    is_video = frame_number(posix(dataset.samples[0].file)) is not None
+    return replace(resampling, in_time=is_video and not resampling.group_by)
 
 
 def draw_weights(resampling: Resampling, groups: Ints) -> Ints:

@@ -19,8 +19,10 @@ Status: TypeAlias = Literal["pass", "fail", "inconclusive", "unmeasured"]
 FRAMES_FOR_P99 = 100
 _ROUNDING = 1e-9
 _UNLOCKED = "The clocks were not locked, and must be. Run sudo jetson_clocks, and time it again."
+_OF_A_FRAME = ("max_p99_ms", "min_throughput")
 SPEED_LIMITS = {
     "max_p99_ms": "p99 latency in ms",
+    "max_inference_ms": "p99 of inference alone in ms",
     "min_throughput": "Throughput in images a second",
     "max_memory_mib": "Peak memory in MiB",
     "power_mode": "The power mode",
@@ -113,16 +115,24 @@ def speed_checks(limits: Limits, candidate: RunRecord, bench: Bench | None) -> I
     for key, name in SPEED_LIMITS.items():
         if (limit := getattr(limits, key)) is None or limit is False:
             continue
-        if not candidate.backend:
+        if bench and bench.scope == "no-nms" and key in _OF_A_FRAME:
+            name += ", without NMS,"
+        if not (backend := bench.backend if bench else candidate.backend):
             yield unmeasured(key, name, "the run was scored from a file, with no model to time")
-        elif (bench.backend if bench else candidate.backend).simulated:
+        elif backend.simulated:
             yield unmeasured(key, name, "the run is simulated, and an engine's speed will differ")
         elif bench is None:
             yield unmeasured(key, name, "the run has no timing; add it with trteval bench --run")
-        elif key == "max_p99_ms" and bench.frames < FRAMES_FOR_P99:
+        elif bench.scope == "inference" and key in _OF_A_FRAME:
+            yield unmeasured(key, name, "its timing is of inference only; see max_inference_ms")
+        elif key == "max_inference_ms" and not bench.inference_ms:
+            yield unmeasured(key, name, "its timing lacks that; add a new one with bench --run")
+        elif key in ("max_p99_ms", "max_inference_ms") and bench.frames < FRAMES_FOR_P99:
             yield unmeasured(key, name, f"it needs {FRAMES_FOR_P99} frames, not {bench.frames}")
         elif key == "max_p99_ms":
             yield at_most(key, name, bench.latency_ms.p99, limit)
+        elif key == "max_inference_ms" and bench.inference_ms:
+            yield at_most(key, name, bench.inference_ms.p99, limit)
         elif key == "min_throughput":
             yield at_least(key, name, bench.throughput, limit)
         elif key == "max_memory_mib" and bench.peak_memory_mib is not None:

@@ -64,6 +64,12 @@ def _cut_short(runs: tuple[Run, Run], data: tuple[RunData, RunData]) -> Iterator
     for run, own, other in zip(runs, data, data[::-1], strict=True):
         lowest, scores = own.results.score.min(initial=np.inf), other.results.score
         cut = not run.record.model and FULL_CURVE_CONF < lowest < np.inf
+        # Agreement needs only what the application keeps.
+        if (
+            not run.record.labelled
+            and lowest < min(one.record.settings.deployed.conf for one in runs) + 0.05
+        ):
+            continue
         if cut and (below := int((scores < lowest).sum())) > len(scores) / 2:
             yield (
                 f"conf: {run.folder} has no score below {lowest:.3g}, where the other has "
@@ -88,6 +94,8 @@ def setting_differences(first: Settings, second: Settings) -> Iterator[str]:
     for name, value in dataclasses.asdict(one).items() if one and other else ():
         if value != getattr(other, name):
             yield f"{name}: {value} against {getattr(other, name)}"
+    if one and other and one.multi_label != other.multi_label:
+        yield "--single-label takes one class an anchor, as DeepStream-Yolo's exports always do"
     for name in ("resize", "exif") if first.nms and second.nms else ():
         if getattr(first, name) != getattr(second, name):
             yield f"{name}: {getattr(first, name)} against {getattr(second, name)}"

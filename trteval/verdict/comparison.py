@@ -8,6 +8,7 @@ import numpy as np
 
 from trteval.boxes import Ints
 from trteval.data.dataset import Dataset
+from trteval.data.frames import LIKE_FRAMES, look_like_frames
 from trteval.errors import InputError
 from trteval.metrics.deployed import DeployedMetrics
 from trteval.progress import Progress
@@ -21,7 +22,7 @@ from trteval.verdict import checks
 from trteval.verdict.accuracy import Delta, Matched, Measured, by_evidence, measure_delta
 from trteval.verdict.accuracy_checks import accuracy_checks
 from trteval.verdict.agreement import Agreement, Sums, agreement, sum_by_image
-from trteval.verdict.bootstrap import Change, draw_weights, image_groups, too_few
+from trteval.verdict.bootstrap import Change, draw_weights, for_images, image_groups, too_few
 from trteval.verdict.checks import Check, Verdict
 from trteval.verdict.limits import Limits
 from trteval.verdict.looks import Look, describe_looks, plan_looks
@@ -97,7 +98,8 @@ def compare_runs(
     pair, warnings = pair_runs(reference, candidate, settings.pairing, limits)
     if limits and (cause := why_no_verdict(candidate, reference)):
         raise InputError(f"{candidate.folder}: {cause}")
-    (before, after), resampling = pair.untouched, settings.resampling
+    before, after = pair.untouched
+    resampling = for_images(settings.resampling, before.dataset)
     benches, record, dataset = load_benches(candidate), candidate.record, before.dataset
     warnings += benches[-1].warnings if benches else []
     if record.engine_check and record.engine_check.status == "unchecked":
@@ -113,6 +115,12 @@ def compare_runs(
         warnings.append(
             f"An interval from only {units} {resampling.units} is too narrow to rely on."
         )
+    if (
+        resampling.confidence
+        and not resampling.group_by
+        and look_like_frames(dataset, before.deployed)
+    ):
+        warnings.append(LIKE_FRAMES)
     weights = draw_weights(resampling, groups)
     sums, matched = _match_views(pair, views, progress)
     agreed = agreement(sums, weights, confidence)

@@ -18,7 +18,7 @@ from trteval.system.yaml_file import read_yaml
 FORMAT, VERSION = "trteval.limits", 1
 _PINS = ("deploy_conf", "class_conf", "deploy_iou")
 _UNBOUNDED = (
-    *("max_nonfinite", "max_p99_ms", "min_throughput", "max_memory_mib"),
+    *("max_nonfinite", "max_p99_ms", "max_inference_ms", "min_throughput", "max_memory_mib"),
     *("max_false_per_image", "max_class_false_per_image"),
 )
 ByClass: TypeAlias = float | dict[str, float] | None
@@ -51,6 +51,7 @@ class Limits:
     power_mode: str | None = None
     no_throttling: bool = False
     clocks_locked: bool = False
+    max_inference_ms: float | None = None
     max_false_per_image: float | None = None
     min_class_ap: ByClass = None
     min_class_precision: ByClass = None

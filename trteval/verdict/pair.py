@@ -31,6 +31,9 @@ class RunPair:
     def of(cls, reference: Run, candidate: Run, common_images: bool = False) -> "RunPair":
         """Each at its own thresholds."""
         before, after = load_data(reference), load_data(candidate)
+        if not (reference.record.labelled or candidate.record.labelled):
+            after = after if candidate.record.model else _with_classes(after, before.dataset)
+            before = before if reference.record.model else _with_classes(before, after.dataset)
         shared: tuple[Ints, Ints] = np.arange(len(before.images)), np.arange(len(after.images))
         if common_images:
             shared = shared_images(before.dataset, after.dataset)
@@ -114,6 +117,21 @@ def pair_runs(
             f"{candidate.record.images:,}."
         )
     return replace(pair, points=(pair.points[0], point)), warnings
+
+
+def _with_classes(scored: RunData, other: Dataset) -> RunData:
+    """A file names or numbers only the classes that it detected. Give it the other run's list."""
+    place = {str(n): n for n in range(len(other.names))} | {
+        name: n for n, name in enumerate(other.names)
+    }
+    if not set(scored.dataset.names) <= place.keys():
+        return scored
+    table = np.array([place[name] for name in scored.dataset.names], np.int32)
+    results, deployed = (
+        replace(rows, class_id=table[rows.class_id]) for rows in (scored.results, scored.deployed)
+    )
+    dataset = replace(scored.dataset, categories=other.categories)
+    return replace(scored, dataset=dataset, results=results, deployed=deployed)
 
 
 def shared_images(one: Dataset, other: Dataset) -> tuple[Ints, Ints]:

@@ -1,28 +1,23 @@
 """`trteval accept`."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from typing_extensions import Unpack
 
 from trteval.acceptance.plan import Plan
 from trteval.acceptance.record import JUNIT, RECORD, REPORT, Acceptance
-from trteval.acceptance.trial import claim_folder, run_test
+from trteval.acceptance.trial import Trial, claim_folder, run_test
 from trteval.progress import Progress, silent
 from trteval.reports.junit import acceptance_junit
 from trteval.reports.page.html import to_html
 from trteval.run.folder import Run, load_run
-from trteval.settings.conversion import ConversionSettings
-from trteval.settings.option import resolve
-from trteval.settings.verdict import AcceptSettings
 from trteval.summary.entries import accepted_entries
 from trteval.summary.results import Summary
 from trteval.system.files import PathLike, write_atomically
 from trteval.workflows.arguments import (
-    eval_settings,
+    accept_settings,
     optional_path,
     require_known,
-    sampling_settings,
 )
 from trteval.workflows.keywords import AcceptOptions
 
@@ -49,20 +44,19 @@ def accept(
     >>> result.verdict, result.recommended
     """
     require_known(options, AcceptOptions)
-    evaluation = eval_settings(
-        {**options, "plots": False}, conversion=ConversionSettings(), workdir=Path(workdir or "")
-    )
-    # --seed is the bootstrap's too, so it is no error where nothing is calibrated.
-    sampling = replace(sampling_settings({**options, "seed": None}), seed=options.get("seed") or 0)
-    int8 = resolve(ConversionSettings, options, precision="int8", sampling=sampling)
-    settings = resolve(AcceptSettings, options, evaluation=evaluation, int8=int8)
+    settings = accept_settings(options, Path(workdir or ""))
     stored = None if reference is None else load_run(reference)
     plan = Plan(Path(model), Path(data), settings, stored, progress)
     with claim_folder(plan, optional_path(out), overwrite) as folder:
-        result = run_test(plan, folder, progress)
-        write_atomically(folder / JUNIT, acceptance_junit(result))
-        progress("Writing the report", 0, 0)
-        page = to_html(Summary(accepted_entries(result), [result], title=title))
-        write_atomically(folder / REPORT, page.encode())
-        write_atomically(folder / RECORD, result.to_stored())
+        return sign_off(Trial(plan, folder, progress), title)
+
+
+def sign_off(trial: Trial, title: str | None) -> Acceptance:
+    """Run the test, and write its results. The record comes last, since it marks the end."""
+    result = run_test(trial)
+    write_atomically(trial.folder / JUNIT, acceptance_junit(result))
+    trial.progress("Writing the report", 0, 0)
+    page = to_html(Summary(accepted_entries(result), [result], title=title))
+    write_atomically(trial.folder / REPORT, page.encode())
+    write_atomically(trial.folder / RECORD, result.to_stored())
     return result

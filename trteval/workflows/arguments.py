@@ -1,16 +1,18 @@
 """Resolve the keyword arguments that several verbs share into settings."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from trteval.data.names import read_names
-from trteval.settings.conversion import Sampling
+from trteval.settings.conversion import ConversionSettings, Sampling
 from trteval.settings.data import DataSettings
 from trteval.settings.evaluation import EvalSettings
 from trteval.settings.nms import Thresholds
 from trteval.settings.option import given_flags, resolve
 from trteval.settings.runtime import RunSettings
+from trteval.settings.verdict import AcceptSettings
 from trteval.system.files import PathLike
 
 Keywords: TypeAlias = Mapping[str, Any]
@@ -44,3 +46,13 @@ def eval_settings(options: Keywords, **settled: Any) -> EvalSettings:
 
 def sampling_settings(options: Keywords) -> Sampling:
     return resolve(Sampling, options, given=tuple(given_flags(Sampling, options)))
+
+
+def accept_settings(options: Keywords, workdir: Path) -> AcceptSettings:
+    evaluation = eval_settings(
+        {**options, "plots": False}, conversion=ConversionSettings(), workdir=workdir
+    )
+    # --seed is the bootstrap's too, so it is no error where nothing is calibrated.
+    sampling = replace(sampling_settings({**options, "seed": None}), seed=options.get("seed") or 0)
+    int8 = resolve(ConversionSettings, options, precision="int8", sampling=sampling)
+    return resolve(AcceptSettings, options, evaluation=evaluation, int8=int8)

@@ -64,13 +64,21 @@ def _as_in_run(asked: RunSettings, run: Run, options: BenchOptions) -> RunSettin
                 f"{run.folder}: it was made with {flag} {then}, and a timing beside it must use "
                 f"the same. Leave {flag} out."
             )
-    own = {"deploy_conf": made.deployed.conf, "deploy_iou": made.deployed.iou}
+    own = {
+        "deploy_conf": made.deployed.conf,
+        "deploy_iou": made.deployed.iou,
+        "class_conf": made.class_conf,
+    }
+    if made.rect:
+        raise InputError(
+            f"{run.folder}: it was made with --rect, which is not timed. Leave --run out."
+        )
     how: dict[str, object] = {"resize": made.resize, "exif": made.exif}
     if model := run.record.model:
         how |= {"channels": model.input_format.channels, "input_max": model.input_format.maximum}
     return replace(
         asked,
-        imgsz=asked.imgsz or made.imgsz,
+        imgsz=asked.imgsz or run.record.imgsz,
         preprocessing=resolve(Preprocessing, {**how, **options}),
         thresholds=resolve(Thresholds, own, scored=made.deployed, given=asked.thresholds.given),
     )

@@ -32,10 +32,10 @@ def build(
     if device == "cpu":
         raise InputError("--device cpu: an engine is built for a GPU. Leave the option out.")
     settings, target = run_settings(options, device=device), optional_path(out)
-    source = load_graph(Path(model), "build")
+    source = load_graph(Path(model), "build", settings)
     warn_of_faults(source)
     if target:
-        check_target(target, overwrite=True, inputs=[source.path, *source.weight_files])
+        check_target(target, overwrite=True, inputs=[Path(model), *source.weight_files])
     engine = prepare(source, settings, progress, only_build=EngineTarget(target, overwrite)).built
     assert engine
     warn_of_conversion(engine.manifest.provenance, engine.manifest.recipe.precision)

@@ -31,7 +31,7 @@ def calibrate(
     arguments.require_known(options, CalibrateOptions)
     settings, sampling = arguments.run_settings(options), arguments.sampling_settings(options)
     progress("Loading", 0, 0)
-    graph = load_graph(Path(model), "calibrate")
+    graph = load_graph(Path(model), "calibrate", settings)
     source = FloatModel(graph, settings.imgsz, settings.preprocessing)
     if target := arguments.optional_path(out):
         check_target(target, overwrite, inputs=[source.path, Path(calib)])

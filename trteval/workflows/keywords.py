@@ -6,16 +6,19 @@
 from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
+from trteval.settings.data import ImageSize
 from trteval.system.files import PathLike
 
 
 class ImageOptions(TypedDict, total=False):
     resize: str
     exif: bool
+    every: int
 
 
 class InputOptions(ImageOptions, total=False):
-    imgsz: int | None
+    imgsz: ImageSize | str | None
+    anchors: PathLike | None
     channels: str | None
     input_max: int | None
 
@@ -122,10 +125,12 @@ class ThresholdOptions(TypedDict, total=False):
 class EvalOptions(DetectionOptions, ScoringOptions, total=False):
     precision: str | None
     views: int
+    rect: bool
 
 
 class ScoreOptions(LabelOptions, DeployOptions, ClassConfOptions, ScoringOptions, total=False):
-    imgsz: int | None
+    imgsz: ImageSize | str | None
+    board: str | None
     image_ids: str | None
     class_ids: str | None
     as_given: bool
@@ -168,6 +173,29 @@ class AcceptOptions(
     precision: str | Sequence[str]
     candidates: Sequence[PathLike]
     optimize: bool
+    require: str
+
+
+class PackOptions(LabelOptions, InputOptions, RecipeOptions, total=False):
+    precision: str | Sequence[str]
+    candidates: Sequence[PathLike]
+    calib: PathLike | None
+    seed: int
+    max_drop: float | None
+    views: int | None
+    workspace: int | None
+    frames: int | None
+    warmup: int | None
+
+
+class CollectOptions(DeployOptions, ClassConfOptions, ScoringOptions, VerdictOptions, total=False):
+    conf: float
+    iou: float
+    max_det: int
+    max_candidates: int
+    multi_label: bool
+    nms: str
+    class_agnostic: bool
     require: str
 
 

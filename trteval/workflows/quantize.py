@@ -53,10 +53,10 @@ def quantize(
     conversion = resolve(ConversionSettings, keywords, sampling=sampling)
     settings = arguments.run_settings(options, conversion=conversion)
     progress("Loading", 0, 0)
-    source, target = load_graph(Path(model), "quantize"), Path(out)
+    source, target = load_graph(Path(model), "quantize", settings), Path(out)
     if target.suffix.lower() in ENGINE_SUFFIXES:
         raise InputError(f"{target}: quantize writes ONNX. For an engine, use build --precision.")
-    check_target(target, overwrite, inputs=[source.path, *source.weight_files])
+    check_target(target, overwrite, inputs=[Path(model), *source.weight_files])
     if not conversion.calib:
         return write_converted(convert_float(source, "fp16"), target, "fp16")
 

@@ -32,7 +32,9 @@ def score(
     `TrtevalError` when it cannot run.
     """
     require_known(options, ScoreOptions)
-    settings = resolve(ScoreSettings, options, data=data_settings(options, need_images=False))
+    settings = resolve(
+        ScoreSettings, options, data=data_settings(options, need_images=False, need_labels=False)
+    )
     if "resize" in options and not settings.predictions.imgsz:
         raise InputError("--resize says how the labels are letterboxed. Add --imgsz.")
     destination = run_destination(optional_path(out), "score", overwrite)

@@ -10,3 +10,4 @@ min_class_recall: {person: 90}
 max_class_precision_drop: {car: 3}
 max_class_recall_drop: {person: 2, car: 5}
 max_class_false_per_image: {person: 0.2}
+max_inference_ms: 20

@@ -1,17 +1,24 @@
 """An acceptance test and a report as terminal text."""
 
+import shlex
 from pathlib import Path
 
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from trteval.acceptance.packing import BoardFolder
 from trteval.acceptance.recommend import times
 from trteval.acceptance.record import JUNIT, REPORT, Acceptance, Candidate
 from trteval.acceptance.rungs import Ladder
+from trteval.capture.pack import SCRIPT
+from trteval.cli.views.bench import bench_view
 from trteval.cli.views.comparison import status
 from trteval.cli.views.explanation import causes_view
 from trteval.cli.views.parts import facts, rows_table, spaced, titled_table
+from trteval.cli.views.run import run_view
 from trteval.reports.phrases import compared_thresholds, ladder_rows, ladder_title
+from trteval.run.bench import SCOPES, load_benches
+from trteval.run.folder import Run
 from trteval.summary.results import Report
 from trteval.system.text import count, printable
 from trteval.verdict.checks import interval
@@ -33,6 +40,10 @@ def acceptance_view(result: Acceptance) -> RenderableType:
             reasons.append(("", f"Judged with {compared_thresholds(judged)}."))
     warnings = dict.fromkeys(text for one in result.candidates for text in one.warnings)
     reasons += [("Warning", text) for text in warnings]
+    reasons += [
+        ("Latency", f"It covers {SCOPES[scope]}.")
+        for scope in {one.latency_scope for one in result.candidates} - {"frame"}
+    ]
     folder = Path(result.folder)
     setup = [
         ("Board", f"{result.board.model}, {result.board.host}"),
@@ -55,6 +66,25 @@ def acceptance_view(result: Acceptance) -> RenderableType:
 
 def _ladder(ladder: Ladder) -> RenderableType:
     return Group(rows_table(ladder_title(ladder), ladder_rows(ladder), 1), Text(ladder.outcome))
+
+
+def pack_view(made: BoardFolder) -> RenderableType:
+    views = f", in {made.views} views each" if made.views > 1 else ""
+    steps = f"Copy it to the board, and there run: python3 {SCRIPT}. Copy it back, and run: "
+    return facts(
+        [
+            ("Models", ", ".join(made.models)),
+            ("Data", count(made.images, "image") + views),
+            ("Saved", f"{made.folder}, {made.megabytes:,.0f} MB"),
+            ("Next", steps + shlex.join(["trteval", "collect", made.folder])),
+        ]
+    )
+
+
+def collected_view(result: Run | Acceptance) -> RenderableType:
+    if isinstance(result, Acceptance):
+        return acceptance_view(result)
+    return Group(*map(bench_view, load_benches(result)), run_view(result))
 
 
 def report_view(report: Report) -> RenderableType:

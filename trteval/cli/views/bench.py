@@ -7,7 +7,7 @@ from rich.text import Text
 
 from trteval.cli.views.parts import facts, spaced, titled_table
 from trteval.reports.phrases import board_rows, layer_rows, layers_note, span
-from trteval.run.bench import Bench, Latency
+from trteval.run.bench import SCOPES, Bench, Latency
 from trteval.system.text import count, printable
 
 _BAR_WIDTH = 30
@@ -17,14 +17,17 @@ _PERCENTILES = ["p50", "p90", "p99", "Max"]
 def bench_view(bench: Bench) -> RenderableType:
     model, mean = bench.model, bench.latency_ms.mean
     simulated = ", simulated, so an engine's will differ" if bench.backend.simulated else ""
-    precision = model.precision.upper() if model.precision else "precision unknown"
     paced = f", paced at {bench.pacing.fps:g} a second" if bench.pacing else ""
-    setup = [
-        ("Model", f"{Path(model.path).name}, {precision}, {model.size}, batch {model.batch}"),
-        ("Backend", f"{bench.backend}, NMS on {bench.backend.nms_device}"),
-        ("Deployed", bench.deployed.describe()),
-        ("Frames", f"{bench.frames:,}, from {count(bench.images, 'image')}{paced}"),
-    ]
+    images = f", from {count(bench.images, 'image')}" if bench.images else ""
+    setup = [("Backend", str(bench.backend)), ("Frames", f"{bench.frames:,}{images}{paced}")]
+    if bench.scope == "frame":
+        setup[0] = ("Backend", f"{bench.backend}, NMS on {bench.backend.nms_device}")
+        setup.insert(1, ("Deployed", bench.deployed.describe()))
+    if model:
+        precision = model.precision.upper() if model.precision else "precision unknown"
+        setup.insert(
+            0, ("Model", f"{Path(model.path).name}, {precision}, {model.size}, batch {bench.batch}")
+        )
     stages, table = titled_table(f"Mean time by stage{simulated}", "Stage", ["ms", "Share"])
     table.add_column("")
     for name, spent_ms in bench.stages_ms.items():
@@ -33,7 +36,7 @@ def bench_view(bench: Bench) -> RenderableType:
             table.add_row(name, f"{spent_ms:.2f}", f"{spent_ms / mean:.0%}", bar)
     table.add_row("wall time", f"{mean:.2f}", style="bold")
 
-    title = f"Latency in ms, from a decoded frame to its boxes{simulated}"
+    title = f"Latency in ms: {SCOPES[bench.scope]}{simulated}"
     totals, table = titled_table(title, "Batch", [*_PERCENTILES, "Images/s"])
     for row in bench.by_batch:
         table.add_row(str(row.batch), *_latency(row.latency_ms), f"{row.throughput:,.1f}")

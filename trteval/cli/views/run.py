@@ -39,6 +39,7 @@ def _source(record: RunRecord) -> Iterator[tuple[str, str]]:
     if model := record.model:
         precision = model.precision.upper() if model.precision else "precision unknown"
         shape = f"{model.size}, batch {model.batch}, {record.settings.resize} resize"
+        shape += ", on rectangular inputs" if record.settings.rect else ""
         yield "Model", f"{Path(model.path).name}, {precision}, {shape}, SHA-256 {model.sha256[:12]}"
         if pixels := model.input_format.unusual:
             yield "Input", pixels
@@ -64,6 +65,8 @@ def _source(record: RunRecord) -> Iterator[tuple[str, str]]:
         rule = record.settings.image_rule or "dataset"
         ids = "" if rule == "dataset" else f"; its image ids are {IMAGE_IDS[rule]}"
         yield "Scored", Path(record.predictions.path).name + ids
+    if board := record.environment.get("board"):
+        yield "Board", board
 
 
 def _data(record: RunRecord) -> Iterator[tuple[str, str]]:

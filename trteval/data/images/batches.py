@@ -3,22 +3,23 @@
 import itertools
 import threading
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from trteval.boxes import Pixels
-from trteval.data.images.decode import SIXTEEN_BITS, Encoded, open_image
+from trteval.data.images.decode import SIXTEEN_BITS, Encoded, Frame, open_image
 from trteval.data.images.letterbox import PAD_GREY, Letterbox, Size
+from trteval.data.images.video import frame_number
 from trteval.data.images.views import UNTOUCHED, View
 from trteval.progress import Stopwatch
 from trteval.settings.data import AS_YOLOV5, Preprocessing
-from trteval.system.files import sha256_of
 
 _HUGE_PIXELS = 30_000_000
 _HUGE_IMAGE = threading.Lock()
@@ -44,7 +45,7 @@ class Batch:
     images: list[Loaded]
 
 
-def memory_guard(image: Encoded) -> AbstractContextManager[object]:
+def memory_guard(image: Encoded | Frame) -> AbstractContextManager[object]:
     """Huge images are decoded one at a time, so that memory does not grow with the workers."""
     width, height = image.header.size
     return _HUGE_IMAGE if width * height > _HUGE_PIXELS else nullcontext()
@@ -57,16 +58,27 @@ def load_batches(
     workers: int,
     how: Preprocessing = AS_YOLOV5,
     view: View = UNTOUCHED,
+    canvases: Sequence[Size] = (),
 ) -> Generator[Batch, None, None]:
-    """Yield batches in order, each in memory of its own. Close the generator to stop early."""
+    """Yield batches in order, each in memory of its own. Close the generator to stop early.
+
+    With `canvases`, each image is scaled to fit `canvas` and then padded to its own.
+    """
     pool = ThreadPoolExecutor(workers, thread_name_prefix="trteval-decode")
+    in_order = ThreadPoolExecutor(1, thread_name_prefix="trteval-video")
+
+    def load(path: Path, out: Pixels) -> Future[Loaded]:
+        read: Callable[[], Encoded | Frame] = partial(open_image, path, how.exif)
+        if frame_number(path) is not None:
+            read = in_order.submit(read).result
+        return pool.submit(_load, path, read, out, canvas, how, view)
 
     def start(first: int) -> tuple[Pixels, list[Future[Loaded]]]:
-        pixels = np.empty((batch, canvas.height, canvas.width, 3), np.uint8)
+        width, height = canvases[first] if canvases else canvas
+        pixels = np.empty((batch, height, width, 3), np.uint8)
         group = paths[first : first + batch]
         pixels[len(group) :] = PAD_GREY
-        jobs = zip(group, pixels, strict=False)
-        return pixels, [pool.submit(_load, *job, how, view) for job in jobs]
+        return pixels, list(map(load, group, pixels))
 
     try:
         started = map(start, range(0, len(paths), batch))
@@ -78,19 +90,26 @@ def load_batches(
             yield Batch(pixels, images)
     finally:
         pool.shutdown(cancel_futures=True)
+        in_order.shutdown(cancel_futures=True)
 
 
-def _load(path: Path, out: Pixels, how: Preprocessing, view: View) -> Loaded:
+def _load(
+    path: Path,
+    read: Callable[[], Encoded | Frame],
+    out: Pixels,
+    fit: Size,
+    how: Preprocessing,
+    view: View,
+) -> Loaded:
     watch = Stopwatch()
     with watch.stage("decode"):
-        image = open_image(path, how.exif)
-        sha256 = sha256_of(image.content)
+        sha256 = (image := read()).sha256
     with memory_guard(image):
         with watch.stage("decode"):
             bgr = image.decode()
         with watch.stage("letterbox"):
             native, canvas = (Size(pixels.shape[1], pixels.shape[0]) for pixels in (bgr, out))
-            letterbox = Letterbox.fit(native, canvas, how.resize)
+            letterbox = replace(Letterbox.fit(native, fit, how.resize), canvas=canvas)
             letterbox.paint(view.of(bgr), out)
     repairs = image.header.repairs
     if SIXTEEN_BITS in repairs and bgr.max() < _DARK:

@@ -1,6 +1,7 @@
 """Read images' sizes from their headers, and decode them, in full or as thumbnails."""
 
 import io
+import os
 import re
 import struct
 from collections.abc import Callable
@@ -19,9 +20,10 @@ from PIL.WebPImagePlugin import WebPImageFile
 
 from trteval.boxes import Pixels
 from trteval.data.images.letterbox import Size
+from trteval.data.images.video import frame_number, open_video, read_frame
 from trteval.errors import InputError, TrtevalError
 from trteval.system import input_limits
-from trteval.system.files import MACHINE_FAULTS, read_bytes, reading
+from trteval.system.files import MACHINE_FAULTS, read_bytes, reading, sha256_of, sha256_of_file
 
 # Not Image.open, which reads formats that OpenCV does not, and has a limit on pixels of its own.
 _FORMATS: dict[bytes, Callable[[BinaryIO], ImageFile]] = {
@@ -57,6 +59,10 @@ class Encoded(NamedTuple):
     content: bytes
     header: Header
 
+    @property
+    def sha256(self) -> str:
+        return sha256_of(self.content)
+
     def decode(self) -> Pixels:
         """As BGR, (height, width, 3). Only a fault of the file itself is an InputError."""
         start, turn = self.header.jpeg_start, self.header.turn
@@ -88,15 +94,41 @@ class Encoded(NamedTuple):
             return None
 
 
-def open_image(path: Path, exif: bool = True) -> Encoded:
+class Frame(NamedTuple):
+    """A video's frame, which is decoded as it is read."""
+
+    bgr: Pixels
+    sha256: str
+    header: Header
+
+    def decode(self) -> Pixels:
+        return self.bgr
+
+
+def open_image(path: Path, exif: bool = True) -> Encoded | Frame:
     """With `exif`, it will be turned as its EXIF orientation says."""
+    if frame_number(path) is not None:
+        return Frame(
+            read_frame(path), image_sha256(path), Header(read_size(path), 1, None, False, [])
+        )
     content = read_bytes(path, "image", input_limits.IMAGE_BYTES)
     return Encoded(path, content, _read_header(io.BytesIO(content), path, exif))
 
 
 def read_size(path: Path, exif: bool = True) -> Size:
+    if frame_number(path) is not None:
+        return open_video(path.parent).size
     with reading(path, "image"), path.open("rb") as file:
         return _read_header(file, path, exif).size
+
+
+def image_sha256(path: Path) -> str:
+    number = frame_number(path)
+    return sha256_of_file(path) if number is None else open_video(path.parent).sha256_of(number)
+
+
+def image_exists(path: Path) -> bool:
+    return os.path.isfile(path if frame_number(path) is None else path.parent)
 
 
 def _read_header(file: BinaryIO, path: Path, exif: bool) -> Header:

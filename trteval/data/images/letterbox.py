@@ -1,4 +1,4 @@
-"""Fit an image into the model's input, and bring boxes back, by one of four conventions."""
+"""Fit an image into the model's input, and bring boxes back, by one of several conventions."""
 
 from __future__ import annotations
 
@@ -46,6 +46,8 @@ class Letterbox:
     @property
     def margin(self) -> tuple[float, float]:
         """Half of the missing width and height. The pixels start at its floor."""
+        if self.resize == "top-left":
+            return 0, 0
         return (
             (self.canvas.width - self.resized.width) / 2,
             (self.canvas.height - self.resized.height) / 2,
@@ -57,16 +59,17 @@ class Letterbox:
         x, y = (new / old for new, old in zip(self.resized, self.native, strict=True))
         return (x if self.resize == "stretch" else y), y
 
+    @property
+    def averages(self) -> bool:
+        """Whether the image is resized by area, and not linearly."""
+        shrinks = self.native.width > self.resized.width or self.native.height > self.resized.height
+        return shrinks and self.resize not in ("linear", "stretch")
+
     def paint(self, bgr: Pixels, out: Pixels) -> None:
         """Write the native BGR image into `out`, (height, width, 3), as padded RGB."""
-        shrinks = self.native.width > self.canvas.width or self.native.height > self.canvas.height
         resized = bgr
         if self.resized != self.native:
-            method = (
-                cv2.INTER_AREA
-                if shrinks and self.resize in ("yolov5", "round-up")
-                else cv2.INTER_LINEAR
-            )
+            method = cv2.INTER_AREA if self.averages else cv2.INTER_LINEAR
             resized = np.asarray(cv2.resize(bgr, self.resized, interpolation=method))
         left, top = map(int, self.margin)
         right, bottom = left + self.resized.width, top + self.resized.height

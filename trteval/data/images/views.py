@@ -16,6 +16,10 @@ from trteval.settings.data import MOST_VIEWS
 _SIDE = 640  # a step is one pixel of an image this long, and in proportion for a longer one
 
 
+def step_in(size: Size) -> int:
+    return max(round(max(size) / _SIDE), 1)
+
+
 @dataclass(frozen=True)
 class View:
     """The picture moves `right` and `down` by so many steps. Its size stays."""
@@ -24,8 +28,7 @@ class View:
     down: int = 0
 
     def pixels(self, size: Size) -> tuple[int, int]:
-        step = max(round(max(size) / _SIDE), 1)
-        return self.right * step, self.down * step
+        return self.right * step_in(size), self.down * step_in(size)
 
     def of(self, bgr: Pixels) -> Pixels:
         """The edge that the picture moves away from is repeated, and the opposite one cut."""

@@ -26,7 +26,14 @@ from trteval.data.predictions.rows import Rows
 from trteval.data.predictions.text_folder import read_text_rows
 from trteval.data.selection import UNKNOWN_SIZE
 from trteval.errors import InputError, examples
-from trteval.settings.data import CLASS_IDS, IMAGE_IDS, DataSettings, PredictionSettings
+from trteval.settings.data import (
+    CLASS_IDS,
+    IMAGE_IDS,
+    DataSettings,
+    ImageSize,
+    PredictionSettings,
+    height_and_width,
+)
 from trteval.system import input_limits
 
 K = TypeVar("K")
@@ -83,6 +90,8 @@ def load_predictions(
         dataset = load_dataset(data, settings)
         samples = [*dataset.samples, *(one for group in dataset.left_out.values() for one in group)]
         rows = wait_for_rows() if wait_for_rows else read_text_rows(path, samples, dataset.names)
+    if not dataset.categories:
+        dataset.categories = _own_categories(path, rows, settings, origin)
     unsized = [sample.file for sample in dataset.samples if sample.size == UNKNOWN_SIZE]
     if unsized and (rows.is_yolo or given.imgsz):
         raise InputError(
@@ -92,6 +101,18 @@ def load_predictions(
         )
     numberings = _class_numberings(rows, dataset, settings, given, origin)
     return dataset, _interpret(path, rows, dataset, samples, given, *numberings)
+
+
+def _own_categories(
+    path: Path, rows: Rows, settings: DataSettings, origin: Origin | None
+) -> list[Category]:
+    """Images without labels take the classes of the predictions."""
+    if origin:
+        return origin.categories
+    highest = max(rows.category.values, default=0)
+    input_limits.CLASSES.check(highest, path)
+    names = settings.names or list(dict.fromkeys(rows.class_names.values())) or range(highest + 1)
+    return [Category(n, str(name)) for n, name in enumerate(names)]
 
 
 def _class_numberings(
@@ -259,7 +280,7 @@ def _misplaced(
     check: LabelCheck,
     image: Ints,
     hits: int,
-    imgsz: int | None,
+    imgsz: ImageSize | None,
 ) -> str | None:
     """What seems wrong with the boxes."""
     few, box = check.rows, rows.box
@@ -272,7 +293,9 @@ def _misplaced(
         )
     others = {
         looks: len(check.hits(image[few], xyxy)[0])
-        for looks, xyxy in mistakes(box[few], rows.score[few], size, rows.is_yolo, imgsz)
+        for looks, xyxy in mistakes(
+            box[few], rows.score[few], size, rows.is_yolo, imgsz and max(height_and_width(imgsz))
+        )
     }
     best = max(others, key=others.__getitem__)
     if check.prefers(others[best], hits):

@@ -1,11 +1,12 @@
-"""Read a folder of text files with confidences: YOLO's, or corners in pixels."""
+"""Read a folder of text files with confidences: YOLO's, KITTI's, or corners in pixels."""
 
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from trteval.data.dataset import Sample
 from trteval.data.named.annotation import corners, number
 from trteval.data.named.text_lines import CORNERS, NAME, NUMBER
 from trteval.data.paths import image_stem, posix
+from trteval.data.predictions.kitti import KITTI_LINE, frame_owners, kitti_row
 from trteval.data.predictions.result_rows import Distinct
 from trteval.data.predictions.rows import Column, Rows
 from trteval.data.yolo.labels import read_rows
@@ -26,6 +28,7 @@ _MOST_OVERHANG = 0.5  # a detection further outside than this is in the wrong un
 _LONGEST_SIDE = 4
 _WITH_CORNERS = re.compile(rf"({NAME}|\d+)((?:\s+{NUMBER}){{5}})")
 _LINES_TRIED = 200
+_Parse: TypeAlias = Callable[[str, str], tuple[str, Sequence[float], float]]
 
 
 def read_text_rows(folder: Path, samples: Sequence[Sample], classes: Sequence[str]) -> Rows:
@@ -36,13 +39,15 @@ def read_text_rows(folder: Path, samples: Sequence[Sample], classes: Sequence[st
             f"{folder}: it holds no .txt file. Give a COCO results file, or a folder with a text "
             "file for each image that has detections."
         )
-    owners, is_yolo = _owners(folder, files, samples), not _has_corners(files)
+    owners = frame_owners(folder, files, samples) or _owners(folder, files, samples)
+    parse = _named_form(files)
+    is_yolo = parse is None
     written = Distinct[str]()
     tables = [
         np.reshape(
-            read_rows(file, input_limits.DETECTIONS, _yolo_row)
-            if is_yolo
-            else _corner_rows(file, written),
+            _named_rows(file, parse, written)
+            if parse
+            else read_rows(file, input_limits.DETECTIONS, _yolo_row),
             (-1, 6),
         )
         for file in owners.values()
@@ -93,27 +98,31 @@ def _owners(folder: Path, files: Sequence[Path], samples: Sequence[Sample]) -> d
     return owners
 
 
-def _has_corners(files: Sequence[Path]) -> bool:
-    """Whether the first lines end in pixels, after a class's name or a number from 0 to 1."""
+def _named_form(files: Sequence[Path]) -> _Parse | None:
+    """None for YOLO's. Corners end in pixels, after a class's name or a number from 0 to 1."""
     lines = (line for file in files for _, line in numbered_lines(file, input_limits.DETECTIONS))
-    for match in filter(None, map(_WITH_CORNERS.fullmatch, itertools.islice(lines, _LINES_TRIED))):
-        score, _, _, right, _ = map(float, match[2].split())
-        if right > _LONGEST_SIDE and (0 <= score <= 1 or not match[1].isdecimal()):
-            return True
-    return False
+    for line in itertools.islice(lines, _LINES_TRIED):
+        if (match := KITTI_LINE.fullmatch(line)) and float(match[2].split()[5]) > _LONGEST_SIDE:
+            return kitti_row
+        if match := _WITH_CORNERS.fullmatch(line):
+            score, _, _, right, _ = map(float, match[2].split())
+            if right > _LONGEST_SIDE and (0 <= score <= 1 or not match[1].isdecimal()):
+                return _corner_row
+    return None
 
 
-def _corner_rows(file: Path, classes: Distinct[str]) -> list[list[float]]:
-    rows = []
-    for where, line in numbered_lines(file, input_limits.DETECTIONS):
-        if not (match := _WITH_CORNERS.fullmatch(line)):
-            raise InputError(
-                f"{where}: expected class, confidence, {', '.join(CORNERS)}: {line[:80]!r}."
-            )
-        score, *box = match[2].split()
-        xyxy = corners(box, CORNERS, where)
-        rows.append([classes.place[match[1]], *xyxy, number(score, "the confidence", where)])
-    return rows
+def _named_rows(file: Path, parse: _Parse, classes: Distinct[str]) -> list[list[float]]:
+    rows = itertools.starmap(parse, numbered_lines(file, input_limits.DETECTIONS))
+    return [[classes.place[name], *xyxy, score] for name, xyxy, score in rows]
+
+
+def _corner_row(where: str, line: str) -> tuple[str, Sequence[float], float]:
+    if not (match := _WITH_CORNERS.fullmatch(line)):
+        raise InputError(
+            f"{where}: expected class, confidence, {', '.join(CORNERS)}: {line[:80]!r}."
+        )
+    score, *box = match[2].split()
+    return match[1], corners(box, CORNERS, where), number(score, "the confidence", where)
 
 
 def _yolo_row(row: list[float]) -> list[float]:

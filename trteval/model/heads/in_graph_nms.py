@@ -22,7 +22,7 @@ class InGraphNms(HeadLayout):
 
     @classmethod
     def recognise(cls, model: Signature) -> Iterator[Head]:
-        roles = find_roles(model.outputs, model.batch)
+        roles = _find_roles(model.outputs, model.batch)
         if model.nms and roles and (model.surely_has_nms or not model.has_anchor_rows):
             roles = {role: model.bounded(output) for role, output in roles.items()}
             first, classes = next(iter(roles.values())).name, len(model.names or ())
@@ -78,7 +78,7 @@ def _rows(arrays: dict[str, NDArray[Any]]) -> Floats:
     return rows[place < arrays["count"].ravel()[image]] if "count" in arrays else rows
 
 
-def find_roles(outputs: Sequence[Output], batch: int) -> dict[str, Output] | None:
+def _find_roles(outputs: Sequence[Output], batch: int) -> dict[str, Output] | None:
     """None for outputs in an unknown form. Their values are checked as they arrive."""
 
     def holds_rows(output: Output, *widths: int) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from trteval.model.head import Head
 from trteval.model.head_layout import Signature
-from trteval.model.heads.yolov5 import Yolov5Head
+from trteval.model.heads.yolov5 import Yolov5Head, without_masks
 
 
 class Yolov8Head(Yolov5Head):
@@ -15,7 +15,7 @@ class Yolov8Head(Yolov5Head):
             if len(one.shape) == 3 and one.shape[2] in model.cell_counts and one.shape[1] > 4:
                 table = {"table": replace(one, shape=(model.batch, *one.shape[1:]))}
                 head = Head(one.name, one.shape[2], one.shape[1] - 4, outputs=table)
-                yield replace(head, objectness=False, transposed=True)
+                yield without_masks(replace(head, objectness=False, transposed=True), model)
 
 
 LAYOUT = Yolov8Head

@@ -142,7 +142,7 @@ def scatters(group: Sequence[Configuration], budget_ms: float | None) -> list[Sc
     panels = [devices] if len(group) <= _POINTS_IN_ONE_CHART else [[one] for one in devices]
     return [
         Scatter(
-            f"{group[0].first.dataset}, batch {group[0].batch}",
+            f"{group[0].first.dataset}, batch {group[0].batch}{group[0].scope_note}",
             across,
             up,
             [_point(one, n) for n, own in panel for one in own],

@@ -41,6 +41,14 @@ class Device:
     def __init__(self, index):
         self._handle = _make("cuDeviceGet", index)
 
+    def name(self):
+        _call("cuDeviceGetName", name := ctypes.create_string_buffer(256), 256, self._handle)
+        return name.value.decode()
+
+    def make_context(self):
+        (context := self.retain_primary_context()).push()
+        return context
+
     def retain_primary_context(self):
         return Context(_make("cuDevicePrimaryCtxRetain", self._handle))
 
@@ -51,6 +59,10 @@ class Context:
 
     def push(self):
         _call("cuCtxPushCurrent", self.handle)
+
+    @staticmethod
+    def get_device():
+        return Device(0)
 
     @staticmethod
     def pop():
@@ -142,7 +154,7 @@ def mem_alloc(nbytes):
 
 
 def pagelocked_empty(shape, dtype):
-    assert dtype == np.uint8
+    assert np.dtype(dtype) == np.uint8
     return np.asarray(_Allocation("cuMemHostAlloc", "cuMemFreeHost", shape))
 
 

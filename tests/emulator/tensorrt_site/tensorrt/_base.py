@@ -6,6 +6,7 @@ import importlib
 import inspect
 import json
 import os
+import sys
 import traceback
 import weakref
 
@@ -14,6 +15,7 @@ _RELEASE = "1.7" if _RTX else os.environ["DOUBLE_TENSORRT"]
 __version__, _VERSION = f"{_RELEASE}.0", (*map(int, _RELEASE.split(".")), 0)
 _MAGIC = b"vtrt" if _RTX else b"ftrt"
 _SINCE_8_6, _SINCE_10, _SINCE_11 = (_RTX or first <= _VERSION for first in [(8, 6), (10,), (11,)])
+_SINCE_8_5 = _RTX or _VERSION >= (8, 5)
 _IN_BUILDER = any(frame.name == "build_engine" for frame in traceback.extract_stack())
 _Buffer = bytes | memoryview
 _Dims = tuple | list
@@ -88,6 +90,20 @@ class ILogger:
 
     def log(self, severity: Severity, msg: str):
         raise NotImplementedError
+
+
+class Logger(ILogger):
+    def log(self, severity: ILogger.Severity, msg: str):
+        if severity <= self.Severity.WARNING:
+            print(f"[TRT] {msg}", file=sys.stderr)
+
+
+def _only_since_8_5(kind, *names):
+    """TensorRT 8.2 lacks these. Its own calls reach them with an underscore in front."""
+    for name in names:
+        setattr(kind, f"_{name}", vars(kind)[name])
+        if not _SINCE_8_5:
+            delattr(kind, name)
 
 
 def _logger_for(owner, logger):

@@ -24,6 +24,7 @@ from ._base import (
     _Dims,
     _fault,
     _logger_for,
+    _only_since_8_5,
     _pack,
     _Strict,
     _typed,
@@ -58,7 +59,7 @@ class IBuilderConfig(_Strict):
     __slots__ = (
         *("DLA_core", "default_device_type", "profiling_verbosity"),
         *["builder_optimization_level"] * _SINCE_8_6,
-        *["progress_monitor"] * _SINCE_10,
+        *["progress_monitor" if _SINCE_10 else "max_workspace_size"],
         *["int8_calibrator"] * (not _SINCE_11),
         *["num_compute_capabilities"] * _RTX,
         *("_calibration_shape", "_flags", "_profiles", "_workspace"),
@@ -96,8 +97,13 @@ class IBuilderConfig(_Strict):
         return not cache._content or cache._content.startswith(b"timings")
 
 
+_only_since_8_5(IBuilderConfig, "set_memory_pool_limit")
+
+
 class Builder(_Strict):
     __slots__ = ("__weakref__", "_logger")
+    if not _SINCE_11:
+        platform_has_fast_int8 = property(lambda self: not _fault("Nano"))
     num_DLA_cores = property(lambda self: 2)
 
     @_typed
@@ -153,7 +159,7 @@ class Builder(_Strict):
             "strong": network._strong,
             "flags": sorted(config._flags),
             "profiles": config._profiles,
-            "workspace": config._workspace,
+            "workspace": getattr(config, "max_workspace_size", config._workspace),
             "level": getattr(config, "builder_optimization_level", None),
             "dla": getattr(config, "DLA_core", None),
             "held": [layer._node.output[0] for layer in network._layers if layer._output_type],

@@ -17,6 +17,7 @@ from ._base import (
     _IN_BUILDER,
     _MAGIC,
     _RTX,
+    _SINCE_10,
     _SINCE_11,
     _VERSION,
     ILogger,
@@ -28,6 +29,7 @@ from ._base import (
     _enum,
     _fault,
     _logger_for,
+    _only_since_8_5,
     _Strict,
     _typed,
     _unpack,
@@ -78,6 +80,20 @@ class IExecutionContext(_Strict):
 
         def is_stream_capturable(self, stream: int):
             return "REQUIRE_USER_ALLOCATION" in self._engine._header["flags"]
+
+    if not _SINCE_10:
+
+        def set_binding_shape(self, binding: int, shape: _Dims):
+            return self._set_input_shape(self._engine._get_tensor_name(binding), shape)
+
+        def get_binding_shape(self, binding: int):
+            return self._get_tensor_shape(self._engine._get_tensor_name(binding))
+
+        def execute_async_v2(self, bindings: list, stream_handle: int):
+            self._addresses = {
+                self._engine._get_tensor_name(n): at for n, at in enumerate(bindings)
+            }
+            return self._execute_async_v3(stream_handle)
 
     def _specialises_lazily(self):
         """RTX then starts on slow kernels, and swaps in the fast ones at some later call."""
@@ -149,6 +165,15 @@ class ICudaEngine(_Strict):
     num_io_tensors = property(lambda self: len(self._tensors))
     num_optimization_profiles = property(lambda self: len(self._header["profiles"]) or 1)
 
+    if not _SINCE_10:
+        num_bindings = property(lambda self: len(self._tensors))
+
+        def get_binding_name(self, index: int):
+            return self._get_tensor_name(index)
+
+        def get_binding_dtype(self, index: int):
+            return self._get_tensor_dtype(self._get_tensor_name(index))
+
     def get_tensor_name(self, index: int):
         return list(self._tensors)[::-1][index]  # nothing promises that inputs come first
 
@@ -200,6 +225,23 @@ class ICudaEngine(_Strict):
         return {"FLOAT": "float32", "HALF": "float16", "INT32": "int32"}[
             self._tensors[name].dtype.name
         ]
+
+
+_only_since_8_5(
+    IExecutionContext,
+    "set_input_shape",
+    "get_tensor_shape",
+    "set_tensor_address",
+    "execute_async_v3",
+)
+_only_since_8_5(
+    ICudaEngine,
+    "num_io_tensors",
+    "get_tensor_name",
+    "get_tensor_mode",
+    "get_tensor_dtype",
+    "get_tensor_shape",
+)
 
 
 class Runtime(_Strict):

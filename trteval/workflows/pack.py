@@ -1,0 +1,30 @@
+"""`trteval pack`."""
+
+from pathlib import Path
+
+from typing_extensions import Unpack
+
+from trteval.acceptance.packing import BoardFolder, make_pack
+from trteval.errors import InputError
+from trteval.progress import Progress, silent
+from trteval.system.files import PathLike
+from trteval.workflows.arguments import accept_settings, require_known
+from trteval.workflows.keywords import PackOptions
+
+
+def pack(
+    model: PathLike,
+    data: PathLike,
+    *,
+    out: PathLike,
+    progress: Progress = silent,
+    **options: Unpack[PackOptions],
+) -> BoardFolder:
+    """Make a folder with which a board that cannot run trteval builds, runs and times the models.
+
+    The arguments are the options of `trteval pack`. Raises `TrtevalError` when it cannot run.
+    """
+    require_known(options, PackOptions)
+    if options.get("max_drop") is not None and not options.get("tune_data"):
+        raise InputError("Here --max-drop is for --tune-data. Give the verdict's to `collect`.")
+    return make_pack(Path(model), Path(data), accept_settings(options, Path()), Path(out), progress)
