@@ -5,6 +5,8 @@ Those that install something are left to .ci/install.
 
 import re
 import shlex
+import subprocess
+import sys
 from glob import glob
 from pathlib import Path
 
@@ -56,6 +58,9 @@ def test_the_commands_run(name, emulated_steps, monkeypatch):
         result = cli(*arguments)
         # So few images may fail a limit or leave it open.
         judges = command[0] in ("accept", "compare") or "--max-drop" in command
+        if command[0] == "pack":
+            script = Path(command[command.index("--out") + 1], "capture.py")
+            subprocess.run([sys.executable, script, "--backend=onnxruntime"], check=True)
         assert result.exit_code in ((0, 1, 3) if judges else (0,)), (command, result.output)
         if "--help" in name and command[0] == "quantize":  # its examples are alternatives
             Path(command[command.index("--out") + 1]).unlink(missing_ok=True)

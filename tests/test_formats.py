@@ -12,6 +12,8 @@ import trteval
 from trteval.acceptance import folder as accept_folder
 from trteval.acceptance.record import load_acceptance
 from trteval.acceptance.rungs import read_ladder
+from trteval.capture import result
+from trteval.capture.pack import read_pack
 from trteval.engine.manifest import read_manifest
 from trteval.model.onnx_file import load_onnx
 from trteval.quantization.ranges import read_ranges
@@ -31,6 +33,8 @@ READERS = {
     "shapes.engine.json": lambda path: read_manifest(path.with_suffix("")),
     "tiny.json": read_ranges,
     "ladder.json": read_ladder,
+    "pack.json": lambda path: read_pack(path.parent),
+    "result.json": lambda path: read_versioned(path, result.Result, result.FORMAT, 1),
 }
 
 
@@ -71,6 +75,14 @@ def test_nothing_that_was_stored_is_lost(name):
 
 def test_nor_of_a_conversion():
     assert_holds(to_plain(load_onnx(CONVERTED).provenance), conversion_record())
+
+
+def test_a_capture_gives_the_run_with_views_that_it_once_did():
+    stored = trteval.load_run(SAMPLES / "views-v1")
+    collected = trteval.collect(SAMPLES / "capture-v1", max_det=10, plots=False)
+    found = trteval.compare(stored, collected)
+    assert (found.views, found.delta.ap.value) == (2, 0) and found.delta.ap.reference > 0.1
+    assert load_benches(collected)[0].latency_ms == load_benches(stored)[0].latency_ms
 
 
 def test_a_scored_run_has_its_detections_and_can_be_compared():

@@ -68,7 +68,7 @@ def test_one_model_gives_the_run_that_eval_does(shapes):
     )
     views = [load_view(run, load_data(run), 1).results.xywh.tolist() for run in (ours, theirs)]
     assert views[0] == views[1]
-    judged = cli_json("collect", "pack", "--max-drop=0.01")
+    judged = cli_json("collect", "pack", "--max-drop=0.01", "--confidence=0")
     assert judged["verdict"] == "pass" and judged["candidates"][0]["delta"]["ap"]["value"] == 0
     assert "too low" in refusal("collect", "pack", "--conf=0.0001")
     assert "exists" in refusal("pack", MODEL_PATH, "--data", shapes, "--out=pack")

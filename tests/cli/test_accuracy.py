@@ -33,6 +33,7 @@ def test_the_demo_model_scores_well_but_not_perfectly(shapes):
 def test_the_tables_show_the_figures_of_the_json(shapes):
     text = cli("eval", MODEL_PATH, "--data", shapes, "--no-plots", "--out", "run").stdout
     metrics = json.loads(Path("run/run.json").read_text())["metrics"]
+    text = re.sub(r"(?s)As deployed.*?\n\n", "", text)
     rows = {line.split()[0]: line.split()[1:] for line in text.split("\n") if line}
 
     def points(source, *keys):

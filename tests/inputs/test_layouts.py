@@ -9,7 +9,7 @@ import pytest
 
 import trteval
 from tests.support import layouts
-from tests.support.commands import cli, mentions, refusal
+from tests.support.commands import cli, refusal
 from tests.support.datasets import coco_content, coco_file, picture, write, yolo_file
 from tests.support.layouts import LAYOUTS, yolo_text
 from tests.support.models import constant_model, head_with
@@ -164,7 +164,8 @@ def test_the_class_map_is_shown_with_the_classes_that_are_not_scored():
     names = ["dog", "bird", "cat"]
     model = constant_model("m.onnx", head_with([[10, 10, 20, 20, 1, 0, 0, 1]], 3), names=names)
     text = cli("eval", model, "--data", coco_file(), "--no-plots").stdout
-    rows = {line.split()[0]: line.split()[1:2] for line in text.split("\n") if line}
+    by_class = text.partition("As deployed")[0]
+    rows = {line.split()[0]: line.split()[1:2] for line in by_class.split("\n") if line}
     assert (rows["cat"], rows["dog"]) == (["2:10"], ["0:20"])
     assert "scored: bird" in text
 
@@ -182,6 +183,4 @@ def test_a_plain_folder_is_an_unlabelled_run():
     picture("photos/a.jpg")
     text = cli("eval", MODEL_PATH, "--data", "photos", "--no-plots").stdout
     assert "unlabelled" in text
-    assert mentions(
-        refusal("score", write("found.json", []), "--data", "photos"), "photos", "data.yaml"
-    )
+    assert "unlabelled" in cli("score", write("found.json", []), "--data", "photos").stdout

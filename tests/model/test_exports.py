@@ -267,7 +267,7 @@ def test_scores_without_objectness(where, names, shapes):
 
 def test_names_of_another_model_are_refused(shapes):
     model = demo_variant("m.onnx", metadata={"names": "['face']"})
-    assert mentions(refusal("eval", model, "--data", shapes), "names 1 classes", "has 6")
+    assert mentions(refusal("bench", model, "--data", shapes), "names 1 classes", "has 6")
 
 
 def dense(*columns):

@@ -48,6 +48,7 @@ def prepare_project(script, limits):
         ],
     )
 
+    write("times.json", [{"computeMs": 5.0}])
     if "yolov5s.engine" in read or "runs/" in read:
         trteval.build("yolov5s.onnx", precision="fp16", out="yolov5s.engine")
     if "runs/" in read:

@@ -42,6 +42,7 @@ def made_up(folder, name, side, precision, board, ms, skill=1.0, batch=1, seed=0
         latency_ms=Latency(ms, ms * 1.05, ms * 1.1, ms * 1.3, ms),
         stages_ms={stage: ms * share for stage, share in shares.items()},
         throughput=1000 / ms,
+        by_batch=[replace(bench.by_batch[0], batch=batch)],
         sensors=Sensors(throttling=list(throttling)),
     )
     add_bench(trteval.load_run(run.folder), timing)

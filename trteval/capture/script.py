@@ -30,7 +30,7 @@ SYSTEM_FILES = """etc/nv_tegra_release etc/nvpmodel.conf var/lib/nvpmodel/status
     sys/class/hwmon/*/*_input sys/class/hwmon/*/oc?_event_cnt"""
 HEADER = struct.Struct("<8sIII")  # the image's hash; the numbers of boxes, scores and NaN rows
 SCORE = np.dtype([("box", "<u4"), ("class", "<u4"), ("score", "<f4")])
-GREY, TIMED_BYTES, IMAGES_PER_SYNC = 114, 64 << 20, 20
+GREY, TIMED_BYTES, IMAGES_PER_SYNC, NON_BLOCKING = 114, 64 << 20, 20, 1
 Json = Dict[str, Any]
 
 
@@ -152,7 +152,7 @@ class TensorRt:
                 context.set_tensor_address(name, int(self.device[name]))
         self.addresses = [int(self.device[name]) for name in names]
         self.image, self.outputs, self.input = image, model["outputs"], self.host[image]
-        self.stream, self.events = cuda.Stream(), [cuda.Event() for _ in range(4)]
+        self.stream, self.events = cuda.Stream(NON_BLOCKING), [cuda.Event() for _ in range(4)]
 
     def run(self) -> Tuple[List[Any], Dict[str, float]]:
         cuda, stream, events = self.cuda, self.stream, self.events

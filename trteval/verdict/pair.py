@@ -53,10 +53,18 @@ class RunPair:
             len(rows) < len(one.images) for rows, one in zip(self.shared, self.stored, strict=True)
         )
 
-    @property
+    @cached_property
     def is_mixed(self) -> bool:
-        """Whether just one was scored from a file. Both then filter their scored detections."""
-        return bool(self.runs[0].record.model) != bool(self.runs[1].record.model)
+        """Whether just one was scored from a file. Both then filter their scored detections.
+
+        A file with no score below its deployed confidence is deployed output, and is taken as such.
+        """
+        has_faint = [
+            one.results.score.min(initial=1) < run.record.settings.deployed.conf
+            for one, run in zip(self.stored, self.runs, strict=True)
+            if not run.record.model
+        ]
+        return has_faint == [True]
 
     @cached_property
     def untouched(self) -> tuple[RunData, RunData]:
