@@ -3,10 +3,13 @@
 import json
 import os
 import shutil
+import struct
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -16,6 +19,7 @@ from tests.support.datasets import coco_content, part_of_coco, picture, write
 from tests.support.exports import as_deepstream, with_nms
 from tests.support.jetson_files import ORIN
 from tests.support.tiny import tiny_model
+from trteval.capture.script import HEADER
 from trteval.run.bench import load_benches
 from trteval.run.folder import load_data, load_view
 from trteval.synthetic import MODEL_PATH
@@ -105,7 +109,7 @@ def test_candidates_on_a_jetson_get_accepts_verdict(shapes, python, version, emu
     assert (found["verdict"], found["recommended"], one["simulated"]) == ("pass", "fp16", False)
     assert (
         one["sha256"]
-        == sha256_of_file(Path("pack/results/fp16/model.engine"))
+        == sha256_of_file(Path("pack/results/fp16/shapes-fp16.engine"))
         == sha256_of_file(Path(one["file"]))
     )
     assert (
@@ -123,8 +127,45 @@ def test_candidates_on_a_jetson_get_accepts_verdict(shapes, python, version, emu
     assert mentions(
         Path("out/report.html").read_text("utf-8"), one["sha256"], "Orin Nano", "without NMS"
     )
-    write("pack/results/fp16/model.engine", "another")
+    assert trteval.load_run("out/fp16").record.engine_check.status == "match"
+    write("pack/results/fp16/shapes-fp16.engine", "another")
     assert cli("collect", "pack").exit_code == 2
+
+
+def move_the_boxes(path):
+    old, new = path.read_bytes(), b""
+    while old:
+        _, boxes, scores, _ = HEADER.unpack_from(old)
+        record = bytearray(old[: HEADER.size + 16 * boxes + 12 * scores])
+        np.frombuffer(record, "<f4", 4 * boxes, HEADER.size)[::4] += 3
+        old, new = old[len(record) + 4 :], new + record + struct.pack("<I", zlib.crc32(record))
+    path.write_bytes(new)
+
+
+def test_engines_that_are_wrong_alike_fail(shapes):
+    trteval.pack(MODEL_PATH, shapes, precision="fp16", out="pack", **BRIEF)
+    on_the_cpu()
+    for name, stem in (("reference", "shapes"), ("fp16", "shapes-fp16")):
+        engine = write(f"pack/results/{name}/{stem}.engine", "made by another program")
+        result = json.loads((path := engine.with_name("result.json")).read_text())
+        changes = {"backend": "tensorrt", "backend_version": "", "timing": None}
+        write(path, {**result, **changes, "engine_sha256": sha256_of_file(engine)})
+    assert trteval.collect("pack", confidence=0, out="out").verdict == "pass"
+    trteval.report("out", budget_ms=1, out="page.html")
+    assert "no timing of whole frames" in Path("page.html").read_text("utf-8")
+    assert "--overwrite" in capture("--backend=onnxruntime").stderr
+    for path in Path("pack/results").glob("*/*.bin"):
+        move_the_boxes(path)
+    [one] = trteval.collect("pack", confidence=0).candidates
+    assert one.verdict == "fail" and "does not compute" in " ".join(one.reasons)
+
+
+def test_an_fp16_file_is_judged_against_fp32(shapes):
+    half = trteval.quantize(MODEL_PATH, precision="fp16", out="half.onnx").path
+    trteval.pack(half, shapes, subset=3, out="pack", **BRIEF)
+    on_the_cpu()
+    [one] = trteval.collect("pack", max_drop=1, confidence=0).candidates
+    assert (one.comparison.reference.precision, one.precision) == ("fp32", "fp16")
 
 
 def test_a_candidate_that_the_board_cannot_build_is_an_error(shapes, emulated):

@@ -265,9 +265,20 @@ def test_scores_without_objectness(where, names, shapes):
     )
 
 
+@pytest.mark.parametrize("options", [[], ["--anchors=yolov5"]])
+def test_normalised_boxes_are_not_decoded_again(shapes, options):
+    body = """a = Div(centres, side)  b = Div(sizes, side)
+        y = Concat<axis=2>(a, b, objectness, classes)"""
+    model = with_ending("m.onnx", "float[1, 4032, 11] y", body)
+    assert "in pixels" in (message := refusal("eval", model, "--data", shapes, *options))
+    assert "--anchors" not in message
+
+
 def test_names_of_another_model_are_refused(shapes):
     model = demo_variant("m.onnx", metadata={"names": "['face']"})
     assert mentions(refusal("bench", model, "--data", shapes), "names 1 classes", "has 6")
+    model = demo_variant("m.onnx", metadata={"names": str(list("abcdefg"))})
+    assert mentions(refusal("bench", model, "--data", shapes), "names 7 classes", "has 6")
 
 
 def dense(*columns):

@@ -93,7 +93,7 @@ class CollectedPlan(Plan):
             )
         if specs[1:]:
             return stored or specs[0], specs[1:]
-        return stored or replace(reference_spec(model, run), settings=run), specs
+        return stored or reference_spec(model, run), specs
 
     def _images(self) -> tuple[Dataset, list[str | None]]:
         return self.packed.dataset(), [*self.packed.sha256s]
@@ -132,7 +132,7 @@ class CollectedTrial(Trial):
         )
         capture, settings = (
             plan.captures.get(spec.folder),
-            replace(plan.settings.evaluation, views=plan.most_views),
+            replace(plan.settings.evaluation, views=plan.most_views, run=spec.settings),
         )
         remove(self.folder, [spec.folder])
         destination = run_destination(folder, "eval", overwrite=False)
@@ -141,7 +141,8 @@ class CollectedTrial(Trial):
         else:
             run = evaluate_model(spec.path, plan.data, settings, destination, progress, plan.packed)
         engine = read_engine(capture.engine) if capture and capture.engine else None
-        shipping.pack(folder, spec.path.stem, engine, load_onnx(spec.path))
+        assert run.record.model
+        shipping.pack(folder, spec.path.stem, engine, load_onnx(Path(run.record.model.path)))
         made = shipping.packed(folder)
         assert made
         shipping.describe(made[0], run.record, made[1])

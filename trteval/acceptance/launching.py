@@ -53,9 +53,11 @@ def nvinfer_config(
             "#parse-bbox-func-name=",
             "#custom-lib-path=",
         ]
+    is_other_nms = not model.head.graph_nms and (nms.class_agnostic or nms.method != "hard")
     lines = [
         "# Gst-nvinfer's settings for the tested file. DeepStream scales and pads in its own way,",
         "# so check the application too: trteval score reads its gie-kitti-output-dir.",
+        *(["# Its NMS is the plain one by class, unlike that which was tested."] * is_other_nms),
         "[property]",
         *(f"{key}={value}" for key, value in keys.items()),
         *parser,
@@ -82,11 +84,9 @@ def trtexec_commands(file: Path, record: RunRecord) -> str:
         else []
     )
     if graph.exists():
-        major = (
-            int(backend.version.partition(".")[0])
-            if backend.engine and backend.name == "tensorrt"
-            else 8
-        )
+        stated = backend.version.partition(".")[0]
+        is_tensorrt = backend.engine and backend.name == "tensorrt" and stated.isdecimal()
+        major = int(stated) if is_tensorrt else 8
         flags = {"int8": ["--int8", "--fp16"], "fp16": ["--fp16"]}.get(model.precision or "", [])
         manifest = read_engine(file).manifest if file != graph else None
         is_weak = (
@@ -107,6 +107,11 @@ def trtexec_commands(file: Path, record: RunRecord) -> str:
         text = (
             "# Build an engine like the tested one. No two builds are the same, so test it too.\n"
         )
+        if "--fp16" in flags:
+            text += (
+                "# The tested engine decodes its boxes in FP32, and --fp16 alone may not. From\n"
+                "# TensorRT 8.4, --precisionConstraints=prefer and --layerPrecisions do that.\n"
+            )
         if manifest and manifest.recipe.calibrator:
             text += "# Add --calib= with its cache, which is in calib/.\n"
         text += (

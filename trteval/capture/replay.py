@@ -17,10 +17,12 @@ from trteval.data.images.letterbox import Letterbox
 from trteval.data.images.views import VIEWS, View
 from trteval.errors import InputError
 from trteval.model.describe import describe_onnx
+from trteval.model.head_layout import Selected
 from trteval.model.onnx_file import OnnxFile
 from trteval.nms.contract import Kept
 from trteval.nms.cpu import suppress
 from trteval.settings.data import Preprocessing
+from trteval.settings.nms import NmsSettings
 from trteval.settings.runtime import RunSettings
 
 
@@ -82,6 +84,15 @@ class ReplayBackend(Backend):
             [[Kept(kept, replace(counts, nonfinite=record.nonfinite))] for kept, counts in found],
             {},
         )
+
+    def detections(self, paths: Sequence[Path], nms: NmsSettings) -> list[Selected]:
+        """What this NMS keeps in these images, untouched."""
+        found = {
+            path: Selected(suppress(self._table(one), self._head, nms).detections, one.nonfinite)
+            for image, one in zip(self._packed.pack.images, self._capture.records(0), strict=True)
+            if (path := self._packed.folder / image.file) in paths
+        }
+        return [found[path] for path in paths]
 
     def time_layers(self) -> list[LayerTime]:
         return []

@@ -69,12 +69,9 @@ class Capture:
 
     @property
     def engine(self) -> Path | None:
+        file = f"{RESULTS}/{self.model.name}/{Path(self.model.graph.file).stem}.engine"
         sha256 = self.result.engine_sha256
-        return (
-            PackedFile(f"{RESULTS}/{self.model.name}/model.engine", sha256).path_in(self.folder)
-            if sha256
-            else None
-        )
+        return PackedFile(file, sha256).path_in(self.folder) if sha256 else None
 
     def backend(self, precision: Precision | None) -> BackendInfo:
         result, engine = self.result, self.engine

@@ -208,11 +208,9 @@ def load_image(image: Json, view: List[int]) -> Any:
     return np.ascontiguousarray(grown[max(-y, 0) :, max(-x, 0) :][:height, :width])
 
 
-def candidates(arrays: List[Any], columns: Json, conf: Any) -> Tuple[Any, Any, int]:
-    """The first image's boxes that have a score above `conf`, those scores, and the NaN rows."""
-    tables = [
-        one[0].T if columns["transposed"] else one[0].reshape(len(one[0]), -1) for one in arrays
-    ]
+def candidates(arrays: Any, columns: Json, conf: Any) -> Tuple[Any, Any, int]:
+    """One image's boxes that have a score above `conf`, those scores, and the NaN rows."""
+    tables = [one.T if columns["transposed"] else one.reshape(len(one), -1) for one in arrays]
 
     def column(name: str) -> Any:
         return tables[columns[name][0]][:, columns[name][1]].astype(np.float32)
@@ -235,27 +233,32 @@ def candidates(arrays: List[Any], columns: Json, conf: Any) -> Tuple[Any, Any, i
     return boxes[used], found, int((~sound).sum())
 
 
-def detect(network: Any, model: Json, bgr: Any, number: int, conf: float) -> Tuple[Any, Json]:
-    """Also gives the time of each stage, and of them all, in milliseconds."""
-    marks = [time.perf_counter()]
-    width, height, left, top, averages = model["placements"][number]
+def letterbox(bgr: Any, placement: List[int], shape: Any) -> Any:
+    width, height, left, top, averages = placement
     if (height, width) != bgr.shape[:2]:
-        bgr = cv2.resize(
-            bgr, (width, height), interpolation=cv2.INTER_AREA if averages else cv2.INTER_LINEAR
-        )
-    canvas = np.full((*network.input.shape[2:], 3), GREY, np.uint8)
+        method = cv2.INTER_AREA if averages else cv2.INTER_LINEAR
+        bgr = cv2.resize(bgr, (width, height), interpolation=method)
+    canvas = np.full((*shape[1:], 3), GREY, np.uint8)
     canvas[top : top + height, left : left + width] = bgr
+    return canvas
+
+
+def detect(network: Any, model: Json, bgr: Any, number: int, conf: float) -> Tuple[Any, Json]:
+    """Also gives each stage's time and their sum, in ms. The image fills every place of a batch."""
+    marks = [time.perf_counter()]
+    canvases = [letterbox(bgr, model["placements"][number], one.shape) for one in network.input]
     marks.append(time.perf_counter())
-    planes = canvas.transpose(2, 0, 1)[:: 1 if model["bgr"] else -1]
-    network.input[:] = planes.astype(np.float32, order="C") / np.float32(model["divisor"])
+    for place, canvas in zip(network.input, canvases):
+        planes = canvas.transpose(2, 0, 1)[:: 1 if model["bgr"] else -1]
+        place[:] = planes.astype(np.float32, order="C") / np.float32(model["divisor"])
     marks.append(time.perf_counter())
     arrays, times = network.run()
     marks.append(time.perf_counter())
     with np.errstate(all="ignore"):
-        found = candidates(arrays, model["columns"], np.float32(conf))
+        found = [candidates(one, model["columns"], np.float32(conf)) for one in zip(*arrays)]
     marks.append(time.perf_counter())
     spent = (np.diff(marks) * 1000).tolist()
-    return found, dict(
+    return found[0], dict(
         times, letterbox=spent[0], preprocess=spent[1], filter=spent[3], all=sum(spent)
     )
 
@@ -318,10 +321,14 @@ def time_frames(network: Any, pack: Json, model: Json) -> Json:
     }
 
 
+def engine_file(model: Json, folder: Path) -> Path:
+    return folder / (Path(model["graph"]["file"]).stem + ".engine")
+
+
 def on_tensorrt(step: str, pack: Json, model: Json, folder: Path, result: Json) -> None:
     trt, logger, context = start_cuda()
     try:
-        engine = folder / "model.engine"
+        engine = engine_file(model, folder)
         if step == "build":
             save(engine, build(trt, logger, model, pack["workspace_mib"]))
             gpu = context.get_device().name()
@@ -353,9 +360,9 @@ def do_step(step: str, pack: Json, model: Json, folder: Path) -> None:
     save(folder / "result.json", result)
 
 
-def capture(model: Json, folder: Path, backend: str) -> bool:
+def capture(model: Json, folder: Path, backend: str, overwrite: bool) -> bool:
     """Each step has a process of its own, so that it gets all the memory and a crash is noted."""
-    path, engine, system = folder / "result.json", folder / "model.engine", read_system()
+    path, engine, system = folder / "result.json", engine_file(model, folder), read_system()
     fresh = {
         "format": "trteval.capture",
         "version": 1,
@@ -367,9 +374,11 @@ def capture(model: Json, folder: Path, backend: str) -> bool:
     }
     result = json.loads(path.read_text()) if path.exists() else {}
     is_built = engine.exists() and sha256_of(engine) == result.get("engine_sha256")
-    if any(result.get(key) != fresh[key] for key in fresh) or (
-        backend == "tensorrt" and not is_built
-    ):
+    changed = [key for key in fresh if result.get(key) != fresh[key]]
+    if changed and "pack_sha256" not in changed and result["finished"] and not overwrite:
+        message = "{} has a finished capture from {}, on {}. To replace it, add --overwrite."
+        raise CaptureError(message.format(folder, result["host"], result["backend"]))
+    if changed or (backend == "tensorrt" and not is_built):
         folder.mkdir(parents=True, exist_ok=True)
         for old in [engine, *folder.glob("boxes-*.bin")]:
             if old.exists():
@@ -402,6 +411,7 @@ def capture(model: Json, folder: Path, backend: str) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", choices=["tensorrt", "onnxruntime"], default="tensorrt")
+    parser.add_argument("--overwrite", action="store_true", help="replace another board's capture")
     parser.add_argument("--step", help=argparse.SUPPRESS)
     parser.add_argument("--model", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -410,7 +420,7 @@ def main() -> int:
     if options.step:
         do_step(options.step, pack, *next(one for one in models if one[0]["name"] == options.model))
         return 0
-    ran = [capture(model, folder, options.backend) for model, folder in models]
+    ran = [capture(model, folder, options.backend, options.overwrite) for model, folder in models]
     print("{} of {} ran. Copy this folder back, for `trteval collect`.".format(sum(ran), len(ran)))
     return 0 if all(ran) else 2
 
@@ -420,6 +430,6 @@ if __name__ == "__main__":
         sys.exit(main())
     except KeyboardInterrupt:
         sys.exit(130)
-    except (OSError, ValueError) as problem:
+    except (CaptureError, OSError, ValueError) as problem:
         print("capture.py: {}".format(problem), file=sys.stderr)
         sys.exit(2)

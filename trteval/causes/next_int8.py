@@ -2,9 +2,12 @@
 
 import math
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 from trteval.run.record import RunRecord
+from trteval.settings.data import AS_YOLOV5
+from trteval.settings.runtime import DEFAULT_SIDE
 
 _HELD = 3  # of the most harmful layers
 _ROOM = 0.1  # of the work, for the layers that join them
@@ -30,6 +33,23 @@ def next_command(reference: RunRecord, candidate: RunRecord, calib: Path | None)
             ),
             *("--min-int8", f"{max(math.floor(share * 20), 1) / 20:g}"),
             *(word for name in held for word in ("--keep-float", name)),
+            *_input_options(candidate),
             *("--out", "next-int8.onnx"),
         ]
     )
+
+
+def _input_options(record: RunRecord) -> Iterator[str]:
+    """So that it is calibrated on the inputs that were tested."""
+    assert record.model
+    size, pixels, resize = record.model.size, record.model.input_format, record.settings.resize
+    if size != (DEFAULT_SIDE, DEFAULT_SIDE):
+        yield from ("--imgsz", f"{size.height}x{size.width}")
+    if resize and resize != AS_YOLOV5.resize:
+        yield from ("--resize", resize)
+    if pixels.channels != "rgb":
+        yield from ("--channels", pixels.channels)
+    if pixels.divisor == 1:
+        yield from ("--input-max", "255")
+    if not record.settings.exif:
+        yield "--no-exif"

@@ -26,7 +26,7 @@ def distance(detector: Detector, one: Outputs, other: Outputs) -> float | None:
 
 
 def _harm(detector: Detector, expected: Outputs, actual: Outputs) -> float | None:
-    if detector.head.graph_nms:
+    if isinstance(expected[0], Selected):
         pairs = zip(expected, actual, strict=True)
         found = [
             (a.detections, b.detections)

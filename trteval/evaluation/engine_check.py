@@ -3,10 +3,11 @@
 The graph runs on the CPU in its own precision, so what FP16 or INT8 lose is on both sides.
 """
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -17,6 +18,7 @@ import onnx
 from trteval.backends.base import Backend
 from trteval.backends.gpu import GpuBackend
 from trteval.boxes import Detections, Floats, Pixels
+from trteval.capture.replay import ReplayBackend
 from trteval.data.images.batches import load_batches
 from trteval.data.images.input_format import to_network_input
 from trteval.errors import InputError, TrtevalError, first_sentence
@@ -26,17 +28,20 @@ from trteval.model.detector import Detector, Precision, precision_rank
 from trteval.model.head_layout import Selected, layout_of
 from trteval.model.onnx_file import OnnxFile, declared_shape, load_onnx
 from trteval.model.parts import open_part
+from trteval.nms.cpu import suppress
 from trteval.quantization.prepare import for_one_image
 from trteval.run.record import EngineCheck
 from trteval.runtime.models import load_graph
 from trteval.runtime.prepare import Artifact
 from trteval.settings.data import Preprocessing
 from trteval.settings.evaluation import EvalSettings
+from trteval.settings.nms import NmsSettings
 from trteval.system.text import count
 
 IMAGES = 6
 # The root mean square difference that is always allowed. benchmarks/engine_check.py shows why.
 TOLERANCES: dict[Precision, float] = {"fp32": 0.002, "fp16": 0.02, "int8": 0.02}
+_CAPTURE_NMS = NmsSettings(conf=0.05, multi_label=False)
 # A difference up to this many times the graph's own response to rounding is allowed too.
 _MARGIN = 2
 # That response is measured by changing each input value by up to this share.
@@ -73,7 +78,7 @@ def find_graph(artifact: Artifact, detector: Detector, wanted: EvalSettings) -> 
         return OwnGraph(_if_alike(graph, detector), "built" if manifest else "named")
     if engine.manifest:
         return OwnGraph(found, "built") if (found := engine.source_graph()) else None
-    with suppress(InputError):
+    with contextlib.suppress(InputError):
         guess = load_onnx(wanted.likely_onnx or engine.path.with_suffix(".onnx"))
         return OwnGraph(_if_alike(guess, detector), "guessed")
     return None
@@ -100,8 +105,10 @@ def check_engine(
     how: Preprocessing,
 ) -> EngineCheck | None:
     """None unless an engine ran."""
+    if isinstance(backend, ReplayBackend) and backend.info.engine and own:
+        return _check_capture(backend, own.file, paths, how)
     if not (artifact.engine and isinstance(backend, GpuBackend)):
-        return _unchecked("it ran on another machine") if backend.info.engine else None
+        return None
     if not own:
         return _unchecked("its ONNX file is not at hand. Name it with --onnx")
     graph, detector = own.file, backend.detector
@@ -131,6 +138,25 @@ def check_engine(
         )
     doubt = f"First make sure that it was built from {graph.path.name}, which --onnx names."
     return replace(result, detail=f"{result.detail} {doubt}")
+
+
+def _check_capture(
+    backend: ReplayBackend, graph: OnnxFile, paths: Sequence[Path], how: Preprocessing
+) -> EngineCheck:
+    """A capture has no raw outputs, so both sides go through NMS.
+
+    The board's own JPEG decoder may round otherwise, so even FP32 gets FP16's tolerance.
+    """
+    detector = backend.detector
+    run_graph, head = open_graph(graph, detector), detector.head.decoded()
+
+    def detect(image: Pixels, noise: float) -> Selected:
+        found, counts = suppress(np.asarray(run_graph(image, noise)), head, _CAPTURE_NMS)
+        return Selected(found, counts.nonfinite)
+
+    precision = max(graph.precision, "fp16", key=precision_rank)
+    actual: Outputs = [*backend.detections(paths, _CAPTURE_NMS)]
+    return compare_outputs(detector, precision, _inputs(detector, paths, how), actual, detect)
 
 
 def compare_outputs(
@@ -175,13 +201,17 @@ def compare_outputs(
     return EngineCheck("mismatch", detail, len(pixels), difference if finite else None, tolerance)
 
 
+def _inputs(detector: Detector, paths: Sequence[Path], how: Preprocessing) -> list[Pixels]:
+    with closing(load_batches(paths, detector.size, 1, 1, how)) as batches:
+        return [batch.pixels[0] for batch in batches]
+
+
 def _run_engine(
     backend: GpuBackend, paths: Sequence[Path], how: Preprocessing
 ) -> tuple[list[Pixels], Outputs]:
     """The images are repeated to fill every place of the last batch."""
     detector = backend.detector
-    with closing(load_batches(paths, detector.size, 1, 1, how)) as batches:
-        pixels = [batch.pixels[0] for batch in batches]
+    pixels = _inputs(detector, paths, how)
     outputs: Outputs = []
     while len(outputs) < len(pixels):
         places = range(len(outputs), len(outputs) + detector.batch)

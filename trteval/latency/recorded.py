@@ -57,7 +57,9 @@ def trtexec_bench(path: Path, run: Run, batch: int | None, board: str | None) ->
     if not (times and np.min(times) > 0):
         raise InputError(f"{path}: it has no times, or one that is not above 0. {form}")
     earlier = [one.board for one in load_benches(run)] or [board_of(record)]
-    on = replace(earlier[-1], model=board) if board else earlier[-1]
+    is_other = board and board != earlier[-1].model
+    # The file does not record a power mode.
+    on = Board(board, "unknown") if board and is_other else replace(earlier[-1], power_mode=None)
     return _bench(
         times,
         {"inference": times},

@@ -15,6 +15,7 @@ from trteval.errors import InputError
 from trteval.model.describe import blank_outputs, fix_input
 from trteval.model.edit import cast, copy_of, drop_unused, opset_of
 from trteval.model.head_layout import STRIDE_SETS, cells_in
+from trteval.model.heads.yolov5 import IN_PIXELS, runs_down
 from trteval.model.onnx_file import OnnxFile, declared_shape
 from trteval.settings.data import ImageSize
 from trteval.system.files import sha256_of
@@ -52,6 +53,9 @@ def with_decoding(
             f"{model.path}: {counts} anchors do not fit its outputs, which are {shapes} for an "
             f"input of {size}. Give --anchors the file of this model's own."
         )
+    first = blank[grids[0].output]
+    if grids[0].rows and runs_down(first.reshape(-1, *first.shape[-2:])[0]):
+        raise InputError(f"{model.path}: its boxes are decoded already. {IN_PIXELS}.")
     if opset_of(model.proto) < _LEAST_OPSET:
         raise InputError(
             f"{model.path}: --anchors needs opset {_LEAST_OPSET} or later. Export it so."

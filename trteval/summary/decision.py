@@ -39,19 +39,30 @@ def decide(test: Acceptance, entries: Sequence[Entry], budget_ms: float | None) 
     reason = test.recommendation
     if ship and budget_ms and ship.simulated:
         reason += f" A simulated timing cannot be checked against {budget_ms:g} ms."
+    elif ship and budget_ms and not _timed(ship):
+        reason += f" It has no timing of whole frames to check against {budget_ms:g} ms."
     elif ship and budget_ms and ship.p99_ms <= budget_ms:
-        reason += f" Its p99 of {ship.p99_ms:.1f} ms fits the budget of {budget_ms:g} ms."
+        reason += f" Its p99 of {_p99(ship)} fits the budget of {budget_ms:g} ms."
     elif ship and budget_ms:
         reason = (
             f"The test recommended {ship.label}, but its p99 of {ship.p99_ms:.1f} ms is over the "
             f"budget of {budget_ms:g} ms."
         )
         passed = (entry for entry in own if entry.verdict == "pass" and not entry.simulated)
-        fitting = (entry for entry in passed if entry.p99_ms <= budget_ms)
+        fitting = (entry for entry in passed if _timed(entry) and entry.p99_ms <= budget_ms)
         if ship := max(fitting, key=lambda entry: entry.ap or 0, default=None):
-            reason += f" {ship.label} passed too, and takes {ship.p99_ms:.1f} ms."
+            reason += f" {ship.label} passed too, and takes {_p99(ship)}."
         else:
             reason += " No other candidate passed and fits."
     if ship and budget_ms and not ship.simulated and ship.few_frames:
         reason += f" {ship.few_frames}"
     return Decision(test, list(own), ship, own[ship] if ship else None, reason)
+
+
+def _timed(entry: Entry) -> bool:
+    return bool(entry.bench and entry.bench.scope != "inference")
+
+
+def _p99(entry: Entry) -> str:
+    without = " without NMS" if entry.bench and entry.bench.scope == "no-nms" else ""
+    return f"{entry.p99_ms:.1f} ms{without}"

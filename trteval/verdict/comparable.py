@@ -47,12 +47,15 @@ def require_comparable(
     notes = [f"The runs differ in their {difference}." for difference in changed]
     if first.model and second.model and (first.model.precision, second.model.precision) in _SWAPPED:
         notes.append("The reference has the lower precision. It comes first: are the two swapped?")
+    if first.settings.rect != second.settings.rect:
+        notes.append("Only one run has --rect, so the change includes what the square input costs.")
     for role, record in (("reference", first), ("candidate", second)):
         notes += [f"The {role}: {warning}" for warning in record.warnings]
     if not (first.model and second.model):
         notes.append(
             "A run was scored from a file, so its confidence, NMS and resize are unknown and not "
-            "checked. On both sides, deployed detections are filtered from the scored ones."
+            "checked. If it has faint detections, both sides' deployed ones are filtered from the "
+            "scored ones."
         )
         for evaluated in (one for one in (first, second) if one.settings.nms):
             notes[-1] += f" {_how_to_match(evaluated.settings)}"

@@ -10,6 +10,7 @@ from trteval.data.named.annotation import corners, number
 from trteval.data.named.text_lines import CORNERS, NAME, NUMBER
 from trteval.data.paths import posix
 from trteval.errors import InputError, examples
+from trteval.progress import log
 from trteval.system.text import count
 
 KITTI_LINE = re.compile(rf"({NAME}|\d+)((?:\s+{NUMBER}){{14,}})")
@@ -62,6 +63,12 @@ def frame_owners(
             f"{folder}: it has {count(len(streams), 'source')} with {examples(found)} frames, and "
             f"--data has {examples(lengths)}. Files are paired with frames by their number, so run "
             "DeepStream over just these, with no frame dropped, into an empty folder."
+        )
+    if len(set(lengths)) < len(lengths):
+        log.warning(
+            "%s: videos of equal length are taken to be DeepStream's sources in the order of their "
+            "names. Check that [source0] and on are in that order.",
+            folder,
         )
     return {
         sample: written[streams[source], n]

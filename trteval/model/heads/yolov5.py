@@ -12,6 +12,7 @@ from trteval.model.head_layout import Arrays, HeadLayout, Signature
 from trteval.model.heads import deepstream
 
 DECODE = "Export the detector with its decoding, or give its ONNX file and --anchors yolov5|FILE"
+IN_PIXELS = "They are shares of the input, so export it with boxes in pixels"
 _CORNERS = "its boxes are two corners. Export it with centres and sizes, as YOLOv5 does"
 _NO_PROBABILITY = 16  # a coarse INT8 output overshoots 1, but not by this much
 _MASK_COEFFICIENTS = 32
@@ -71,9 +72,8 @@ class Yolov5Head(HeadLayout):
         if probable[4:-_MASK_COEFFICIENTS].all() and (low[4:] < -0.5).sum() > 1:
             return _less_masks(head, _MASK_COEFFICIENTS)
         scores = np.median(table[:, 5:].sum(1)) if table[:, :4].any(1).all() else 1
-        if head.objectness and (
-            len(names) == head.classes + 1 if names else 0 < scores < _NO_OBJECT
-        ):
+        has_room = len(names) == head.classes + 1 if names else scores > 0
+        if head.objectness and has_room and scores < _NO_OBJECT:
             return replace(head, classes=head.classes + 1, objectness=False)
         return head
 
@@ -85,7 +85,8 @@ class Yolov5Head(HeadLayout):
             f"it gives a score of {low:.3g}, so its output is not decoded to probabilities. "
             f"{DECODE}": low < -2,
             f"its boxes are not decoded to pixels: in an input of {size}, no centre is past "
-            f"{farthest:.3g}. {DECODE}": dense and farthest < max(size) / 6,
+            f"{farthest:.3g}. {IN_PIXELS if runs_down(table) else DECODE}": dense
+            and farthest < max(size) / 6,
             _CORNERS: dense and (table[:, 2:4] >= table[:, :2]).all(),
         }
         if cause := next(filter(causes.get, causes), None):
@@ -97,6 +98,12 @@ class Yolov5Head(HeadLayout):
 
 
 LAYOUT = Yolov5Head
+
+
+def runs_down(table: Floats) -> bool:
+    """Whether the first centres move down the image row by row, as only decoded ones do."""
+    y = table[: len(table) // 5, 1]
+    return bool(len(y) > 1 and y.std() > 0 and np.corrcoef(y, np.arange(len(y)))[0, 1] > 0.9)
 
 
 def without_masks(head: Head, model: Signature) -> Head:
