@@ -1,4 +1,4 @@
-"""1,000 paired resamples of 5,000 images against hotcoco, and the whole of `compare`."""
+"""1,000 paired resamples of 5,000 images against hotcoco, and `compare` against `score`."""
 
 import contextlib
 import io
@@ -13,13 +13,13 @@ from common import data_folder, measure, repeated, yolov5n_run
 
 import trteval
 from trteval.data.coco.annotations import write_coco
-from trteval.data.predictions.results import write_results
+from trteval.data.predictions.writing import write_results
 from trteval.metrics.matching import SIZES, match
 from trteval.metrics.weighted import weighted_ap
 from trteval.settings.verdict import Resampling
 from trteval.verdict.bootstrap import draw_weights
 
-IMAGES, RESAMPLES, THEIR_RESAMPLES = 5000, 1000, 40
+IMAGES, RESAMPLES, THEIR_RESAMPLES, ROUNDS = 5000, 1000, 40, 3
 
 with tempfile.TemporaryDirectory() as name:
     folder = Path(name)
@@ -56,5 +56,9 @@ with tempfile.TemporaryDirectory() as name:
     print(f"hotcoco: {theirs:.0f} s, from {THEIR_RESAMPLES} resamples")
     for title, seconds in (("AP, by class too", ours["all"]), ("with sizes", sum(ours.values()))):
         print(f"trteval, {title}: {seconds:.1f} s, {seconds / theirs:.3f} of hotcoco's time")
-    seconds, megabytes = measure("-m", "trteval", "compare", folder / "a", folder / "b")
-    print(f"trteval compare: {seconds:.1f} s, peak {megabytes:.0f} MB")
+    score = ("score", files[0], "--data", truth, "--coco-eval=fast", "--no-plots")
+    commands = score, ("compare", folder / "a", folder / "b")
+    rounds = [[measure("-m", "trteval", *one) for one in commands] for _ in range(ROUNDS)]
+    (scoring, _), (seconds, megabytes) = np.median(rounds, 0)
+    print(f"score of one: {scoring:.1f} s")
+    print(f"compare: {seconds:.1f} s, {seconds / scoring:.2f} times; peak {megabytes:.0f} MB")

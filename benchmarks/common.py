@@ -58,9 +58,9 @@ def all_labelled(folder: Path) -> Path:
     return path
 
 
-def measure(*arguments: object) -> tuple[float, float]:
+def measure(*arguments: object, python: str = sys.executable) -> tuple[float, float]:
     """The seconds and peak megabytes of Python with these arguments, in a fresh folder."""
-    command = [sys.executable, *map(str, arguments)]
+    command = [python, *map(str, arguments)]
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)

@@ -40,6 +40,9 @@ class Replay(Backend):
         assert self._counts.popleft() == 1
         return BatchResult(next(self._results), {})
 
+    def time_layers(self):
+        return []
+
     def close(self):
         pass
 

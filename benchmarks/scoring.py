@@ -8,7 +8,7 @@ from pathlib import Path
 from common import all_labelled, measure, repeated, yolov5n_run
 
 from trteval.data.coco.annotations import write_coco
-from trteval.data.predictions.results import write_results
+from trteval.data.predictions.writing import write_results
 
 ROUNDS = 3
 THEIRS = """

@@ -71,8 +71,8 @@ def steps_in_process(monkeypatch):
     def call(step, progress):
         return pickle.loads(pickle.dumps(step))(progress)
 
-    for module in ("plan", "trial"):
-        monkeypatch.setattr(f"trteval.acceptance.{module}.call_in_child", call)
+    monkeypatch.setattr("trteval.acceptance.plan.call_in_child", call)
+    monkeypatch.setattr("trteval.acceptance.trial.Trial._in_child", staticmethod(call))
 
 
 @pytest.fixture(autouse=True)

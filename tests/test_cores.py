@@ -19,8 +19,8 @@ from trteval.system.children import usable_cores
 @pytest.mark.parametrize("batch", [1, 7, 64])
 def test_every_core_of_a_large_machine_decodes(batch, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(96), raising=False)
-    together, load = threading.Barrier(96, timeout=60), batches._load
-    monkeypatch.setattr(batches, "_load", lambda *job: (together.wait(), load(*job))[1])
+    together, load = threading.Barrier(96, timeout=60), batches._paint
+    monkeypatch.setattr(batches, "_paint", lambda *job: (together.wait(), load(*job))[1])
     loaded = batches.load_batches([picture("a.png")] * 96, Size(8, 8), batch, usable_cores())
     assert sum(len(one.images) for one in loaded) == 96
 

@@ -87,5 +87,5 @@ def test_a_capture_gives_the_run_with_views_that_it_once_did():
 
 def test_a_scored_run_has_its_detections_and_can_be_compared():
     evaluated, scored = (trteval.load_run(SAMPLES / name) for name in ("run-v1", "score-v1"))
-    assert [len(found) for found in load_data(scored).detections] == [10] * 3
+    assert [len(found) for found in load_data(scored).results.per_image(3)] == [10] * 3
     assert trteval.compare(evaluated, scored, max_drop=0, confidence=0).verdict == "pass"

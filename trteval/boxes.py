@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -10,11 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trteval.system.grouping import Ints as Ints
-from trteval.system.grouping import pairs_in_groups, run_starts
+from trteval.system.grouping import pairs_in_ranges, stable_order
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Pixels: TypeAlias = NDArray[np.uint8]
+ROWS_IN_CACHE = 1 << 13  # long arrays of boxes are quicker to work on in such parts
+_COLUMN_BITS = 16  # boxes beyond that many pixels are all compared with each other
+_ANY_OVERLAP = 1e-100
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,11 @@ class Detections:
 
     def __getitem__(self, index: slice | Ints | Bools) -> Detections:
         return Detections(self.xyxy[index], self.score[index], self.class_id[index])
+
+    def split(self, counts: Iterable[int]) -> list[Detections]:
+        """Those of each image, which has so many."""
+        edges = itertools.pairwise(itertools.accumulate(counts, initial=0))
+        return [self[start:stop] for start, stop in edges]
 
     @classmethod
     def empty(cls) -> Detections:
@@ -63,15 +72,22 @@ def centres_to_xyxy(cxcywh: Floats) -> Floats:
 
 def xywh_to_xyxy(xywh: Floats) -> Floats:
     """COCO's left, top, width and height to corners."""
-    xyxy = xywh.copy()
-    for axis in (0, 1):
-        xyxy[:, axis + 2] += xywh[:, axis]
-    return xyxy
+    return _with_corner(np.add, xywh)
 
 
 def xyxy_to_xywh(xyxy: Floats) -> Floats:
     """Corners to COCO's left, top, width and height."""
-    return np.concatenate([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]], axis=1)
+    return _with_corner(np.subtract, xyxy)
+
+
+def _with_corner(operation: np.ufunc, boxes: Floats) -> Floats:
+    result = np.empty(boxes.shape, boxes.dtype)
+    for start in range(0, len(boxes), ROWS_IN_CACHE):
+        some = result[start : start + ROWS_IN_CACHE]
+        some[:] = boxes[start : start + ROWS_IN_CACHE]
+        for axis in (0, 1):
+            operation(some[:, axis + 2], some[:, axis], out=some[:, axis + 2])
+    return result
 
 
 def pairwise_iou(a: Floats, b: Floats) -> Floats:
@@ -79,22 +95,46 @@ def pairwise_iou(a: Floats, b: Floats) -> Floats:
     return _iou(_corners(a)[:, :, None], _corners(b)[:, None, :])
 
 
-def best_partners(
-    a: Floats, b: Floats, groups: tuple[Ints, Ints] | None = None
-) -> tuple[Ints, Floats]:
-    """For each box of `a`, the first of highest IoU in `b`, and that IoU; 0 where there is none.
+def paired_iou(a: Floats, b: Floats) -> Floats:
+    """The same, of each box of `a` with that in the same row of `b`."""
+    return _iou(_corners(a), _corners(b))
 
-    With `groups`, those of `a` and of `b`, only boxes of one group are partners.
+
+def nearby_pairs(
+    left: Floats, b: Floats, groups: tuple[Ints, Ints], least_iou: float
+) -> Iterator[tuple[Ints, Ints]]:
+    """Rows of the boxes that start at `left`, and of `b`, that might have that IoU.
+
+    They come in the order of `b`, a bounded number at a time. A box is at most 1 / IoU times as
+    wide as its partner, so it cannot start far from it. At an IoU of up to a half, that holds too
+    for a box of which so much lies inside the other.
+    """
+
+    def place(group: Ints, x: Floats) -> Ints:
+        column: Ints = np.fmin(np.fmax(x, 0), 2**_COLUMN_BITS - 1).astype(np.int64)
+        column += np.left_shift(group, _COLUMN_BITS, dtype=np.int64)
+        return column
+
+    x1, x2 = b[:, 0].astype(np.float64), b[:, 2].astype(np.float64)
+    reach = (x2 - x1) * (1.001 / max(least_iou, _ANY_OVERLAP) - 1)  # the slack covers rounding
+    ends = place(groups[1], np.fmin(x1 - reach, x1)), place(groups[1], np.fmax(x1, x2))
+    return pairs_in_ranges(place(groups[0], left), *ends)
+
+
+def best_partners(
+    a: Floats, b: Floats, groups: tuple[Ints, Ints], least_iou: float = _ANY_OVERLAP
+) -> tuple[Ints, Floats]:
+    """For each box of `a`, the first of highest IoU in its group of `b`, and that IoU.
+
+    Both are 0 where none has `least_iou`.
     """
     partner, best = np.zeros(len(a), np.intp), np.zeros(len(a))
-    ours, theirs = _corners(a), _corners(b)
-    for row, other in pairs_in_groups(*groups or (np.zeros(len(a), int), np.zeros(len(b), int))):
-        iou = _iou(ours.take(row, 1), theirs.take(other, 1))
-        starts = run_starts(row)
-        best[row[starts]] = np.maximum.reduceat(iou, starts)
-        top = np.flatnonzero((iou == best[row]) & (iou > 0))
-        top = top[run_starts(row[top])]
-        partner[row[top]] = other[top]
+    for row, other, iou in _close(a, b, groups, least_iou):
+        is_better = iou > best[row]
+        np.maximum.at(best, row, iou)
+        top = np.flatnonzero(is_better & (iou == best[row]))
+        partner[row[top]] = len(b)
+        np.minimum.at(partner, row[top], other[top])
     return partner, best
 
 
@@ -102,12 +142,18 @@ def close_pairs(
     a: Floats, b: Floats, groups: tuple[Ints, Ints], least_iou: float
 ) -> tuple[Ints, Ints, Floats]:
     """Every pair of one group with at least that IoU: its rows in `a` and `b`, and the IoU."""
-    ours, theirs, parts = _corners(a), _corners(b), []
-    for row, other in pairs_in_groups(*groups):
-        close = (iou := _iou(ours.take(row, 1), theirs.take(other, 1))) >= least_iou
-        parts.append((row[close], other[close], iou[close]))
-    row, other, iou = map(np.concatenate, zip(*parts, strict=True))
-    return row, other, iou
+    row, other, iou = map(np.concatenate, zip(*_close(a, b, groups, least_iou), strict=True))
+    order = stable_order(row)
+    return row[order], other[order], iou[order]
+
+
+def _close(
+    a: Floats, b: Floats, groups: tuple[Ints, Ints], least_iou: float
+) -> Iterator[tuple[Ints, Ints, Floats]]:
+    for row, other in nearby_pairs(a[:, 0], b, groups, least_iou):
+        iou = paired_iou(a.take(row, 0), b.take(other, 0))
+        close = np.flatnonzero(iou >= least_iou)
+        yield row[close], other[close], iou[close]
 
 
 def _corners(xyxy: Floats) -> Floats:

@@ -30,7 +30,7 @@ def timed_as(monkeypatch, int8_ms):
         return [[(int8_ms(one.share) if one else 10) + n / 100 for n in range(12)] for one in made]
 
     monkeypatch.setattr("trteval.acceptance.steps.time_in_turns", time_in_turns)
-    monkeypatch.setattr("trteval.acceptance.trial.call_in_child", lambda step, to: step(to))
+    monkeypatch.setattr("trteval.acceptance.trial.Trial._in_child", lambda _, step, to: step(to))
 
 
 def rung(share, speed, harm, **more):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from trteval.data.images.letterbox import Letterbox, Size
+from trteval.data.images.letterbox import Letterbox, Size, round_trip
 
 natives = st.builds(Size, st.integers(1, 900), st.integers(1, 900))
 canvases = st.builds(Size, *[st.integers(1, 12).map(lambda n: n * 32)] * 2)
@@ -55,7 +55,7 @@ def test_labels_take_the_way_of_a_perfect_detection(native, canvas, shares):
     box = np.array([shares]) * (native * 2)
     on_canvas = np.array([shares]) * (letterbox.resized * 2) + letterbox.margin * 2
     back = letterbox.to_native(on_canvas)
-    np.testing.assert_allclose(back, letterbox.round_trip(box), atol=1e-6)
+    np.testing.assert_allclose(back, round_trip(box, [letterbox], [len(box)]), atol=1e-6)
     np.testing.assert_allclose(back[:, 1::2], box[:, 1::2], atol=1e-6)
 
 

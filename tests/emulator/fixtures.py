@@ -100,8 +100,10 @@ def trt_double(emulated, monkeypatch):
 @pytest.fixture
 def emulated_steps(trt_double, monkeypatch):
     """The child processes of `accept` get an emulated GPU too."""
-    for module in ("plan", "trial"):
-        monkeypatch.setattr(f"trteval.acceptance.{module}.call_in_child", call_on_the_emulator)
+    monkeypatch.setattr("trteval.acceptance.plan.call_in_child", call_on_the_emulator)
+    monkeypatch.setattr(
+        "trteval.acceptance.trial.Trial._in_child", staticmethod(call_on_the_emulator)
+    )
     monkeypatch.setenv("DOUBLE_KERNELS", shipped_kernels()._name)
 
 

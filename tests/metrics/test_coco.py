@@ -97,12 +97,30 @@ def test_images_are_matched_while_the_model_runs(monkeypatch):
     assert_as_plain(run, run.folder / "truth.json", run.folder / "predictions.json")
 
 
-@pytest.mark.parametrize(("long_wait", "said"), [(1, True), (reference._LONG_WAIT, False)])
-def test_a_long_wait_names_the_fast_scorer(long_wait, said, monkeypatch, caplog):
-    monkeypatch.setattr(reference, "_LONG_WAIT", long_wait)
-    dataset, results = random_case(0, images=40)
+@pytest.mark.parametrize(("long_wait", "said"), [(1e-6, 1), (reference._LONG_WAIT_S, 0)])
+@pytest.mark.parametrize("verb", ["score", "evaluate"])
+def test_a_long_wait_names_the_fast_scorer_first(
+    verb, long_wait, said, shapes, monkeypatch, caplog
+):
+    given = MODEL_PATH
+    if verb == "score":
+        given = trteval.evaluate(given, shapes, plots=False).folder / "predictions.json"
+    monkeypatch.setattr(reference, "_LONG_WAIT_S", long_wait)
+
+    def progress(task, *_):
+        assert task == "Loading" or caplog.text.count("--coco-eval fast") == said
+
+    with caplog.at_level(logging.INFO, "trteval"):
+        getattr(trteval, verb)(given, shapes, plots=False, progress=progress)
+    assert caplog.text.count("--coco-eval fast") == said
+
+
+@pytest.mark.parametrize(("images", "said"), [(500, False), (50_000, True)])
+def test_many_images_are_slow_with_few_detections_too(images, said, monkeypatch, caplog):
+    monkeypatch.setattr("trteval.system.children.usable_cores", lambda: 1)
+    dataset = random_case(0, images=50)[0].of_images(np.arange(images) % 50)
     with caplog.at_level(logging.INFO, "trteval"), closing(PycocotoolsScorer(dataset)) as scorer:
-        scorer.finish(results)
+        scorer.expect(images)
     assert ("--coco-eval fast" in caplog.text) == said
 
 
@@ -114,9 +132,10 @@ def test_a_platform_without_the_fast_scorer(monkeypatch):
 def test_scoring_loads_no_model_library():
     files = write("found.json", []), write("truth.json", coco_content())
     code = "import json, sys, trteval; trteval.score(*sys.argv[1:], plots=False)\n"
+    code += "import trteval.cli.views.run, trteval.workflows.compare\n"
     code += "print(json.dumps(list(sys.modules)))"
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", code, *files]))
-    assert "numpy" in loaded and not {"onnx", "onnxruntime", "matplotlib"} & set(loaded)
+    assert "numpy" in loaded and not {"onnx", "onnxruntime", "matplotlib", "numba"} & set(loaded)
 
 
 @both_scorers

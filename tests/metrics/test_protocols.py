@@ -87,7 +87,7 @@ def test_voc_against_the_slow_reference(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_yolov3_against_the_slow_reference(seed):
     dataset, results = random_case(seed, ties=seed % 2)
-    found = yolov3_metrics(dataset, results, [Truth.of(one.labels) for one in dataset.samples])
+    found = yolov3_metrics(dataset, results, Truth.of_each(dataset))
     expected = np.mean([slow_yolov3(dataset, results, n) for n in range(3)], 0)
     assert [found.precision, found.recall, found.map50, found.map] == pytest.approx(expected)
 

@@ -9,7 +9,7 @@ from tests.support.nms_reference import assert_same_bytes, iou, reference_nms
 from tests.support.outputs import raw_outputs
 from tests.support.runs import random_case
 from trteval.boxes import Detections
-from trteval.nms import cpu
+from trteval.nms import cpu, of_results
 from trteval.settings.nms import NmsSettings
 
 
@@ -22,11 +22,9 @@ def test_edge_case(name):
     assert case.raw.tobytes() == untouched
 
 
-@pytest.mark.parametrize("band", [7, 1024])
 @settings(max_examples=150)
 @given(case=random_cases())
-def test_random_case(band, case, monkeypatch):
-    monkeypatch.setattr(cpu, "_BAND", band)
+def test_random_case(case):
     assert_same_bytes(cpu.suppress(*case[:3]), reference_nms(*case[:3]))
 
 
@@ -43,7 +41,7 @@ def test_real_outputs(real, model):
 @pytest.mark.parametrize("agnostic", [False, True])
 @pytest.mark.parametrize("max_det", [1, 12, 300])
 def test_thinning_many_images_out_together(band, agnostic, max_det, monkeypatch):
-    monkeypatch.setattr(cpu, "_BAND", band)
+    monkeypatch.setattr(of_results, "_BAND", band)
     _, results = random_case(max_det, images=30, ties=True)
     found, expected = Detections.concatenate(results.per_image(30)), []
     for image in range(30):
@@ -56,4 +54,4 @@ def test_thinning_many_images_out_together(band, agnostic, max_det, monkeypatch)
             seen.add(tuple(box))
         expected += kept[:max_det]
     settings = NmsSettings(0, 0.5, max_det, class_agnostic=agnostic, multi_label=False)
-    assert cpu.suppress_results(found, results.image, settings).tolist() == expected
+    assert of_results.suppress_results(found, results.image, settings).tolist() == expected

@@ -10,7 +10,8 @@ from trteval.data.coco.annotations import write_coco
 from trteval.data.dataset import Category, Dataset, Labels, Sample
 from trteval.data.images.letterbox import Size
 from trteval.data.predictions.load import load_predictions
-from trteval.data.predictions.results import CocoResults, write_results
+from trteval.data.predictions.results import CocoResults
+from trteval.data.predictions.writing import write_results
 from trteval.settings.data import DataSettings, PredictionSettings
 
 

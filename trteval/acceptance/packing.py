@@ -45,13 +45,14 @@ from trteval.settings.nms import LOWEST_DEPLOYED_CONF, NmsSettings
 from trteval.settings.verdict import AcceptSettings, PackHelp
 from trteval.system.files import sha256_of, write_atomically
 from trteval.system.json_files import to_json, to_plain
+from trteval.system.results import Result
 from trteval.system.text import file_name
 
 _COPIED = {b"\xff\xd8": ".jpg", b"\x89P": ".png"}
 
 
-@dataclass(frozen=True)
-class BoardFolder:
+@dataclass(frozen=True, repr=False)
+class BoardFolder(Result):
     """The `folder` to copy to the board, and what it holds."""
 
     folder: str
@@ -59,6 +60,8 @@ class BoardFolder:
     images: int
     views: int
     megabytes: float
+
+    _SHOWN = "folder models images views megabytes"
 
     to_dict = to_plain  # the object that `--json` prints
 

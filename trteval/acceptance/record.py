@@ -10,6 +10,7 @@ from trteval.errors import InputError
 from trteval.model.provenance import Int8Summary
 from trteval.run.bench import Board, Latency, Scope
 from trteval.system.json_files import read_versioned, to_json, to_plain
+from trteval.system.results import Result
 from trteval.verdict.accuracy import Delta
 from trteval.verdict.bootstrap import Estimate
 from trteval.verdict.comparison import Comparison
@@ -22,8 +23,8 @@ Outcome: TypeAlias = Literal["pass", "fail", "inconclusive", "error"]
 WORST_FIRST = ("error", "fail", "inconclusive", "pass", None)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Candidate:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Candidate(Result):
     """`run` is its subfolder. The verdict is for `file`, with exactly that `sha256`.
 
     `speed_up` is over the candidate of the highest precision, from alternating rounds. `source` is
@@ -48,13 +49,18 @@ class Candidate:
     source: str | None = None
     explanation: Explanation | None = None
 
+    _SHOWN = (
+        "name verdict simulated delta.ap.value delta.ap.low delta.ap.high latency_ms.p50 "
+        "latency_scope reasons"
+    )
+
     @property
     def warnings(self) -> list[str]:
         return self.comparison.warnings if self.comparison else []
 
 
-@dataclass(frozen=True, kw_only=True)
-class Acceptance:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Acceptance(Result):
     """`recommended` names a candidate that passed, and `recommendation` says why."""
 
     format: str = FORMAT
@@ -73,6 +79,8 @@ class Acceptance:
     rule: str
     candidates: list[Candidate]
     ladder: Ladder | None = None
+
+    _SHOWN = "folder verdict recommended backend candidates"
 
     to_dict = to_plain  # the object that `--json` prints
 

@@ -1,11 +1,12 @@
 """Take each candidate through its steps, reusing those that are finished, and judge it."""
 
 import shutil
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from trteval.acceptance import shipping, steps
 from trteval.acceptance.candidates import CandidateSpec
@@ -16,6 +17,7 @@ from trteval.acceptance.recommend import by_precision, recommend, speed_up
 from trteval.acceptance.record import LADDER, REFERENCE, Acceptance, Candidate, combine
 from trteval.acceptance.rungs import Ladder, read_ladder
 from trteval.causes.explanation import Explanation, explain_runs
+from trteval.data.images.cache import ImageCache
 from trteval.errors import InputError, describe_failure
 from trteval.evaluation.finish import run_destination
 from trteval.evaluation.of_model import evaluate_model
@@ -26,12 +28,15 @@ from trteval.run.bench import load_benches
 from trteval.run.folder import BENCH, DATA_FILES, RECORD, VIEW_FILES, Run, data_files, load_run
 from trteval.settings.evaluation import BenchSettings, EvalSettings
 from trteval.settings.runtime import RunSettings
-from trteval.system.children import call_in_child
+from trteval.system.children import Child
 from trteval.system.files import write_atomically, writing
 from trteval.system.json_files import to_json
 from trteval.system.text import simulated_mark
 from trteval.verdict.comparison import Comparison, compare_runs, reasons
+from trteval.verdict.matched import MatchCache
 from trteval.verdict.pair import pair_runs
+
+T = TypeVar("T")
 
 
 def claim_folder(plan: Plan, out: Path | None, overwrite: bool) -> AbstractContextManager[Path]:
@@ -89,11 +94,18 @@ def run_test(trial: "Trial") -> Acceptance:
     )
 
 
-@dataclass(frozen=True)
 class Trial:
-    plan: Plan
-    folder: Path
-    progress: Progress
+    """Close it when done. Its steps share the decoded images and the reference's matches."""
+
+    def __init__(self, plan: Plan, folder: Path, progress: Progress) -> None:
+        self.plan, self.folder, self.progress = plan, folder, progress
+        self._stack, self._matches = ExitStack(), MatchCache()
+        models = len(plan.candidates) + isinstance(plan.reference, CandidateSpec)
+        self._images = self._stack.enter_context(ImageCache.temporary()) if models > 1 else None
+        self._child = self._stack.enter_context(closing(Child()))
+
+    def close(self) -> None:
+        self._stack.close()
 
     def reference(self) -> Run:
         """A run that was given is copied in, so that the folder is complete by itself."""
@@ -114,7 +126,7 @@ class Trial:
         remove(self.folder, [spec.folder])
         plan, timing = self.plan, self._timing(spec.settings)
         climb = Climb(spec.path, spec.settings, plan.data, timing, plan.tuning, plan.max_drop)
-        ladder = call_in_child(partial(Climb.run, climb), within(self.progress, "Ladder"))
+        ladder = self._in_child(partial(Climb.run, climb), within(self.progress, "Ladder"))
         write_atomically(self.folder / LADDER, to_json(ladder))
         return ladder
 
@@ -158,7 +170,8 @@ class Trial:
         request = self._timing(self.plan.settings.evaluation.run)
         step = partial(steps.time_in_turns, list(real.values()), self.plan.data, request)
         try:
-            rounds = call_in_child(step, within(self.progress, "Candidates"))
+            self._child.close()
+            rounds = self._in_child(step, within(self.progress, "Candidates"))
         except Exception as error:
             log.warning("The candidates could not be timed side by side: %s", _cause(error))
             return {}
@@ -174,7 +187,9 @@ class Trial:
                 )
             reference = self._with_views(plan.reference, look.views)
             run = self._with_views(spec, look.views)
-            found = compare_runs(reference, run, plan.limits, plan.settings.verdict, progress, look)
+            found = compare_runs(
+                reference, run, plan.limits, plan.settings.verdict, progress, look, self._matches
+            )
             if not found.views_could_settle:
                 break
         return found
@@ -186,7 +201,7 @@ class Trial:
             runs = load_run(self.folder / REFERENCE), load_run(self.folder / spec.folder)
             calib = spec.settings.conversion.calib
             step = partial(explain_runs, *runs, comparison, model=model, calib=calib)
-            return call_in_child(step, within(self.progress, spec.name))
+            return self._in_child(step, within(self.progress, spec.name))
         except Exception as error:
             log.warning("%s could not be explained: %s", spec.name, _cause(error))
             return None
@@ -205,8 +220,8 @@ class Trial:
         if not (made := shipping.packed(folder)):
             raise InputError(f"{folder}: its model changed during the test. Run it again.")
         settings = replace(self._evaluation(spec), views=views)
-        step = partial(add_views, made[0], self.plan.data, settings, run)
-        return call_in_child(step, within(self.progress, spec.name))
+        step = partial(add_views, made[0], self.plan.data, settings, run, cache=self._images)
+        return self._in_child(step, within(self.progress, spec.name))
 
     def _measure(self, spec: CandidateSpec) -> tuple[Run, Path, str]:
         """Make it, then evaluate and time the very copy that ships. Gives that and its hash too."""
@@ -215,7 +230,7 @@ class Trial:
             remove(self.folder, [spec.folder])
             searches = spec.settings.conversion.calib and not self.plan.settings.optimize
             tuning = self.plan.tuning if searches else None
-            call_in_child(partial(steps.make, spec, tuning, folder), progress)
+            self._in_child(partial(steps.make, spec, tuning, folder), progress)
             made = shipping.packed(folder)
             assert made is not None
         file, sha256 = made
@@ -226,13 +241,23 @@ class Trial:
             remove(folder, [RECORD, *DATA_FILES, *VIEW_FILES, BENCH])
             settings = self._evaluation(spec)
             destination = run_destination(folder, "eval", overwrite=False)
-            step = partial(evaluate_model, file, self.plan.data, settings, destination)
-            run, timed = call_in_child(step, progress), False
+            step = partial(
+                evaluate_model, file, self.plan.data, settings, destination, cache=self._images
+            )
+            run, timed = self._in_child(step, progress), False
         shipping.describe(file, run.record, sha256)
         if not timed:
             request = self._timing(self._as_judged(spec, run))
-            call_in_child(partial(benchmark, file, self.plan.data, request, run), progress)
+            self._child.close()  # its first frame and its memory are measured
+            self._in_child(partial(benchmark, file, self.plan.data, request, run), progress)
         return run, file, sha256
+
+    def _in_child(self, step: Callable[[Progress], T], progress: Progress) -> T:
+        """The next step may have the same process, unless that now holds a GPU's memory."""
+        result, run = self._child.call(step, progress), self.plan.settings.evaluation.run
+        if run.backend != "onnxruntime" or run.needs_gpu:
+            self._child.close()
+        return result
 
     def _as_judged(self, spec: CandidateSpec, run: Run) -> RunSettings:
         """A candidate is timed at the confidences that it is judged at, and ships with."""

@@ -12,6 +12,7 @@ from trteval.boxes import Pixels
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
 from trteval.data.images.batches import Batch, load_batches
+from trteval.data.images.cache import ImageCache
 from trteval.data.images.views import View
 from trteval.engine.layers import DlaUse
 from trteval.model.detector import Detector, Precision
@@ -85,10 +86,16 @@ class Backend(ABC):
     provenance: Provenance | None = None
 
     def batches(
-        self, paths: Sequence[Path], workers: int, how: Preprocessing, view: View
+        self,
+        paths: Sequence[Path],
+        workers: int,
+        how: Preprocessing,
+        view: View,
+        cache: ImageCache | None,
     ) -> Generator[Batch, None, None]:
         """The images as this backend takes them."""
-        return load_batches(paths, self.detector.size, self.detector.batch, workers, how, view)
+        size, batch = self.detector.size, self.detector.batch
+        return load_batches(paths, size, batch, workers, how, view, cache=cache)
 
     @abstractmethod
     def submit(self, pixels: Pixels, count: int) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from trteval.backends.ort import OrtBackend
 from trteval.data.images.batches import Batch, load_batches
+from trteval.data.images.cache import ImageCache
 from trteval.data.images.decode import read_size
 from trteval.data.images.letterbox import Size
 from trteval.data.images.views import View
@@ -22,11 +23,16 @@ class RectBackend(OrtBackend):
     fixed_size = False
 
     def batches(
-        self, paths: Sequence[Path], workers: int, how: Preprocessing, view: View
+        self,
+        paths: Sequence[Path],
+        workers: int,
+        how: Preprocessing,
+        view: View,
+        cache: ImageCache | None,
     ) -> Generator[Batch, None, None]:
         sizes, square = [read_size(path, how.exif) for path in paths], self.detector.size
         canvases = rect_canvases(sizes, square.width, self._model.stride)
-        return load_batches(paths, square, 1, workers, how, view, canvases)
+        return load_batches(paths, square, 1, workers, how, view, canvases, cache)
 
 
 def rect_canvases(sizes: Sequence[Size], side: int, stride: int) -> list[Size]:

@@ -13,6 +13,7 @@ from trteval.capture.pack import Pack
 from trteval.capture.result import Capture, Record
 from trteval.data.dataset import Dataset
 from trteval.data.images.batches import Batch, Loaded
+from trteval.data.images.cache import ImageCache
 from trteval.data.images.letterbox import Letterbox
 from trteval.data.images.views import VIEWS, View
 from trteval.errors import InputError
@@ -64,7 +65,12 @@ class ReplayBackend(Backend):
             )
 
     def batches(
-        self, paths: Sequence[Path], workers: int, how: Preprocessing, view: View
+        self,
+        paths: Sequence[Path],
+        workers: int,
+        how: Preprocessing,
+        view: View,
+        cache: ImageCache | None,
     ) -> Generator[Batch, None, None]:
         self._records = self._capture.records(VIEWS.index(view))
         for sample, path, sha256 in zip(

@@ -15,7 +15,7 @@ from trteval.boxes import Floats
 from trteval.causes.case import Cause, strongest_partners
 from trteval.data.classes import ClassMap
 from trteval.data.predictions.results import CocoResults
-from trteval.evaluation.loop import detect
+from trteval.evaluation.loop import detect, in_images
 from trteval.model.describe import describe_onnx
 from trteval.model.edit import copy_of, rename, set_nodes
 from trteval.model.onnx_file import OnnxFile
@@ -61,7 +61,7 @@ class Rerun:
         detector = describe_onnx(self.model, None, self.imgsz, how)
         with closing(OrtBackend(model, detector, [self.nms], 0, for_latency=False)) as backend:
             found = detect(backend, self.paths, usable_cores(), Stopwatch(), how)
-            return CocoResults.rounded([self.classes.apply(one.native[0]) for one in found])
+            return CocoResults.rounded(self.classes.apply(in_images(list(found), 0)))
 
     def mistakes(self) -> Iterator[_Mistake]:
         how, wanted = self.how, describe_onnx(self.model, None, self.imgsz, self.how).input_format

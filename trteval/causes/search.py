@@ -1,14 +1,14 @@
 """Look for each kind of cause in turn, and rank those found by what undoing them gains."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from trteval.boxes import Ints
 from trteval.causes.case import Case, Cause, Finding
 from trteval.causes.geometry import find_moved_boxes
-from trteval.causes.inputs import Rerun, find_input_mistake
 from trteval.causes.scoring import find_class_order, find_score_shift
 from trteval.causes.selection import find_duplicates, find_missing_images, find_threshold
 from trteval.data.dataset import Dataset, Labels
@@ -21,16 +21,21 @@ _REPAIRS = (find_moved_boxes, find_moved_boxes, find_class_order, find_duplicate
 _OTHERS = (find_score_shift, find_missing_images, find_threshold)
 
 
-def find_causes(
-    case: Case, progress: Progress, rerun: tuple[Rerun, Ints, CocoResults] | None = None
-) -> list[Cause]:
-    """The most likely first. A `rerun` comes with its images' positions, and its detections."""
+class InputCheck(NamedTuple):
+    """From the candidate's detections on `images`, `find` gives an input mistake and its own."""
+
+    images: Ints
+    find: Callable[[CocoResults, Progress], tuple[Cause, CocoResults] | None]
+
+
+def find_causes(case: Case, progress: Progress, inputs: InputCheck | None = None) -> list[Cause]:
+    """The most likely first."""
     progress("Looking for causes", 0, 0)
     findings, repaired = _findings(case)
     first = []
-    if rerun:
-        model, images, plain = rerun
-        if found := find_input_mistake(model, plain, repaired.of_images(images), progress):
+    if inputs:
+        images = inputs.images
+        if found := inputs.find(repaired.of_images(images), progress):
             # A wrong input also lowers scores and loses objects, which are then no causes.
             sample = case.dataset.of_images(images), found[1], case.candidate.of_images(images)
             left = {

@@ -1,5 +1,8 @@
 """The command line: thin verbs, and the one place where errors become messages and exit codes."""
 
+import atexit
+import gc
+import os
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +22,10 @@ from trteval.system.text import printable
 
 class _Verbs(click.Group):
     def main(self, *arguments: Any, **options: Any) -> Any:
+        # OpenBLAS's idle threads would spin on the cores, and the collector rescan all the labels.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)  # which skips a last collection
         with guarded_streams(), handling(TERMINATING, interrupter()):
             return super().main(*arguments, **options)
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,16 +25,19 @@ class ClassMap:
     to_dataset: list[int | None]
     names: list[str] | None = None
 
-    def apply(self, detections: Detections) -> Detections:
+    def apply(self, per_image: Sequence[Detections]) -> list[Detections]:
         """Renumber to the dataset's classes, and drop the classes that it does not have."""
+        detections, counts = Detections.concatenate(per_image), list(map(len, per_image))
         table = np.array([-1 if index is None else index for index in self.to_dataset], np.int32)
         if detections.class_id.max(initial=0) >= len(table):
             raise InputError(
                 f"The model gives class {detections.class_id.max()}, and was taken to have only "
                 f"{len(table)}, counted from 0. List its classes with --names."
             )
-        class_id = table[detections.class_id]
-        return Detections(detections.xyxy, detections.score, class_id)[class_id >= 0]
+        renumbered = replace(detections, class_id=table[detections.class_id]).split(counts)
+        if None not in self.to_dataset:
+            return renumbered
+        return [found[found.class_id >= 0] for found in renumbered]
 
 
 def map_classes(

@@ -6,8 +6,8 @@ import copy
 import hashlib
 import itertools
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -53,7 +53,9 @@ class Labels:
 
     @classmethod
     def concatenate(cls, parts: Sequence[Labels]) -> Labels:
-        return cls(*map(np.concatenate, zip(*(part._columns for part in parts), strict=True)))
+        return cls(
+            *(np.concatenate([getattr(part, one.name) for part in parts]) for one in fields(cls))
+        )
 
     @property
     def _columns(self) -> tuple[Any, ...]:
@@ -69,8 +71,13 @@ class Labels:
     def __getitem__(self, index: slice | Ints | Bools) -> Labels:
         return Labels(*(column[index] for column in self._columns))
 
-    def to_bytes(self) -> bytes:
-        return np.column_stack(self._columns).astype("<f8").tobytes()
+    def as_table(self) -> Floats:
+        return np.column_stack(self._columns).astype("<f8")
+
+    def split(self, counts: Iterable[int]) -> list[Labels]:
+        """Those of each image, which has so many."""
+        edges = itertools.pairwise(itertools.accumulate(counts, initial=0))
+        return [self[start:stop] for start, stop in edges]
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,8 +175,13 @@ class Dataset:
     def labels_sha256(self) -> str:
         """A hash of what scoring depends on, whatever the file's spelling or location."""
         digest = hashlib.sha256(repr([(c.id, c.name) for c in self.categories]).encode())
-        for sample in self.samples:
-            labels = sample.labels
-            digest.update(repr((sample.id, tuple(sample.size), len(labels))).encode())
-            digest.update(labels.to_bytes())
+        for sample, labels in zip(self.samples, self.label_bytes(), strict=True):
+            digest.update(repr((sample.id, tuple(sample.size), len(sample.labels))).encode())
+            digest.update(labels)
         return digest.hexdigest()
+
+    def label_bytes(self) -> Iterator[bytes]:
+        """Each sample's labels, for comparing and hashing."""
+        table, counts = self.joined_labels()[0].as_table(), (len(s.labels) for s in self.samples)
+        for start, stop in itertools.pairwise(itertools.accumulate(counts, initial=0)):
+            yield table[start:stop].tobytes()

@@ -43,7 +43,7 @@ def look_like_frames(dataset: Dataset, deployed: CocoResults) -> bool:
     own = deployed.image.astype(np.int64) * classes + deployed.class_id
     near, far = (
         best_partners(
-            deployed.xyxy, deployed.xyxy, ((own + step * classes) % (images * classes), own)
+            deployed.xyxy, deployed.xyxy, ((own + step * classes) % (images * classes), own), 0.6
         )[1]
         for step in (1, images // 2)
     )

@@ -1,5 +1,6 @@
 """Find files on disk from the names that a dataset gives them, and give images their ids."""
 
+import functools
 import os
 import unicodedata
 from collections import defaultdict
@@ -136,10 +137,15 @@ def relative_names(paths: Sequence[Path]) -> list[PurePosixPath]:
 def _by_tail(root: Path, names: Sequence[PurePosixPath]) -> list[Path | None]:
     """Drop leading folders, which may be another machine's, until the name is found."""
 
+    folder = os.path.join(root, "")  # joined as text, which is several times as quick
+    is_folder = functools.cache(os.path.isdir)
+
     def find(name: PurePosixPath) -> Path | None:
-        skips = range(name.is_absolute(), len(name.parts))
-        tails = [*(root.joinpath(*name.parts[skip:]) for skip in skips), root / name]
-        return next(filter(os.path.isfile, tails), None)
+        parts, is_absolute = name.parts, name.is_absolute()
+        tails = [folder + "/".join(parts[skip:]) for skip in range(is_absolute, len(parts))]
+        tails += [os.path.join(root, name)] if is_absolute or os.name == "nt" else []
+        likely = (tail for tail in tails if is_folder(os.path.dirname(tail)))
+        return next(map(Path, filter(os.path.isfile, likely)), None)
 
     return list(map(find, names))
 

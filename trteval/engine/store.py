@@ -29,6 +29,7 @@ from trteval.progress import Progress, Stopwatch, log, now
 from trteval.settings.runtime import RunSettings
 from trteval.system.files import read_text, sha256_of, sha256_of_file, write_atomically
 from trteval.system.json_files import to_json, to_plain
+from trteval.system.results import Result
 from trteval.system.signals import uninterrupted
 
 
@@ -44,13 +45,15 @@ class EngineTarget:
     overwrite: bool = False
 
 
-@dataclass(frozen=True)
-class Engine:
+@dataclass(frozen=True, repr=False)
+class Engine(Result):
     """An engine on disk: its `path`, its `manifest`, and whether it was `reused` or just built."""
 
     path: Path
     manifest: Manifest
     reused: bool
+
+    _SHOWN = "path reused"
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""

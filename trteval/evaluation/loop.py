@@ -12,6 +12,8 @@ from trteval.boxes import Detections
 from trteval.data.classes import ClassMap
 from trteval.data.dataset import Dataset
 from trteval.data.images.batches import Loaded
+from trteval.data.images.cache import ImageCache
+from trteval.data.images.letterbox import to_native
 from trteval.data.images.views import UNTOUCHED, View
 from trteval.data.predictions.results import CocoResults
 from trteval.evaluation import sanity
@@ -25,14 +27,14 @@ from trteval.settings.nms import OperatingPoint, Thresholds
 from trteval.system.children import usable_cores
 
 _DEFAULT_POINT = Thresholds().operating_point
+_IMAGES_AT_ONCE = 32  # whose boxes are rescaled together
 
 
 class Detected(NamedTuple):
-    """One image, with what each of the backend's NMS settings kept: on the canvas and rescaled."""
+    """One image, with what each of the backend's NMS settings kept."""
 
     image: Loaded
     on_canvas: list[Kept]
-    native: list[Detections]
 
 
 def detect(
@@ -42,17 +44,30 @@ def detect(
     watch: Stopwatch,
     how: Preprocessing = AS_YOLOV5,
     view: View = UNTOUCHED,
+    cache: ImageCache | None = None,
 ) -> Generator[Detected, None, None]:
     """Yield each image's result in order, and add every stage's time to `watch`."""
     in_flight: deque[list[Loaded]] = deque()
-    with closing(backend.batches(paths, workers, how, view)) as batches:
+    with closing(backend.batches(paths, workers, how, view, cache)) as batches:
         for batch in batches:
             backend.submit(batch.pixels, len(batch.images))
             in_flight.append(batch.images)
             if len(in_flight) == IN_FLIGHT:
-                yield from _finish(backend, in_flight.popleft(), view, watch)
+                yield from _finish(backend, in_flight.popleft(), watch)
     while in_flight:
-        yield from _finish(backend, in_flight.popleft(), view, watch)
+        yield from _finish(backend, in_flight.popleft(), watch)
+
+
+def in_images(some: Sequence[Detected], setting: int, view: View = UNTOUCHED) -> list[Detections]:
+    """What one of the NMS settings kept, in each native image's pixels."""
+    parts = [one.on_canvas[setting].detections for one in some]
+    joined, counts = Detections.concatenate(parts), list(map(len, parts))
+    fits = [one.image.letterbox for one in some]
+    native = replace(joined, xyxy=to_native(joined.xyxy, fits, counts)).split(counts)
+    if view is UNTOUCHED:
+        return native
+    pairs = zip(native, fits, strict=True)
+    return [replace(found, xyxy=view.to_image(found.xyxy, fit.native)) for found, fit in pairs]
 
 
 def detect_dataset(
@@ -65,23 +80,31 @@ def detect_dataset(
     progress: Progress,
     point: OperatingPoint = _DEFAULT_POINT,
     view: View = UNTOUCHED,
+    cache: ImageCache | None = None,
 ) -> RunData:
     """Gather what a run folder keeps."""
     paths, stages = dataset.paths, Stopwatch()
     class_conf = point.by_class(dataset.names)
-    records, detections, kept = [], [], []
+    records, detections, kept, some = [], [], [], []
     progress("Detecting", 0, len(paths))
-    with closing(detect(backend, paths, workers or usable_cores(), stages, how, view)) as stream:
-        for sample, (image, on_canvas, native) in zip(dataset.samples, stream, strict=True):
+    stream = detect(backend, paths, workers or usable_cores(), stages, how, view, cache)
+    with closing(stream):
+        for sample, one in zip(dataset.samples, stream, strict=True):
+            image, on_canvas = one
             sanity.check_size(image.path, image.letterbox.native, sample, dataset)
             sanity.check_detections(on_canvas[0].detections, sample, backend.detector)
             dataset.repairs.update(image.repairs if view is UNTOUCHED else ())
             path, counts = str(image.path.absolute()), on_canvas[0].counts
             records.append(ImageRecord(sample.id, path, image.sha256, image.letterbox, counts))
-            detections.append(classes.apply(native[0]))
-            kept.append(classes.apply(native[-1]))
-            if coco:
-                coco.feed(detections[-1])
+            some.append(one)
+            if len(records) % _IMAGES_AT_ONCE == 0 or len(records) == len(paths):
+                with stages.stage("rescale"):
+                    scored, deployed = (in_images(some, setting, view) for setting in (0, -1))
+                detections += classes.apply(scored)
+                kept += classes.apply(deployed)
+                if coco:
+                    coco.feed(detections[-len(some) :])
+                some = []
             progress("Detecting", len(records), len(paths))
     ms = {name: spent_ms / len(paths) for name, spent_ms in stages.stage_ms.items()}
     results, deployable = CocoResults.rounded(detections), CocoResults.with_exact_scores(kept)
@@ -90,18 +113,9 @@ def detect_dataset(
     return replace(data, of_other_classes=others, per_image_ms=ms, deployable=deployable)
 
 
-def _finish(backend: Backend, images: list[Loaded], view: View, watch: Stopwatch) -> list[Detected]:
+def _finish(backend: Backend, images: list[Loaded], watch: Stopwatch) -> list[Detected]:
     result = backend.collect()
     for image in images:
         watch.add(image.stage_ms)
     watch.add(result.stage_ms)
-    finished = []
-    with watch.stage("rescale"):
-        for image, *kept in zip(images, *result.kept, strict=True):
-            fit = image.letterbox
-            native = [
-                replace(found, xyxy=view.to_image(fit.to_native(found.xyxy), fit.native))
-                for found, _ in kept
-            ]
-            finished.append(Detected(image, kept, native))
-    return finished
+    return [Detected(image, kept) for image, *kept in zip(images, *result.kept, strict=True)]

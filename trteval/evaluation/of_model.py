@@ -7,6 +7,7 @@ from pathlib import Path
 
 from trteval.backends.base import Backend
 from trteval.capture.replay import Packed, ReplayBackend
+from trteval.data.images.cache import ImageCache
 from trteval.data.load import load_dataset
 from trteval.evaluation import sanity
 from trteval.evaluation.classes import check_classes, pair_classes
@@ -39,6 +40,7 @@ def evaluate_model(
     destination: Destination,
     progress: Progress,
     packed: Packed | None = None,
+    cache: ImageCache | None = None,
 ) -> Run:
     job, how = Evaluation(wanted.scoring, destination, progress), wanted.run.preprocessing
     watch, scoring, workers = job.watch, wanted.scoring, wanted.workers or usable_cores()
@@ -63,10 +65,17 @@ def evaluate_model(
             )
             classes = pair_classes(dataset, detector, wanted.data)
             graph = find_graph(artifact, detector, wanted)
-            found = detect_dataset(backend, dataset, classes, how, workers, coco, progress, point)
+            if coco:  # it keeps up with a model on a CPU, however many boxes that finds
+                most = 0 if backend.info.device == "cpu" else nms.max_det
+                coco.expect(len(dataset.samples) * most)
+            found = detect_dataset(
+                backend, dataset, classes, how, workers, coco, progress, point, cache=cache
+            )
             images = choose_images(dataset.paths, found.detections)
             engine_check = check_engine(artifact, backend, graph, images, how)
-            views = detect_views(backend, dataset, classes, found.images, wanted, 1, progress)
+            views = detect_views(
+                backend, dataset, classes, found.images, wanted, 1, progress, cache
+            )
         found = replace(found, views=views)
         scores = job.score(found, point, coco)
 

@@ -1,5 +1,6 @@
 """Score saved predictions, with no model, and store the run."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,8 +22,14 @@ from trteval.system.json_files import has_format
 
 
 def score_predictions(
-    path: Path, data: Path, wanted: ScoreSettings, destination: Destination, progress: Progress
+    path: Path,
+    data: Path,
+    wanted: ScoreSettings,
+    destination: Destination,
+    progress: Progress,
+    name: str = "",
 ) -> Run:
+    """The record has `name`, if there is one, in place of the path."""
     scoring, deployed = wanted.scoring, wanted.thresholds.deployed
     point = wanted.thresholds.operating_point
     job = Evaluation(scoring, destination, progress)
@@ -53,7 +60,9 @@ def score_predictions(
     source = SourceFile(str(path.absolute()), found.sha256)
     to_copy = source if found.is_standard else None
     run = RunData(dataset, records, per_image, results, kept, True, to_copy, found.of_other_classes)
-    with coco_scorer(scoring, dataset) as coco:
+    copies = labels_among(dataset, results)
+    with coco_scorer(scoring, dataset) as coco, ThreadPoolExecutor(1, "trteval-check") as beside:
+        suspicions = beside.submit(prediction_warnings, dataset, results, copies)
         scores = job.score(run, point, coco)
 
     settings = Settings(
@@ -67,15 +76,15 @@ def score_predictions(
         class_rule=found.class_ids,
         image_rule=found.image_ids,
     )
-    draft, copies = job.draft(run, scores, "score", settings), labels_among(dataset, results)
+    draft = job.draft(run, scores, "score", settings)
     warnings += coverage_warnings(dataset, per_image)
     warnings += cut_curve_warnings(results.score) if dataset.labelled else []
     board = {"board": wanted.predictions.board} if wanted.predictions.board else {}
     record = replace(
         draft,
         counts=replace(draft.counts, labels_among_predictions=copies),
-        warnings=warnings + prediction_warnings(dataset, results, copies),
-        predictions=source,
+        warnings=warnings + suspicions.result(),
+        predictions=replace(source, path=name or source.path),
         environment=draft.environment | board,
         class_map=[ClassPair.of(number, *one, dataset) for number, one in found.classes.items()],
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trteval.boxes import Ints, best_partners, xywh_to_xyxy
+from trteval.boxes import Floats, Ints, best_partners
 from trteval.data.dataset import Dataset
 from trteval.data.images.batches import TOO_DARK
 from trteval.data.predictions.results import CocoResults
@@ -12,7 +12,8 @@ from trteval.system.text import count
 _CERTAIN_IOU, _COPY_IOU, _COPIED_SHARE = 0.95, 0.999, 0.25
 _LEAST_FILL = 0.01  # of its box, even for a thin object that lies across it
 _ODD_SHARE = 0.01
-_APART = 1e6  # more than any box's width
+_WIDTHS = 1 << 22  # entries in the table of the labels' widths
+_APART = 7919  # entries from one image's to the next's
 
 
 def dataset_warnings(dataset: Dataset) -> list[str]:
@@ -66,11 +67,15 @@ def prediction_warnings(dataset: Dataset, results: CocoResults, certain: int) ->
 
 
 def _like_a_label(dataset: Dataset, results: CocoResults) -> Ints:
-    """The few rows that are as wide as a label of their image, to within a tenth of a pixel."""
-    labels, image = dataset.joined_labels()
-    known = np.sort(np.r_[image * _APART + labels.xywh[:, 2], np.inf])
-    sought = results.image * _APART + results.xywh[:, 2]
-    return np.flatnonzero(known[known.searchsorted(sought - 0.1)] < sought + 0.1)
+    """The rows that are as wide as a label of their image, within 0.1 pixels, and a few more."""
+
+    def entry(image: Ints, width: Floats) -> Ints:
+        return np.asarray(image.astype(np.int64) * _APART + (width * 10).astype(np.int64))
+
+    (labels, image), known = dataset.joined_labels(), np.zeros(_WIDTHS, bool)
+    for step in (-1, 0, 1):
+        known[(entry(image, labels.xywh[:, 2]) + step) & (_WIDTHS - 1)] = True
+    return np.flatnonzero(known[entry(results.image, results.xywh[:, 2]) & (_WIDTHS - 1)])
 
 
 def _copied(dataset: Dataset, results: CocoResults, least_iou: float) -> int:
@@ -80,7 +85,7 @@ def _copied(dataset: Dataset, results: CocoResults, least_iou: float) -> int:
         image * classes + labels.class_id,
         results.image.astype(int) * classes + results.class_id,
     )
-    iou = best_partners(labels.xyxy, xywh_to_xyxy(results.xywh), groups)[1][~labels.crowd]
+    iou = best_partners(labels.xyxy, results.xyxy, groups, least_iou)[1][~labels.crowd]
     copies = int((iou > least_iou).sum())
     return copies if copies >= len(iou) * _COPIED_SHARE else 0
 
@@ -89,8 +94,11 @@ def _repeats(results: CocoResults) -> int:
     """Without the empty boxes, to which clipping may bring different ones."""
     columns = (results.image, results.class_id, results.score, *results.xywh.T)
     # Sorting one number a row finds the few rows that are worth comparing in full.
-    digest = sum(column * np.sqrt(n + 1.5) for n, column in enumerate(columns))
+    digest = results.xywh[:, 0] * np.e + results.image * np.pi
+    digest += results.score
+    digest += results.class_id * np.euler_gamma
     ordered = np.sort(digest)
-    alike = np.isin(digest, ordered[1:][ordered[1:] == ordered[:-1]])
-    rows = np.flatnonzero(alike & (results.xywh[:, 2] > 0) & (results.xywh[:, 3] > 0))
+    twice = np.r_[ordered[1:][ordered[1:] == ordered[:-1]], np.inf]
+    rows = np.flatnonzero(twice[twice.searchsorted(digest)] == digest)
+    rows = rows[(results.xywh[rows, 2:] > 0).all(1)]
     return len(rows) - len(np.unique(np.column_stack([one[rows] for one in columns]), axis=0))

@@ -7,6 +7,7 @@ from pathlib import Path
 from trteval.backends.base import Backend
 from trteval.data.classes import ClassMap
 from trteval.data.dataset import Dataset
+from trteval.data.images.cache import ImageCache
 from trteval.data.images.views import VIEWS
 from trteval.data.load import load_dataset
 from trteval.errors import InputError, examples
@@ -29,13 +30,14 @@ def detect_views(
     wanted: EvalSettings,
     first: int,
     progress: Progress,
+    cache: ImageCache | None,
 ) -> list[PackedView]:
     """From the view `first` to the last that is wanted."""
     how, point, packed = wanted.run.preprocessing, wanted.run.thresholds.operating_point, []
     for number in range(first, wanted.views):
         step = within(progress, f"View {number + 1} of {wanted.views}")
         found = detect_dataset(
-            backend, dataset, classes, how, wanted.workers, None, step, point, VIEWS[number]
+            backend, dataset, classes, how, wanted.workers, None, step, point, VIEWS[number], cache
         )
         then, now = ({(one.id, one.sha256) for one in side} for side in (untouched, found.images))
         if changed := sorted({str(image) for image, _ in then ^ now}):
@@ -47,7 +49,14 @@ def detect_views(
     return packed
 
 
-def add_views(model: Path, data: Path, wanted: EvalSettings, run: Run, progress: Progress) -> Run:
+def add_views(
+    model: Path,
+    data: Path,
+    wanted: EvalSettings,
+    run: Run,
+    progress: Progress,
+    cache: ImageCache | None,
+) -> Run:
     """`run` was made from the same arguments, but with fewer views."""
     dataset, images = load_dataset(data, wanted.data), load_data(run).images
     artifact = prepare(load_model(model), wanted.run, progress)
@@ -56,5 +65,5 @@ def add_views(model: Path, data: Path, wanted: EvalSettings, run: Run, progress:
             pair_classes(dataset, backend.detector, wanted.data),
             run.record.settings.views,
         )
-        views = detect_views(backend, dataset, classes, images, wanted, first, progress)
+        views = detect_views(backend, dataset, classes, images, wanted, first, progress, cache)
     return store_views(run, views)

@@ -14,6 +14,7 @@ from trteval.health.kernel_tests import check_kernels
 from trteval.progress import Progress
 from trteval.system.jetson import find_jetson
 from trteval.system.json_files import to_plain
+from trteval.system.results import Result
 
 _NO_LINE = "Run `trteval doctor` again once the GPU is found: the right package depends on it."
 _REPORT_IT = (
@@ -22,8 +23,8 @@ _REPORT_IT = (
 )
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+@dataclass(frozen=True, repr=False)
+class Diagnosis(Result):
     """`ready`: nothing stands in the way of TensorRT. `self_test` is None unless it was run.
 
     `install` is the pip line that fits this machine, if its GPU or board is known.
@@ -34,6 +35,8 @@ class Diagnosis:
     checks: list[Check]
     install: str | None = None
     bundle: str | None = None
+
+    _SHOWN = "ready self_test checks install"
 
     @property
     def has_onnxruntime(self) -> bool:

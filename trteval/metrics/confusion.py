@@ -28,7 +28,7 @@ def pair_with_labels(
     detections: Detections, truth: Truth, images: tuple[Ints, Ints]
 ) -> tuple[Ints, Ints]:
     """Each detection keeps its best label, then each label its best detection, of any class."""
-    label, best = best_partners(detections.xyxy, truth.xyxy, images)
+    label, best = best_partners(detections.xyxy, truth.xyxy, images, IOU)
     # One anchor gives the same box for several classes; YOLOv5 then takes the least confident.
     order = np.lexsort((detections.score, -best))
     order = order[best[order] > IOU]

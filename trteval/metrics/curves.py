@@ -15,9 +15,11 @@ def running(true: Bools, labels: int) -> tuple[Floats, Floats]:
 
 def corners(true: Bools, labels: int) -> tuple[Floats, Floats]:
     """`running` for one row, at only the ends of each stretch of equal recall."""
-    hit = np.flatnonzero(true)
-    ends = np.unique(np.concatenate([[0], hit, hit[hit > 0] - 1, [len(true) - 1]]))
-    hits = hit.searchsorted(ends, "right")
+    is_end = true.copy()
+    is_end[:-1] |= true[1:]
+    is_end[[0, -1]] = True
+    ends = np.flatnonzero(is_end)
+    hits = true[ends].cumsum()
     return hits / labels, hits / (ends + 1)
 
 
@@ -39,8 +41,9 @@ def at_score(
 def as_line(at: Floats, recall: Floats, precision: Floats, to_the_corner: bool = True) -> Floats:
     """YOLOv5's curve: straight pieces from (0, 1) on, and a last one down to (1, 0)."""
     last_recall, last_precision = ([1], [0]) if to_the_corner else ([], [])
-    points = np.r_[0, recall, last_recall], np.r_[1, falling(precision), last_precision]
-    return np.asarray(np.interp(at, *points, right=0))
+    recall = np.concatenate([[0], recall, last_recall])
+    precision = np.concatenate([[1], falling(precision), last_precision])
+    return np.asarray(np.interp(at, recall, precision, right=0))
 
 
 def as_steps(recall: Floats, precision: Floats) -> Floats:

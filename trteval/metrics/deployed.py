@@ -10,6 +10,7 @@ from trteval.boxes import Bools, Floats, Ints
 from trteval.data.dataset import Dataset
 from trteval.data.predictions.results import CocoResults
 from trteval.metrics.matching import IGNORED, TRUE, match
+from trteval.system.results import ClassRows, PerClass, Result
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,13 @@ class DeployedClass(DeployedFigures):
     conf: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class DeployedMetrics(DeployedFigures):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DeployedMetrics(DeployedFigures, Result):
     """Over all classes together. `per_class` has those with a label or a detection."""
 
-    per_class: list[DeployedClass] = field(default_factory=list)
+    per_class: PerClass[DeployedClass] = field(default_factory=ClassRows)
+
+    _SHOWN = "precision recall false_positives_per_image per_class"
 
 
 class Counted(NamedTuple):
@@ -94,7 +97,7 @@ class Tally:
             DeployedClass(name=names[n], conf=class_conf[n], **self.count(n).figures())
             for n in np.union1d(self.class_id, self.label_class).tolist()
         ]
-        return DeployedMetrics(**self.count().figures(), per_class=per_class)
+        return DeployedMetrics(**self.count().figures(), per_class=ClassRows(per_class))
 
 
 def tally(dataset: Dataset, deployed: CocoResults) -> Tally:

@@ -16,6 +16,7 @@ from trteval.data.predictions.results import CocoResults
 from trteval.metrics import matching, yolov5
 from trteval.metrics.curves import RECALLS, as_line, as_steps, running, trapezoids
 from trteval.metrics.matching import IGNORED, TRUE, UNMATCHED
+from trteval.system.grouping import best_first
 
 RULES = {
     "label rescaling": "Labels stay as annotated, and do not go through the letterbox and back",
@@ -75,12 +76,13 @@ def explain_gap(
         found: Sequence[Detections], through: Sequence[Letterbox | None], crowds: bool = False
     ) -> _Outcomes:
         parts = []
-        for one, sample, letterbox in zip(found, samples, through, strict=True):
-            true = yolov5.match(one, yolov5.Truth.of(sample.labels, letterbox))
+        truths = yolov5.Truth.of_each(dataset, through)
+        for one, sample, truth in zip(found, samples, truths, strict=True):
+            true = yolov5.match(one, truth)
             false = _in_crowds(one, sample.labels) if crowds else UNMATCHED
             parts.append(np.where(true, TRUE, false).astype(np.int8))
         joined = Detections.concatenate(found)
-        order = np.lexsort((-joined.score, joined.class_id))
+        order = best_first(joined.score, joined.class_id)
         return _Outcomes(joined.class_id[order], np.concatenate(parts)[order])
 
     def as_coco(cap: int | None) -> _Outcomes:

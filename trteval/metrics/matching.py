@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trteval.boxes import Bools, Floats, Ints
+from trteval.boxes import Bools, Floats, Ints, nearby_pairs
 from trteval.data.dataset import Dataset, Labels
 from trteval.data.predictions.results import CocoResults
-from trteval.system.grouping import pairs_in_groups, ranks_in_groups, run_starts
+from trteval.system.grouping import best_first, ranks_in_groups, run_starts
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 SIZES = {"all": (0, 1e10), "small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
@@ -61,10 +61,10 @@ def match(dataset: Dataset, results: CocoResults, cap: int | None = 100) -> Matc
     classes = len(dataset.categories)
     labels, label_image = dataset.joined_labels()
     groups = results.image.astype(np.int64) * classes + results.class_id
-    order = np.lexsort((-results.score, results.class_id))
+    order = best_first(results.score, results.class_id)
     if cap is not None:
         order = order[ranks_in_groups(groups[order]) < cap]
-    xywh, groups = results.xywh[order], groups[order]
+    xywh, groups = results.xywh.take(order, 0), groups[order]
 
     pairs = _overlaps(xywh, groups, labels, label_image * classes + labels.class_id)
     events, event_of_pair = np.unique(pairs.row, return_inverse=True)
@@ -93,7 +93,7 @@ def pooled(views: Sequence[Matches]) -> Matches:
     def joined(name: str) -> Any:
         return np.concatenate([getattr(view, name) for view in views])
 
-    order = np.lexsort((-joined("score"), joined("class_id")))
+    order = best_first(joined("score"), joined("class_id"))
     place = np.empty_like(order)
     place[order] = np.arange(len(order))
     starts = np.cumsum([0, *(len(view.row) for view in views[:-1])])
@@ -115,12 +115,12 @@ def _fits(area: Floats) -> Bools:
 def _overlaps(xywh: Floats, groups: Ints, labels: Labels, label_groups: Ints) -> _Pairs:
     """Every pair of one group that reaches the lowest threshold, in pycocotools' arithmetic."""
     parts = []
-    for row, label in pairs_in_groups(groups, label_groups):
-        found, true = xywh[row], labels.xywh[label]
-        far = np.minimum(found[:, :2] + found[:, 2:], true[:, :2] + true[:, 2:])
-        overlap = np.maximum(far - np.maximum(found[:, :2], true[:, :2]), 0).prod(1)
-        own = found[:, 2] * found[:, 3]
-        union = np.where(labels.crowd[label], own, own + true[:, 2] * true[:, 3] - overlap)
+    for row, label in nearby_pairs(xywh[:, 0], labels.xyxy, (groups, label_groups), THRESHOLDS[0]):
+        found, true = xywh.take(row, 0).T.copy(), labels.xywh.take(label, 0).T.copy()
+        far = np.minimum(found[:2] + found[2:], true[:2] + true[2:])
+        width, height = np.maximum(far - np.maximum(found[:2], true[:2]), 0)
+        overlap, own = width * height, found[2] * found[3]
+        union = np.where(labels.crowd[label], own, own + true[2] * true[3] - overlap)
         iou = np.divide(overlap, union, out=np.zeros_like(overlap), where=overlap > 0)
         near = iou >= THRESHOLDS[0]
         parts.append((row[near], label[near], iou[near]))

@@ -23,6 +23,7 @@ from trteval.metrics.yolov3 import Yolov3Metrics, yolov3_metrics
 from trteval.metrics.yolov5 import Truth, Yolov5Metrics
 from trteval.progress import Progress, Stopwatch
 from trteval.settings.evaluation import VOC_IOU, Scoring
+from trteval.system.results import Result
 
 
 @contextmanager
@@ -34,8 +35,8 @@ def coco_scorer(scoring: Scoring, dataset: Dataset) -> Iterator[Scorer | None]:
         yield scorer
 
 
-@dataclass(frozen=True)
-class Metrics:
+@dataclass(frozen=True, repr=False)
+class Metrics(Result):
     """The figures of each protocol, or None for one that was not asked for."""
 
     yolov5: Yolov5Metrics | None = None
@@ -45,6 +46,8 @@ class Metrics:
     yolov3: Yolov3Metrics | None = None
     deployed: DeployedMetrics | None = None
     gap: Gap | None = None
+
+    _SHOWN = "yolov5 coco voc voc07 yolov3 deployed"
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,32 +73,35 @@ def compute_scores(
 ) -> Scores:
     """`detections` are unrounded, and only `yolov5` takes those. `results` are as written."""
     wanted = scoring.protocols if dataset.labelled else ()
-    labels = [sample.labels for sample in dataset.samples]
 
-    def as_yolov5() -> tuple[yolov5.Curves | None, Ints]:
+    truths, classes = Truth.of_each(dataset, letterboxes), len(dataset.categories)
+
+    def as_yolov5() -> yolov5.Curves | None:
+        if "yolov5" not in wanted:
+            return None
         with watch.stage("yolov5"):
-            truths, classes = list(map(Truth.of, labels, letterboxes)), len(dataset.categories)
-            confusion = confusion_matrix(detections, truths, classes)
-            if "yolov5" not in wanted:
-                return None, confusion
             correct = yolov5.match_all(detections, truths, classes)
             score = np.concatenate([found.score for found in detections])
-            counts = dataset.label_counts()
-            return yolov5.accumulate(correct, score, results.class_id, counts), confusion
+            return yolov5.accumulate(correct, score, results.class_id, dataset.label_counts())
 
-    # Neither COCO scorer holds the GIL, so this protocol runs beside them.
+    def as_deployed() -> DeployedMetrics | None:
+        return tally(dataset, deployed).metrics(dataset.names, class_conf) if wanted else None
+
+    # Neither COCO scorer holds the GIL, so these run beside them.
     with ThreadPoolExecutor(1, "trteval-score") as beside:
-        job, metrics = beside.submit(as_yolov5), Metrics()
+        jobs = (
+            beside.submit(as_yolov5),
+            beside.submit(confusion_matrix, detections, truths, classes),
+            beside.submit(as_deployed),
+        )
+        metrics = Metrics()
         if coco:
             with watch.stage("coco"):
                 metrics = Metrics(coco=coco.finish(results, progress))
-        curves, confusion = job.result()
+        curves, confusion = jobs[0].result(), jobs[1].result()
+        metrics = replace(metrics, deployed=jobs[2].result())
     if curves:
         metrics = replace(metrics, yolov5=yolov5.summarise(curves, dataset.names))
-    if wanted:
-        metrics = replace(
-            metrics, deployed=tally(dataset, deployed).metrics(dataset.names, class_conf)
-        )
     if wanted and scoring.has_voc:
         with watch.stage("voc"):
             both = voc_metrics(dataset, results, scoring.match_iou or VOC_IOU)
@@ -103,7 +109,7 @@ def compute_scores(
         metrics = replace(metrics, voc=voc, voc07=voc07)
     if "yolov3" in wanted:
         with watch.stage("yolov3"):
-            plain = list(map(Truth.of, labels))
+            plain = Truth.of_each(dataset)
             metrics = replace(metrics, yolov3=yolov3_metrics(dataset, results, plain))
     if wanted and scoring.explain_gap:
         with watch.stage("gap"):

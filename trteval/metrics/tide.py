@@ -12,7 +12,7 @@ from trteval.boxes import Bools, Floats, Ints, close_pairs
 from trteval.data.dataset import Dataset
 from trteval.data.predictions.results import CocoResults
 from trteval.metrics.matching import IGNORED, TRUE, match
-from trteval.system.grouping import best_in_groups
+from trteval.system.grouping import best_first, best_in_groups
 
 KINDS = {
     "class": "In the right place, with the wrong class",
@@ -93,7 +93,7 @@ def _sort_errors(
 
 
 def _mean_ap(class_id: Ints, score: Floats, true: Bools, labels: Ints) -> float:
-    order = np.lexsort((-score, class_id))
+    order = best_first(score, class_id)
     edges = class_id[order].searchsorted(np.arange(len(labels) + 1))
     total = 0.0
     for n in np.flatnonzero(labels):

@@ -8,6 +8,7 @@ from trteval.boxes import Bools, Detections, best_partners
 from trteval.data.dataset import Dataset, Labels
 from trteval.data.predictions.results import CocoResults
 from trteval.metrics.curves import falling
+from trteval.system.results import ClassRows, PerClass, Result
 
 _INCLUSIVE = np.array([0, 0, 1, 1])  # VOC counts the pixels at both ends of a side
 
@@ -19,13 +20,15 @@ class VocClass:
     ap: float
 
 
-@dataclass(frozen=True)
-class VocMetrics:
+@dataclass(frozen=True, repr=False)
+class VocMetrics(Result):
     """`map` is the mean over the classes that have a label which is not difficult."""
 
     map: float
     iou: float
-    per_class: list[VocClass]
+    per_class: PerClass[VocClass]
+
+    _SHOWN = "map per_class"
 
 
 def voc_metrics(dataset: Dataset, results: CocoResults, iou: float) -> dict[str, VocMetrics]:
@@ -49,7 +52,7 @@ def voc_metrics(dataset: Dataset, results: CocoResults, iou: float) -> dict[str,
         rows["voc"].append(VocClass(name, labels, float(best.mean())))
         rows["voc07"].append(VocClass(name, labels, float(best[needed - 1].mean())))
     return {
-        protocol: VocMetrics(sum(row.ap for row in found) / len(found), iou, found)
+        protocol: VocMetrics(sum(row.ap for row in found) / len(found), iou, ClassRows(found))
         for protocol, found in rows.items()
         if found
     }
@@ -60,7 +63,9 @@ def _match(found: Detections, labels: Labels, threshold: float) -> Bools:
     outcome = np.zeros((2, len(found)), bool)
     labels = labels[labels.difficult | ~labels.crowd]
     classes = (found.class_id, labels.class_id)
-    label, iou = best_partners(found.xyxy + _INCLUSIVE, labels.xyxy + _INCLUSIVE, classes)
+    label, iou = best_partners(
+        found.xyxy + _INCLUSIVE, labels.xyxy + _INCLUSIVE, classes, threshold
+    )
     near = np.argsort(-found.score, kind="stable")
     near = near[iou[near] >= threshold]
     outcome[0, near[np.unique(label[near], return_index=True)[1]]] = True

@@ -1,4 +1,7 @@
-"""The compiled loops behind `weighted_ap`. The innermost runs over the weightings, side by side."""
+"""The compiled loops behind `weighted_ap`. The innermost runs over the weightings, side by side.
+
+Counts are floats and rows are indexed in place, since only then are those loops vectorised.
+"""
 
 import numpy as np
 
@@ -17,42 +20,57 @@ def class_ap(
     The precision envelope is the best that follows, so they are walked from the worst.
     """
     levels, width = outcome.shape[1], weights.shape[1]
-    labels, seen = np.zeros(width, np.int32), np.zeros(width, np.int32)
-    true, extra = np.zeros((levels, width), np.int32), np.zeros((levels, width), np.int32)
+    # How often each image is in each sum, as it stands after the last event.
+    times = np.zeros((2 + 2 * levels, len(weights)), np.int32)
     for source in label_image:
-        _add(labels, weights[source], 1)
+        times[2 * levels, source] += 1
     stop = events[-1] + 1 if len(events) else 0
     for row in range(stop):
-        if fits[row]:
-            _add(seen, weights[image[row]], 1)
+        times[2 * levels + 1, image[row]] += fits[row]
     for event in range(len(events)):
         row = events[event]
         for level in range(levels):
-            _count(
-                true[level], extra[level], weights[image[row]], outcome[event, level], fits[row], 1
-            )
+            times[level, image[row]] += outcome[event, level] == TRUE
+            times[levels + level, image[row]] += _extra(outcome[event, level], fits[row])
+    sums = np.zeros((len(times), width))
+    for kind in range(len(times)):
+        for source in range(len(weights)):
+            often = float(times[kind, source])
+            if often:
+                for n in range(width):
+                    sums[kind, n] += often * weights[source, n]
+    true, extra, labels = sums[:levels], sums[levels:], sums[2 * levels]
 
-    best, area = np.zeros((levels, width)), np.zeros(width)
-    reached = np.empty((levels, width))
-    for level in range(levels):
-        for n in range(width):
+    best, reached = np.zeros((levels, width)), np.zeros((levels, width))
+    area, drawn, seen = np.zeros(width), np.zeros(width), np.zeros(width, np.int32)
+    for n in range(width):
+        seen[n] = sums[2 * levels + 1, n]
+        for level in range(levels):
             reached[level, n] = _recalls_reached(true[level, n], labels[n])
     event = len(events) - 1
     for row in range(stop - 1, -1, -1):
-        drawn = weights[image[row]]
+        source = image[row]
         if event >= 0 and events[event] == row:
+            for n in range(width):
+                drawn[n] = weights[source, n]
             for level in range(levels):
-                hits, more, top, steps = true[level], extra[level], best[level], reached[level]
                 if outcome[event, level] == TRUE:
                     for n in range(width):
-                        top[n] = max(top[n], hits[n] / max(seen[n] + more[n], 1))
-                        before = _recalls_reached(hits[n] - drawn[n], labels[n])
-                        area[n] += top[n] * (steps[n] - before)
-                        steps[n] = before
-                _count(hits, more, drawn, outcome[event, level], fits[row], -1)
+                        precision = true[level, n] / max(seen[n] + extra[level, n], 1.0)
+                        best[level, n] = max(best[level, n], precision)
+                        true[level, n] -= drawn[n]
+                    for n in range(width):
+                        before = _recalls_reached(true[level, n], labels[n])
+                        area[n] += best[level, n] * (reached[level, n] - before)
+                        reached[level, n] = before
+                more = float(_extra(outcome[event, level], fits[row]))
+                if more:
+                    for n in range(width):
+                        extra[level, n] -= more * drawn[n]
             event -= 1
         if fits[row]:
-            _add(seen, drawn, -1)
+            for n in range(width):
+                seen[n] -= weights[source, n]
     for n in range(width):
         for level in range(levels):
             area[n] += best[level, n]  # at recall 0
@@ -61,25 +79,14 @@ def class_ap(
 
 
 @compiled
-def _count(true: Ints, extra: Ints, drawn: Ints, outcome: int, fits: bool, sign: int) -> None:
-    """A detection is counted if it fits the size. `extra` corrects that by its match."""
-    if outcome == TRUE:
-        _add(true, drawn, sign)
-        if not fits:
-            _add(extra, drawn, sign)
-    elif outcome == IGNORED and fits:
-        _add(extra, drawn, -sign)
+def _extra(outcome: int, fits: bool) -> int:
+    """A detection is counted if it fits the size. This corrects that by its match."""
+    return int(outcome == TRUE and not fits) - int(outcome == IGNORED and fits)
 
 
 @compiled
-def _add(sums: Ints, drawn: Ints, sign: int) -> None:
-    for n in range(len(sums)):
-        sums[n] += sign * drawn[n]
-
-
-@compiled
-def _recalls_reached(true: int, labels: int) -> float:
+def _recalls_reached(true: float, labels: float) -> float:
     """Of COCO's 101, which are multiples of 0.01 in float64."""
-    recall = true / max(labels, 1)
+    recall = true / max(labels, 1.0)
     nearest = np.floor(recall * 100 + 0.5)
-    return float(nearest + (nearest * 0.01 <= recall))
+    return float(nearest + (1.0 if nearest * 0.01 <= recall else 0.0))

@@ -10,6 +10,7 @@ from trteval.data.dataset import Dataset
 from trteval.data.predictions.results import CocoResults
 from trteval.metrics.curves import RECALLS, at_score, falling, running, trapezoids
 from trteval.metrics.yolov5 import IOU_THRESHOLDS, Truth
+from trteval.system.results import ClassRows, PerClass, Result
 
 CONF = 0.1
 
@@ -24,15 +25,17 @@ class Yolov3Class:
     map: float
 
 
-@dataclass(frozen=True)
-class Yolov3Metrics:
+@dataclass(frozen=True, repr=False)
+class Yolov3Metrics(Result):
     """Means over the classes that have labels. P and R are read at a score of 0.1."""
 
     precision: float
     recall: float
     map50: float
     map: float
-    per_class: list[Yolov3Class]
+    per_class: PerClass[Yolov3Class]
+
+    _SHOWN = "precision recall map50 map per_class"
 
 
 def yolov3_metrics(
@@ -60,12 +63,13 @@ def yolov3_metrics(
         for index, row in zip(classes, table.tolist(), strict=True)
     ]
     mean_precision, mean_recall, map50, map_ = table.mean(0).tolist()
-    return Yolov3Metrics(mean_precision, mean_recall, map50, map_, per_class)
+    return Yolov3Metrics(mean_precision, mean_recall, map50, map_, ClassRows(per_class))
 
 
 def _match(found: Detections, truth: Truth) -> Bools:
     correct = np.zeros((len(found), len(IOU_THRESHOLDS)), bool)
-    label, iou = best_partners(found.xyxy, truth.xyxy, (found.class_id, truth.class_id))
+    classes = found.class_id, truth.class_id
+    label, iou = best_partners(found.xyxy, truth.xyxy, classes, IOU_THRESHOLDS[0])
     near = np.argsort(-found.score, kind="stable")
     near = near[iou[near] > IOU_THRESHOLDS[0]]
     claims = near[np.unique(label[near], return_index=True)[1]]

@@ -1,5 +1,6 @@
 """The mAP that YOLOv5 v7.0 prints: its own matcher, and trapezoids under a 101-point curve."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -7,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from trteval.boxes import Bools, Detections, Floats, Ints, best_partners
-from trteval.data.dataset import Labels
-from trteval.data.images.letterbox import Letterbox
+from trteval.data.dataset import Dataset
+from trteval.data.images.letterbox import Letterbox, round_trip
 from trteval.metrics.curves import RECALLS, as_line, at_score, corners, running, trapezoids
+from trteval.system.grouping import best_first, rows_of_groups
+from trteval.system.results import ClassRows, PerClass, Result
 
 IOU_THRESHOLDS = np.arange(50, 100, 5) / 100
 CURVE_AXIS = np.linspace(0, 1, 1000)
@@ -24,9 +27,15 @@ class Truth(NamedTuple):
     class_id: Ints
 
     @classmethod
-    def of(cls, labels: Labels, letterbox: Letterbox | None = None) -> "Truth":
+    def of_each(cls, dataset: Dataset, fits: Sequence[Letterbox | None] = ()) -> list["Truth"]:
+        """With their images' letterboxes, the labels go through those and back."""
+        labels, image = dataset.joined_labels()
         xyxy, class_id = labels.xyxy[~labels.crowd], labels.class_id[~labels.crowd]
-        return cls(letterbox.round_trip(xyxy) if letterbox else xyxy, class_id)
+        counts = np.bincount(image[~labels.crowd], minlength=len(dataset.samples)).tolist()
+        if known := list(filter(None, fits)):
+            xyxy = round_trip(xyxy, known, counts)
+        edges = itertools.pairwise(itertools.accumulate(counts, initial=0))
+        return [cls(xyxy[start:stop], class_id[start:stop]) for start, stop in edges]
 
 
 @dataclass(frozen=True)
@@ -40,8 +49,8 @@ class Yolov5Class:
     map: float
 
 
-@dataclass(frozen=True)
-class Yolov5Metrics:
+@dataclass(frozen=True, repr=False)
+class Yolov5Metrics(Result):
     """Means over the classes that have labels. P, R and F1 are read at the score `conf`."""
 
     precision: float
@@ -51,7 +60,9 @@ class Yolov5Metrics:
     map: float
     fitness: float
     conf: float
-    per_class: list[Yolov5Class]
+    per_class: PerClass[Yolov5Class]
+
+    _SHOWN = "precision recall map50 map conf per_class"
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,13 +93,16 @@ def match(detections: Detections, truth: Truth) -> Bools:
     """Which detections are true, (N, 10), at each IoU threshold."""
     correct = np.zeros((len(detections), len(IOU_THRESHOLDS)), bool)
     # A detection's best label is the same at every threshold that it reaches.
-    label, best = best_partners(detections.xyxy, truth.xyxy, (detections.class_id, truth.class_id))
+    classes = detections.class_id, truth.class_id
+    label, best = best_partners(detections.xyxy, truth.xyxy, classes, IOU_THRESHOLDS[0])
     near = np.flatnonzero(best >= IOU_THRESHOLDS[0])
-    by_score = near[np.argsort(-detections.score[near], kind="stable")]
-    rank, level = np.nonzero(best[by_score, None] >= IOU_THRESHOLDS)
-    claims = label[by_score[rank]] * len(IOU_THRESHOLDS) + level
-    _, first = np.unique(claims, return_index=True)
-    correct[by_score[rank[first]], level[first]] = True
+    by_score = near[best_first(detections.score[near], label[near])]
+    # Of those that chose a label, the best that reaches a threshold takes it there.
+    reached = IOU_THRESHOLDS.searchsorted(best[by_score], "right")
+    floor = label[by_score] * len(IOU_THRESHOLDS)
+    taken = np.r_[0, np.maximum.accumulate(floor + reached)[:-1]] - floor
+    level = np.arange(len(IOU_THRESHOLDS))
+    correct[by_score] = (taken[:, None] <= level) & (level < reached[:, None])
     return correct
 
 
@@ -124,11 +138,11 @@ def accumulate(correct: Bools, score: Floats, class_id: Ints, label_counts: Ints
     classes = np.flatnonzero(label_counts)
     ap = np.zeros((len(classes), len(IOU_THRESHOLDS)))
     precision, recall, by_recall = np.zeros((3, len(classes), len(CURVE_AXIS)))
+    of_class = rows_of_groups(class_id, len(label_counts))
     for row, wanted in enumerate(classes):
-        members = np.flatnonzero(class_id == wanted)
-        if not len(members):
+        if not len(members := of_class[wanted]):
             continue
-        members = members[np.argsort(-score[members], kind="stable")]
+        members = members[best_first(score[members])]
         true, labels = np.ascontiguousarray(correct.take(members, 0).T), label_counts[wanted]
         recall[row], precision[row] = at_score(
             CURVE_AXIS, score[members], *running(true[0], labels)
@@ -153,5 +167,5 @@ def summarise(curves: Curves, names: Sequence[str]) -> Yolov5Metrics:
         map=map_,
         fitness=0.1 * map50 + 0.9 * map_,
         conf=float(CURVE_AXIS[peak]),
-        per_class=[Yolov5Class(names[index], labels, *row) for index, labels, row in rows],
+        per_class=ClassRows(Yolov5Class(names[index], labels, *row) for index, labels, row in rows),
     )

@@ -16,6 +16,7 @@ from trteval.model.graph import conv_precisions, tensor_types
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.topology import DQ, MOVERS, Q, Topology
 from trteval.system.json_files import to_plain
+from trteval.system.results import Result
 
 Severity: TypeAlias = Literal["fault", "advice"]
 
@@ -170,8 +171,8 @@ class _Check:
         return {TensorProto.FLOAT, TensorProto.FLOAT16} <= {self.types.get(t) for t in tensors}
 
 
-@dataclass(frozen=True)
-class GraphCheck:
+@dataclass(frozen=True, repr=False)
+class GraphCheck(Result):
     """`convolutions` counts them by precision. It has `passed` when no finding is a fault."""
 
     file: str
@@ -180,6 +181,8 @@ class GraphCheck:
     findings: list[Finding]
     passed: bool
     advice: list[str] = field(default_factory=list)
+
+    _SHOWN = "file precision passed findings advice"
 
     to_dict = to_plain  # the object that `--json` prints
 

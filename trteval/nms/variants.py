@@ -35,7 +35,7 @@ def soft(candidates: Detections, settings: NmsSettings) -> Detections:
         rows.append(best)
         scores.append(score[best])
         members, rivals = groups[int(candidates.class_id[best])]
-        iou = np.nan_to_num(_iou(candidates.xyxy[best], rivals.xyxy))
+        iou = np.nan_to_num(contract_iou(candidates.xyxy[best], rivals.xyxy))
         score[members] *= np.exp(-(iou * iou) / _SIGMA)
         score[best] = 0
     kept = candidates[np.array(rows, np.intp)]
@@ -48,7 +48,7 @@ def _overlaps(
     groups = _groups(candidates, settings)
     for box, class_id in zip(kept.xyxy, kept.class_id.tolist(), strict=True):
         rivals = groups[class_id][1]
-        yield rivals, _iou(box, rivals.xyxy) > np.float32(settings.iou)
+        yield rivals, contract_iou(box, rivals.xyxy) > np.float32(settings.iou)
 
 
 def _groups(candidates: Detections, settings: NmsSettings) -> dict[int, tuple[Ints, Detections]]:
@@ -60,7 +60,7 @@ def _groups(candidates: Detections, settings: NmsSettings) -> dict[int, tuple[In
     return {class_id: (members, candidates[members]) for class_id, members in rows.items()}
 
 
-def _iou(box: Floats, others: Floats) -> Floats:
+def contract_iou(box: Floats, others: Floats) -> Floats:
     """In the contract's float32 arithmetic."""
     x1, y1, x2, y2 = others.T
     width = np.maximum(np.minimum(box[2], x2) - np.maximum(box[0], x1), 0)

@@ -21,15 +21,18 @@ from trteval.quantization.ranges import (
 from trteval.settings.conversion import Sampling
 from trteval.system.files import sha256_of_file, write_atomically
 from trteval.system.json_files import has_format, to_json, to_plain
+from trteval.system.results import Result
 
 
-@dataclass(frozen=True)
-class Calibration:
+@dataclass(frozen=True, repr=False)
+class Calibration(Result):
     """The ranges file at `path`, its content, and whether that was `reused` or just measured."""
 
     path: Path
     ranges: Ranges
     reused: bool
+
+    _SHOWN = "path reused"
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""

@@ -10,10 +10,11 @@ from trteval.quantization.convert import QuantizedLayer
 from trteval.quantization.search import Search
 from trteval.system.files import write_atomically
 from trteval.system.json_files import with_file_key
+from trteval.system.results import Result
 
 
-@dataclass(frozen=True, kw_only=True)
-class Quantized:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Quantized(Result):
     """The file that was written. `path` and `sha256` are None when a search found none to write.
 
     `int8_share` is of the convolutions' multiply-adds, and `borders` counts the links between a
@@ -34,6 +35,8 @@ class Quantized:
     estimated_time: float | None = None
     layers: list[QuantizedLayer] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
+
+    _SHOWN = "path precision convolutions int8_share advice"
 
     to_dict = with_file_key  # the object that `--json` prints
 

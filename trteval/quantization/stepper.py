@@ -9,6 +9,7 @@ import onnx
 from trteval.boxes import Floats
 from trteval.model.parts import Tensors, open_part
 from trteval.quantization.fp16 import FP16_MAX
+from trteval.system.threads import in_order
 
 
 class Stepper:
@@ -30,9 +31,13 @@ class Stepper:
         if made := [name for node in passed for name in node.output if name in later]:
             read = {name for node in nodes[self._done : position] for name in node.input}
             run = open_part(self._model, _widened(self.images[0], read), made, self._path)
-            for index, tensors in enumerate(self.images):
+
+            def step(tensors: Tensors) -> Tensors:
                 new = _narrowed(run(_widened(tensors, read)))
-                self.images[index] = {n: tensors[n] for n in tensors if n in later} | new
+                return {name: tensors[name] for name in tensors if name in later} | new
+
+            for index, tensors in enumerate(in_order(step, self.images)):
+                self.images[index] = tensors
         self._done = position
 
 

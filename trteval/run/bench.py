@@ -13,6 +13,7 @@ from trteval.run.record import RunRecord
 from trteval.settings.nms import NmsSettings
 from trteval.system.files import write_atomically
 from trteval.system.json_files import read_versioned, to_json, to_plain
+from trteval.system.results import Result
 
 FORMAT, VERSION = "trteval.bench", 1
 Scope: TypeAlias = Literal["frame", "no-nms", "inference"]
@@ -88,8 +89,8 @@ class BatchTiming:
     throughput: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Bench:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Bench(Result):
     """Times are for one batch, and `stages_ms` are means that add up to the mean latency.
 
     `throughput` is in images a second. `drift` is the last window's p50 over the first's, less 1.
@@ -119,6 +120,11 @@ class Bench:
     reformat_share: float | None = None
     scope: Scope = "frame"
     inference_ms: Latency | None = None
+
+    _SHOWN = (
+        "backend.name backend.device backend.simulated scope frames latency_ms.p50 "
+        "latency_ms.p99 throughput warnings"
+    )
 
     @property
     def batch(self) -> int:

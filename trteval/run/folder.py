@@ -17,15 +17,17 @@ import numpy as np
 from trteval.boxes import Detections, Ints, xywh_to_xyxy
 from trteval.data.coco.annotations import read_coco, write_coco
 from trteval.data.dataset import Dataset
-from trteval.data.predictions.results import CocoResults, write_results
+from trteval.data.predictions.results import CocoResults
+from trteval.data.predictions.writing import write_results
 from trteval.errors import InputError, examples
 from trteval.metrics.scores import Metrics
-from trteval.nms.cpu import suppress_results
+from trteval.nms.of_results import suppress_results
 from trteval.run.record import FORMAT, VERSION, ImageRecord, RunRecord, SourceFile
 from trteval.settings.data import MOST_VIEWS, DataSettings
 from trteval.settings.nms import FULL_CURVE_CONF, IN_GRAPH, NmsSettings, OperatingPoint
 from trteval.system.files import PathLike, sha256_of, sha256_of_file, write_atomically
 from trteval.system.json_files import read_json, read_versioned, to_json, to_plain
+from trteval.system.results import Result
 
 RECORD = "run.json"
 PREDICTIONS, TRUTH, IMAGES = "predictions.json", "truth.json", "images.json"
@@ -47,8 +49,9 @@ class PackedView(NamedTuple):
 class RunData:
     """What a run's figures were computed from. The lists follow the dataset's samples.
 
-    `results` that were read from a file have no finer `detections`, and may have a `source` that
-    can be copied as it is. `deployable` are a model's `deployed` detections at a low confidence.
+    `results` that were read from a file have no finer `detections`, so a stored run has none. They
+    may have a `source` that can be copied as it is. `deployable` are a model's `deployed`
+    detections at a low confidence.
     """
 
     dataset: Dataset
@@ -78,12 +81,18 @@ class RunData:
         )
 
 
-@dataclass(frozen=True, eq=False)
-class Run:
+@dataclass(frozen=True, eq=False, repr=False)
+class Run(Result):
     """A finished evaluation: its `folder`, and the `record` that `run.json` holds."""
 
     folder: Path
     record: RunRecord
+
+    _SHOWN = (
+        "folder record.images record.precision record.backend.simulated metrics.yolov5.map50 "
+        "metrics.yolov5.map metrics.coco.ap metrics.voc.map metrics.voc07.map "
+        "metrics.yolov3.map metrics.deployed.precision metrics.deployed.recall record.warnings"
+    )
 
     @property
     def metrics(self) -> Metrics:
@@ -226,7 +235,7 @@ def load_data(run: Run) -> RunData:
         deployed = _rows("deployed", arrays)
         deployable = _rows("deployable", arrays) if "deployable_score" in arrays else None
         if "xyxy" not in arrays:
-            return RunData(dataset, images, results.per_image(len(images)), results, deployed, True)
+            return RunData(dataset, images, [], results, deployed, from_file=True)
         joined = Detections(arrays["xyxy"], arrays["score"], results.class_id)
     detections = [joined[rows] for rows in results.slices(len(images))]
     return RunData(dataset, images, detections, results, deployed, deployable=deployable)

@@ -12,6 +12,7 @@ from trteval.model.provenance import Int8Summary
 from trteval.nms.contract import NmsCounts
 from trteval.settings.data import ImageSize
 from trteval.settings.nms import DEPLOYED, NmsSettings, OperatingPoint
+from trteval.system.results import Result
 from trteval.system.text import count
 
 FORMAT, VERSION = "trteval.run", 1
@@ -147,8 +148,8 @@ class Timings:
     per_image_ms: dict[str, float]
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunRecord:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RunRecord(Result):
     format: str = FORMAT
     version: int = VERSION
     command: str
@@ -171,6 +172,8 @@ class RunRecord:
     class_map: list[ClassPair] = field(default_factory=list)
     environment: dict[str, str]
     files: dict[str, str] = field(default_factory=dict)  # the folder's other files, by SHA-256
+
+    _SHOWN = "command created images precision backend.simulated metrics.coco.ap warnings"
 
     @property
     def source_sha256(self) -> str | None:

@@ -21,6 +21,7 @@ from trteval.model.graph_nms import best_class_input
 from trteval.model.head_layout import layout_of
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.session import ProviderError, require_cuda_provider
+from trteval.nms.cpu import load_loops
 from trteval.progress import log
 from trteval.runtime.models import input_format_of
 from trteval.runtime.prepare import Artifact
@@ -40,7 +41,10 @@ def open_artifact(artifact: Artifact, settings: RunSettings, for_latency: bool =
         log.info("--nms %s runs on the CPU only, and is timed there.", thresholds.scored.method)
         settings = replace(settings, nms_device="cpu")
     opener = _open_tensorrt if artifact.engine else _open_onnxruntime
-    return opener(artifact, settings, nms, for_latency)
+    backend = opener(artifact, settings, nms, for_latency)
+    if backend.info.nms_device == "cpu" and not backend.detector.head.graph_nms:
+        load_loops()
+    return backend
 
 
 def _open_tensorrt(

@@ -1,8 +1,11 @@
 """How a candidate is judged."""
 
+import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from trteval.errors import InputError
 from trteval.settings.conversion import PRECISIONS, ConversionSettings
@@ -13,6 +16,14 @@ from trteval.settings.option import NOT_NEGATIVE, Bounds, between, option
 
 VIEWS_CAP = 16  # the most that `accept` adds by itself
 _PERCENT = Bounds("above 0 and up to 100", lambda number: 0 < number <= 100)
+
+
+def _file_or_dictionary(limits: object) -> Path | Mapping[str, Any]:
+    if isinstance(limits, Mapping):
+        return limits
+    if not isinstance(limits, str | os.PathLike):
+        raise InputError(f"limits takes a file or a dictionary of its keys, not {limits!r}.")
+    return Path(limits)
 
 
 @dataclass(frozen=True)
@@ -90,7 +101,9 @@ class VerdictSettings:
     max_drop: float | None = option(
         None, "The COCO AP points that may be lost.", metavar="POINTS", bounds=between(0, 100)
     )
-    limits: Path | None = option(None, "A YAML file of limits.", metavar="FILE")
+    limits: Path | Mapping[str, Any] | None = option(
+        None, "A YAML file of limits.", metavar="FILE", parse=_file_or_dictionary
+    )
     resampling: Resampling = Resampling()
     views: int | None = option(
         None,

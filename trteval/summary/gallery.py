@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from trteval.boxes import Detections, Floats, Ints
+from trteval.boxes import Floats, Ints
 from trteval.data.dataset import Labels
 from trteval.metrics.deployed import tally
 from trteval.run.folder import RunData
@@ -71,7 +71,7 @@ def _sides(
 ) -> tuple[list[Box], list[Box]]:
     """`outcomes` say of each detection whether it is correct or false, where labels tell."""
     found = [run.deployed[own] for run, own in zip(runs, rows, strict=True)]
-    old, new, _ = pair_up(*(Detections(one.xyxy, one.score, one.class_id) for one in found))
+    old, new, _ = pair_up(*found)
     same = found[0].class_id[old] == found[1].class_id[new]
     paired, names = (old[same].tolist(), new[same].tolist()), runs[0].dataset.names
 

@@ -11,6 +11,7 @@ from trteval.settings.verdict import VerdictSettings
 from trteval.summary.entries import Entry, run_entry
 from trteval.verdict.comparison import compare_runs, reasons, why_no_verdict
 from trteval.verdict.limits import Limits
+from trteval.verdict.matched import MatchCache
 
 
 def judge_entries(
@@ -23,8 +24,9 @@ def judge_entries(
     """`named` is every run's reference. Without it, each finds its own among the entries."""
     if named and not any(entry.record == named.record for entry in entries):
         entries = [run_entry(named), *entries]
+    cache = MatchCache()
     judged = [
-        _judged(entry, named or _own_reference(entry, entries), limits, settings, progress)
+        _judged(entry, named or _own_reference(entry, entries), limits, settings, progress, cache)
         for entry in entries
     ]
     used = [entry.reference.record for entry in judged if entry.reference]
@@ -37,9 +39,8 @@ def with_gap(entry: Entry) -> Entry:
         return entry
     data = load_data(entry.run)
     letterboxes = [image.letterbox for image in data.images]
-    return replace(
-        entry, gap=gap.explain_gap(data.dataset, data.detections, data.results, letterboxes)
-    )
+    found = data.detections or data.results.per_image(len(data.images))
+    return replace(entry, gap=gap.explain_gap(data.dataset, found, data.results, letterboxes))
 
 
 def _own_reference(entry: Entry, entries: Sequence[Entry]) -> Run | None:
@@ -68,11 +69,13 @@ def _judged(
     limits: Limits,
     settings: VerdictSettings,
     progress: Progress,
+    cache: MatchCache,
 ) -> Entry:
     if entry.verdict or not (entry.run and reference) or entry.record == reference.record:
         return entry
     limits = Limits() if why_no_verdict(entry.run, reference) else limits
-    comparison = compare_runs(reference, entry.run, limits, settings, within(progress, entry.label))
+    progress = within(progress, entry.label)
+    comparison = compare_runs(reference, entry.run, limits, settings, progress, cache=cache)
     return replace(
         entry,
         reference=reference,

@@ -14,19 +14,22 @@ from trteval.summary.entries import Entry, Row, to_row
 from trteval.summary.fleet import Fleet, fleets
 from trteval.summary.gallery import Gallery, gallery
 from trteval.system.json_files import with_file_key
+from trteval.system.results import Result
 from trteval.verdict.comparison import Comparison, judged_pair
 
 _DETAILED = 6
 _PICTURES = 150  # in all the galleries, which keeps a page to a few megabytes
 
 
-@dataclass(frozen=True)
-class Report:
+@dataclass(frozen=True, repr=False)
+class Report(Result):
     """The file at `path`, the `rows` of its table, and the `choices` for a latency budget."""
 
     path: Path
     rows: list[Row]
     choices: list[Choice]
+
+    _SHOWN = "path choices"
 
     to_dict = with_file_key  # the object that `--json` prints
 

@@ -16,7 +16,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from multiprocessing import Pipe
 from pathlib import Path
@@ -135,6 +135,49 @@ class Children:
             raise CrashError(_how_it_ended(error), printed) from None
 
 
+class Child:
+    """A process for one call after another. It starts at a call, and ends when one fails.
+
+    On a Ctrl-C, a function that `cleans_up` gets time to remove what it has half written.
+    """
+
+    def __init__(
+        self,
+        output: Path | None = None,
+        environment: Mapping[str, str] | None = None,
+        cleans_up: bool = True,
+    ) -> None:
+        self._output, self._environment, self._cleans_up = output, environment, cleans_up
+        self._process: Children | None = None
+        self._running: Future[Any] | None = None
+        self._stack = ExitStack()
+
+    def call(self, function: Callable[[Progress], T], progress: Progress) -> T:
+        try:
+            self._process = process = self._process or self._started()
+            call = partial(_holding_the_lock, function) if self._cleans_up else function
+            running: Future[T] = process.submit(call, _send)
+            self._running = running if self._cleans_up else None
+            return process.result(running, progress)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        """The next call gets a fresh process."""
+        process, running, self._process, self._running = self._process, self._running, None, None
+        with self._stack:
+            if process:
+                process.close(running)
+
+    def _started(self) -> Children:
+        folder = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="trteval-child-"))
+        with writing(output := (self._output or Path(folder, "output")).absolute()):
+            output.parent.mkdir(parents=True, exist_ok=True)
+            output.write_bytes(b"")
+        return Children(1, output, self._environment)
+
+
 def call_in_child(
     function: Callable[[Progress], T],
     progress: Progress,
@@ -143,22 +186,9 @@ def call_in_child(
     environment: Mapping[str, str] | None = None,
     cleans_up: bool = True,
 ) -> T:
-    """`function(progress)`, in a process of its own.
-
-    On a Ctrl-C, a function that `cleans_up` gets time to remove what it has half written.
-    """
-    with tempfile.TemporaryDirectory(prefix="trteval-child-") as folder:
-        output, running = (output or Path(folder, "output")).absolute(), None
-        with writing(output):
-            output.parent.mkdir(parents=True, exist_ok=True)
-            output.write_bytes(b"")
-        child = Children(1, output, environment)
-        try:
-            call = partial(_holding_the_lock, function) if cleans_up else function
-            running = child.submit(call, _send)
-            return child.result(running, progress)
-        finally:
-            child.close(running if cleans_up else None)
+    """`function(progress)`, in a process of its own."""
+    with closing(Child(output, environment, cleans_up)) as child:
+        return child.call(function, progress)
 
 
 def abort(error: Exception) -> NoReturn:

@@ -8,12 +8,12 @@ import numpy as np
 
 from trteval.boxes import Floats, Ints
 from trteval.data.dataset import Dataset
-from trteval.metrics.deployed import Counted, Tally, tally
-from trteval.metrics.matching import SIZES, Matches, match, pooled
-from trteval.metrics.weighted import class_mean, weighted_ap
+from trteval.metrics.deployed import Counted
+from trteval.metrics.weighted import class_mean
 from trteval.progress import Progress
-from trteval.run.folder import RunData
+from trteval.system.results import ClassRows, PerClass, Result
 from trteval.verdict.bootstrap import Change, change, share, total
+from trteval.verdict.matched import MatchedRun
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class ClassChange:
     false_positives_per_image: Change | None = None
 
 
-@dataclass(frozen=True)
-class Delta:
+@dataclass(frozen=True, repr=False)
+class Delta(Result):
     """COCO AP, and the other figures as deployed. `per_class` has the surest loss first.
 
     A figure is None where it is undefined, as all are without labels.
@@ -40,18 +40,9 @@ class Delta:
     precision: Change | None = None
     recall: Change | None = None
     false_positives_per_image: Change | None = None
-    per_class: list[ClassChange] = field(default_factory=list)
+    per_class: PerClass[ClassChange] = field(default_factory=ClassRows)
 
-
-class Matched(NamedTuple):
-    """One run's scored and deployed detections in one view, against the labels."""
-
-    scored: Matches
-    deployed: Tally
-
-    @classmethod
-    def of(cls, data: RunData) -> "Matched":
-        return cls(match(data.dataset, data.results), tally(data.dataset, data.deployed))
+    _SHOWN = "ap.value ap.low ap.high precision.value recall.value per_class"
 
 
 class Measured(NamedTuple):
@@ -64,26 +55,21 @@ class Measured(NamedTuple):
 
 def measure_delta(
     dataset: Dataset,
-    runs: Sequence[Sequence[Matched]],
-    weights: Ints,
+    runs: Sequence[MatchedRun],
+    views: int,
     confidence: float,
     progress: Progress,
 ) -> Measured:
-    """`runs` are the reference's views and the candidate's."""
-    every: dict[str, list[Floats]] = {size: [] for size in SIZES}
-    first: dict[str, list[Floats]] = {size: [] for size in SIZES}
-    for number, views in enumerate(runs):
-        progress("Resampling", number * len(SIZES), 2 * len(SIZES))
-        matches = pooled([view.scored for view in views])
-        for done, size in enumerate(SIZES, number * len(SIZES) + 1):
-            every[size].append(ap := weighted_ap(matches, weights, size))
-            rows = weights if size == "all" else weights[:1]
-            first[size].append(weighted_ap(views[0].scored, rows, size) if views[1:] else ap)
-            progress("Resampling", done, 2 * len(SIZES))
+    """Over so many views of the reference and of the candidate."""
+    weights, every, first = runs[0].weights, [], []
+    for done, run in enumerate(runs):
+        progress("Resampling", done, len(runs))
+        every.append(run.ap(views))
+        first.append(run.ap(1, ["all"]) if views > 1 else every[-1])
 
     def ap_of(size: str, class_id: int | None = None) -> Change | None:
         both, untouched = (
-            [class_mean(ap) if class_id is None else ap[:, class_id] for ap in one[size]]
+            [class_mean(ap[size]) if class_id is None else ap[size][:, class_id] for ap in one]
             for one in (every, first)
         )
         return change(both, confidence, untouched)
@@ -91,8 +77,8 @@ def measure_delta(
     drawn_images = weights.sum(1)
 
     def deployed(class_id: int | None = None) -> list[Change | None]:
-        counts = [[view.deployed.count(class_id) for view in views] for views in runs]
-        both = zip(*(_rates(views, weights, drawn_images) for views in counts), strict=True)
+        counts = [[view.deployed.count(class_id) for view in run.views[:views]] for run in runs]
+        both = zip(*(_rates(v, weights, drawn_images) for v in counts), strict=True)
         own = zip(*(_rates(v[:1], weights[:1], drawn_images[:1]) for v in counts), strict=True)
         return [change(pair, confidence, plain) for pair, plain in zip(both, own, strict=True)]
 
@@ -110,10 +96,10 @@ def measure_delta(
         precision=precision,
         recall=recall,
         false_positives_per_image=false,
-        per_class=per_class,
+        per_class=ClassRows(per_class),
     )
-    before, after = map(class_mean, every["all"])
-    untouched = change(list(map(class_mean, first["all"])), confidence)
+    before, after = (class_mean(ap["all"]) for ap in every)
+    untouched = change([class_mean(ap["all"]) for ap in first], confidence)
     return Measured(delta, untouched, (after - before)[1:])
 
 

@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trteval.boxes import Detections, Floats, Ints, pairwise_iou
+from trteval.boxes import (
+    Floats,
+    Ints,
+    close_pairs,
+    nearby_pairs,
+    paired_iou,
+)
+from trteval.data.predictions.results import CocoResults
 from trteval.run.folder import RunData
 from trteval.verdict.bootstrap import Estimate, estimate, ratio
 
@@ -45,13 +52,30 @@ class Sums(NamedTuple):
 
 
 def sum_by_image(reference: RunData, candidate: RunData) -> Sums:
-    images = len(reference.images)
-    lists = (
-        rows.per_image(images)
-        for run in (reference, candidate)
-        for rows in (run.deployed, run.results)
+    before, after = reference.deployed, candidate.deployed
+
+    def total(image: Ints, values: Floats | None = None) -> Floats:
+        return np.bincount(image, values, len(reference.images)).astype(float)
+
+    old, new, iou = pair_up(before, after)
+    kept, image = before.class_id[old] == after.class_id[new], before.image[old]
+    lost, gained = before[_others(len(before), old)], after[_others(len(after), new)]
+    # Objects that crossed the confidence moved the most, so they count towards the drift too.
+    faded, fall = _rescored(lost, candidate.results)
+    risen, rise = _rescored(gained, reference.results)
+    rescored = np.concatenate([image[kept], faded, risen])
+    changes = np.concatenate([(after.score[new] - before.score[old])[kept], fall, -rise])
+    return Sums(
+        objects=total(before.image),
+        lost=total(lost.image),
+        faded=total(faded),
+        new=total(gained.image),
+        reclassified=total(image[~kept]),
+        kept=total(image[kept]),
+        box_drift=total(image[kept], 1 - iou[kept]),
+        rescored=total(rescored),
+        score_drift=total(rescored, changes),
     )
-    return Sums(*np.array([_one_image(*found) for found in zip(*lists, strict=True)]).T)
 
 
 def agreement(views: Sequence[Sums], weights: Ints, confidence: float) -> Agreement:
@@ -72,47 +96,42 @@ def agreement(views: Sequence[Sums], weights: Ints, confidence: float) -> Agreem
     )
 
 
-def _one_image(
-    before: Detections, all_before: Detections, after: Detections, all_after: Detections
-) -> tuple[float, ...]:
-    old, new, iou = pair_up(before, after)
-    kept = before.class_id[old] == after.class_id[new]
-    lost, gained = before[_others(len(before), old)], after[_others(len(after), new)]
-    # Objects that crossed the confidence moved the most, so they count towards the drift too.
-    faded, risen = _rescored(lost, all_after), _rescored(gained, all_before)
-    changes = np.concatenate([(after.score[new] - before.score[old])[kept], faded, -risen])
-    return (
-        *(len(before), len(lost), len(faded), len(gained), (~kept).sum()),
-        *(kept.sum(), (1 - iou[kept]).sum(), len(changes), changes.sum()),
-    )
-
-
-def pair_up(before: Detections, after: Detections) -> tuple[Ints, Ints, Floats]:
+def pair_up(before: CocoResults, after: CocoResults) -> tuple[Ints, Ints, Floats]:
     """Rows of each, and their IoU. Pairs of one class go first, and among those the closest."""
-    iou = pairwise_iou(before.xyxy, after.xyxy)
-    iou[(before.xyxy[:, None] == after.xyxy).all(2)] = 1  # a box of no area still equals itself
-    same_class = before.class_id[:, None] == after.class_id
-    rows, columns = np.nonzero(iou >= SAME_OBJECT_IOU)
-    order = np.lexsort((-iou[rows, columns], ~same_class[rows, columns]))
+    ours, theirs, parts = before.xyxy, after.xyxy, []
+    for row, other in nearby_pairs(
+        ours[:, 0], theirs, (before.image, after.image), SAME_OBJECT_IOU
+    ):
+        iou = paired_iou(a := ours.take(row, 0), b := theirs.take(other, 0))
+        iou[(a == b).all(1)] = 1  # a box of no area still equals itself
+        parts.append([column[iou >= SAME_OBJECT_IOU] for column in (row, other, iou)])
+    row, other, iou = map(np.concatenate, zip(*parts, strict=True))
+    order = np.lexsort((other, row, -iou, before.class_id[row] != after.class_id[other]))
     pairs: dict[int, int] = {}
     taken = set()
-    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
-        if row not in pairs and column not in taken:
-            pairs[row] = column
-            taken.add(column)
-    old, new = np.fromiter(pairs, np.intp), np.fromiter(pairs.values(), np.intp)
-    return old, new, iou[old, new]
+    for pair, old, new in zip(
+        *(one.tolist() for one in (order, row[order], other[order])), strict=True
+    ):
+        if old not in pairs and new not in taken:
+            pairs[old] = pair
+            taken.add(new)
+    chosen = np.fromiter(pairs.values(), np.intp)
+    return row[chosen], other[chosen], iou[chosen]
 
 
 def _others(count: int, chosen: Ints) -> Ints:
     return np.delete(np.arange(count), chosen)
 
 
-def _rescored(objects: Detections, everything: Detections) -> Floats:
-    """The change in score of those objects that are found again, lower, among `everything`."""
-    if not (len(objects) and len(everything)):
-        return np.empty(0)
-    again = pairwise_iou(objects.xyxy, everything.xyxy) >= SAME_OBJECT_IOU
-    again &= objects.class_id[:, None] == everything.class_id
-    change = (again * everything.score).max(1) - objects.score
-    return np.asarray(change[again.any(1) & (change < 0)])
+def _rescored(objects: CocoResults, everything: CocoResults) -> tuple[Ints, Floats]:
+    """Of the objects that are found again, lower, among `everything`: the image and the change."""
+    classes = int(max(side.class_id.max(initial=0) for side in (objects, everything))) + 1
+    ours, theirs = (
+        one.image.astype(np.int64) * classes + one.class_id for one in (objects, everything)
+    )
+    everything, theirs = everything[rows := np.flatnonzero(np.isin(theirs, ours))], theirs[rows]
+    other, row, _ = close_pairs(everything.xyxy, objects.xyxy, (theirs, ours), SAME_OBJECT_IOU)
+    np.maximum.at(best := np.full(len(objects), -np.inf), row, everything.score[other])
+    change = best - objects.score
+    lower = np.isfinite(change) & (change < 0)
+    return objects.image[lower], change[lower]

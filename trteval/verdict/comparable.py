@@ -115,8 +115,10 @@ def label_differences(one: Dataset, other: Dataset) -> Iterator[str]:
             yield f"--common-images judges them on the {len(ids[0] & ids[1]):,} that they share"
     elif odd_labels := [
         a.file
-        for a, b in zip(one.samples, other.samples, strict=True)
-        if (str(a.id), a.size, a.labels.to_bytes()) != (str(b.id), b.size, b.labels.to_bytes())
+        for a, b, own, others in zip(
+            one.samples, other.samples, one.label_bytes(), other.label_bytes(), strict=True
+        )
+        if (str(a.id), a.size, own) != (str(b.id), b.size, others)
     ]:
         yield f"labels or sizes: those of {len(odd_labels):,} images, {examples(odd_labels, 3)}"
 

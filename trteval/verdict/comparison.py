@@ -17,15 +17,17 @@ from trteval.run.folder import Run
 from trteval.settings.nms import NmsSettings, OperatingPoint
 from trteval.settings.verdict import Resampling, VerdictSettings
 from trteval.system.json_files import to_plain
+from trteval.system.results import ClassRows, Result
 from trteval.system.text import count
 from trteval.verdict import checks
-from trteval.verdict.accuracy import Delta, Matched, Measured, by_evidence, measure_delta
+from trteval.verdict.accuracy import Delta, Measured, by_evidence, measure_delta
 from trteval.verdict.accuracy_checks import accuracy_checks
 from trteval.verdict.agreement import Agreement, Sums, agreement, sum_by_image
 from trteval.verdict.bootstrap import Change, draw_weights, for_images, image_groups, too_few
 from trteval.verdict.checks import Check, Verdict
 from trteval.verdict.limits import Limits
 from trteval.verdict.looks import Look, describe_looks, plan_looks
+from trteval.verdict.matched import MatchCache, Matched, MatchedRun
 from trteval.verdict.outlook import Outlook, in_words, outlook
 from trteval.verdict.pair import RunPair, pair_runs
 from trteval.verdict.worse_images import WorseImage, worse_images
@@ -51,8 +53,8 @@ class Side:
     deployed: DeployedMetrics | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Comparison:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Comparison(Result):
     """`verdict` is None without limits. `delta` needs labels, and `agreement` does not.
 
     Both are over so many `views` of each image, and `untouched` is the change in AP in view 0. It
@@ -77,6 +79,12 @@ class Comparison:
     warnings: list[str]
     worse_images: list[WorseImage] = field(default_factory=list)
 
+    _SHOWN = (
+        "verdict reference.name candidate.name candidate.simulated images partial views "
+        "delta.ap.value delta.ap.low delta.ap.high agreement.lost.value delta.per_class "
+        "warnings"
+    )
+
     to_dict = to_plain  # the object that `--json` prints
 
     @property
@@ -92,6 +100,7 @@ def compare_runs(
     settings: VerdictSettings,
     progress: Progress,
     look: Look | None = None,
+    cache: MatchCache | None = None,
 ) -> Comparison:
     """A `look` takes the place of the settings' views and confidence."""
     progress("Loading", 0, 0)
@@ -122,11 +131,12 @@ def compare_runs(
     ):
         warnings.append(LIKE_FRAMES)
     weights = draw_weights(resampling, groups)
-    sums, matched = _match_views(pair, views, progress)
+    matched = (cache or MatchCache()).of(pair, weights) if dataset.label_counts().any() else []
+    sums = _match_views(pair, views, matched, progress)
     agreed = agreement(sums, weights, confidence)
     delta, untouched, drawn = Measured(Delta(), None, np.empty(0))
     if matched:
-        delta, untouched, drawn = measure_delta(dataset, matched, weights, confidence, progress)
+        delta, untouched, drawn = measure_delta(dataset, matched, views, confidence, progress)
     warnings += _accuracy_warnings(delta.ap, untouched)
     sides = [
         replace(describe_side(run), thresholds=at)
@@ -134,7 +144,9 @@ def compare_runs(
     ]
     for n, own in enumerate(matched):
         class_conf = pair.points[n].by_class(dataset.names)
-        sides[n] = replace(sides[n], deployed=own[0].deployed.metrics(dataset.names, class_conf))
+        sides[n] = replace(
+            sides[n], deployed=own.views[0].deployed.metrics(dataset.names, class_conf)
+        )
 
     class_doubts = _class_doubts(dataset, groups, at_look)
     results = [
@@ -169,32 +181,30 @@ def compare_runs(
         images=images,
         views=views,
         partial=pair.is_partial,
-        delta=replace(delta, per_class=by_evidence(delta.per_class, class_doubts)),
+        delta=replace(delta, per_class=ClassRows(by_evidence(delta.per_class, class_doubts))),
         untouched=untouched,
         agreement=agreed,
         deployed=replace(record.settings.deployed, conf=point.conf, iou=point.iou),
         limits=limits,
         resampling=at_look,
         warnings=warnings,
-        worse_images=worse_images(dataset, sums[0], [own[0].deployed for own in matched]),
+        worse_images=worse_images(dataset, sums[0], [own.views[0].deployed for own in matched]),
     )
 
 
 def _match_views(
-    pair: RunPair, views: int, progress: Progress
-) -> tuple[list[Sums], list[list[Matched]]]:
-    """Each view's agreement and, with labels, each run's matches. One view is loaded at a time."""
-    sums: list[Sums] = []
-    matched: list[list[Matched]] = (
-        [[], []] if pair.untouched[0].dataset.label_counts().any() else []
-    )
+    pair: RunPair, views: int, matched: list[MatchedRun], progress: Progress
+) -> list[Sums]:
+    """Each view's agreement. It adds the matches that are missing, loading one view at a time."""
+    sums = []
     for number in range(views):
         progress("Matching detections", number, views)
         both = pair.view(number)
         sums.append(sum_by_image(*both))
-        for own, data in zip(matched, both, strict=False):
-            own.append(Matched.of(data))
-    return sums, matched
+        for run, data in zip(matched, both, strict=False):
+            if len(run.views) == number:
+                run.views.append(Matched.of(data))
+    return sums
 
 
 def _unused_views(pair: RunPair, settings: VerdictSettings) -> Iterator[str]:
@@ -257,8 +267,8 @@ def describe_side(run: Run) -> Side:
 
 def _class_doubts(dataset: Dataset, groups: Ints, resampling: Resampling) -> dict[str, str]:
     seen = np.zeros((len(dataset.names), groups.max() + 1), bool)
-    for sample, group in zip(dataset.samples, groups, strict=True):
-        seen[sample.labels.class_id[~sample.labels.crowd], group] = True
+    labels, image = dataset.joined_labels()
+    seen[labels.class_id[~labels.crowd], groups[image[~labels.crowd]]] = True
     # Of two classes with one name, the rarer comes last and decides.
     counts = sorted(zip(seen.sum(1).tolist(), dataset.names, strict=True), reverse=True)
     return {name: too_few(resampling, units) for units, name in counts}

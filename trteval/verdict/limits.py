@@ -3,6 +3,7 @@
 import difflib
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -22,6 +23,7 @@ _UNBOUNDED = (
     *("max_false_per_image", "max_class_false_per_image"),
 )
 ByClass: TypeAlias = float | dict[str, float] | None
+_IN_PYTHON = Path("limits")  # what messages call a dictionary
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -93,11 +95,16 @@ class Limits:
 
 def choose_limits(settings: VerdictSettings) -> Limits:
     """--max-drop takes the place of the file's."""
-    limits = read_limits(settings.limits) if settings.limits else Limits()
+    given, limits = settings.limits, Limits()
+    if isinstance(given, Mapping):
+        limits = _limits(_IN_PYTHON, {"version": str(VERSION), **_as_text(given)})
+    elif given:
+        limits = read_limits(given)
     if settings.max_drop is not None:
         return replace(limits, max_drop=settings.max_drop)
-    if settings.limits and not limits:
-        raise InputError(f"{settings.limits}: it only pins thresholds, and sets no limit.")
+    if given and not limits:
+        source = _IN_PYTHON if isinstance(given, Mapping) else given
+        raise InputError(f"{source}: it only pins thresholds, and sets no limit.")
     return limits
 
 
@@ -105,6 +112,17 @@ def read_limits(path: Path) -> Limits:
     content = read_yaml(path, "limits file")
     if not isinstance(content, dict):
         raise InputError(f"{path}: a limits file holds lines such as 'max_drop: 1.0'.")
+    return _limits(path, content)
+
+
+def _as_text(value: Any) -> Any:
+    """As the reader of a file gives it."""
+    if isinstance(value, Mapping):
+        return {str(key): _as_text(item) for key, item in value.items()}
+    return "" if value is None else str(value)
+
+
+def _limits(path: Path, content: dict[str, Any]) -> Limits:
     stamp = (content.pop("format", FORMAT), content.pop("version", None))
     if not (isinstance(stamp[1], str) and re.fullmatch(r"[1-9][0-9]{0,8}", stamp[1])):
         raise InputError(

@@ -17,6 +17,7 @@ from trteval.run.folder import Run, RunData, filter_deployed, load_data
 from trteval.settings.nms import OperatingPoint
 from trteval.settings.verdict import Pairing, ThresholdSettings
 from trteval.system.json_files import to_plain
+from trteval.system.results import ClassRows, PerClass, Result
 from trteval.verdict.bootstrap import image_groups
 from trteval.verdict.comparison import Side, describe_side, why_no_verdict
 from trteval.verdict.limits import Limits
@@ -57,8 +58,8 @@ class CurvePoint:
     figures: DeployedFigures | None
 
 
-@dataclass(frozen=True, kw_only=True)
-class SuggestedThresholds:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SuggestedThresholds(Result):
     """`conf` is the one confidence for all classes, or None if none meets the `goal`.
 
     `common` is what it gives, and `by_class` what the confidences in `per_class` give together.
@@ -70,11 +71,13 @@ class SuggestedThresholds:
     goal: str
     images: int
     conf: float | None
-    per_class: list[ClassThreshold]
+    per_class: PerClass[ClassThreshold]
     common: Outcome | None
     by_class: Outcome | None
     curve: list[CurvePoint]
     warnings: list[str]
+
+    _SHOWN = "run.name goal images conf per_class warnings"
 
     to_dict = to_plain  # the object that `--json` prints
 
@@ -151,7 +154,7 @@ def suggest(run: Run, reference: Run | None, settings: ThresholdSettings) -> Sug
         goal=search.goal,
         images=len(fold),
         conf=conf,
-        per_class=per_class,
+        per_class=ClassRows(per_class),
         common=common,
         by_class=outcome(None, True),
         curve=_curve(search, conf),

@@ -1,5 +1,6 @@
 """`trteval accept`."""
 
+from contextlib import closing
 from pathlib import Path
 
 from typing_extensions import Unpack
@@ -53,7 +54,8 @@ def accept(
 
 def sign_off(trial: Trial, title: str | None) -> Acceptance:
     """Run the test, and write its results. The record comes last, since it marks the end."""
-    result = run_test(trial)
+    with closing(trial):
+        result = run_test(trial)
     write_atomically(trial.folder / JUNIT, acceptance_junit(result))
     trial.progress("Writing the report", 0, 0)
     page = to_html(Summary(accepted_entries(result), [result], title=title))

@@ -45,7 +45,7 @@ def collect(
     home = (pack := read_pack(Path(folder))).home
     captures = [read_capture(Path(folder), pack, model) for model in pack.models]
     verdict = resolve(VerdictSettings, options)
-    is_judged = pack.models[1:] or reference or verdict.limits or verdict.max_drop is not None
+    is_judged = pack.models[1:] or reference or (verdict.limits, verdict.max_drop) != (None, None)
     run = run_settings(options, device="cpu", imgsz=home.imgsz, preprocessing=home.preprocessing)
     data = DataSettings(
         names=home.names, class_map=home.class_map, preprocessing=home.preprocessing

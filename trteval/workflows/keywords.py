@@ -109,7 +109,7 @@ class ExplainOptions(TypedDict, total=False):
 
 class VerdictOptions(ExplainOptions, total=False):
     max_drop: float | None
-    limits: PathLike | None
+    limits: PathLike | Mapping[str, object] | None
     candidate_conf: float | None
     candidate_class_conf: Mapping[str, float] | None
     match_conf: bool

@@ -1,9 +1,13 @@
 """`trteval score`."""
 
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from typing_extensions import Unpack
 
+from trteval.data.predictions.writing import IN_MEMORY, as_results_file
 from trteval.errors import InputError
 from trteval.evaluation.finish import run_destination
 from trteval.evaluation.of_predictions import score_predictions
@@ -17,7 +21,7 @@ from trteval.workflows.keywords import ScoreOptions
 
 
 def score(
-    predictions: PathLike,
+    predictions: PathLike | Sequence[Mapping[str, Any]],
     data: PathLike,
     *,
     out: PathLike | None = None,
@@ -25,7 +29,7 @@ def score(
     progress: Progress = silent,
     **options: Unpack[ScoreOptions],
 ) -> Run:
-    """Score a COCO results file, or a folder of text files, and store the run.
+    """Score a COCO results file, a list of its records or a folder of text files. Store the run.
 
     The arguments are the options of `trteval score`. With `imgsz`, the `yolov5` protocol sends the
     labels through a letterbox of that size and back, as YOLOv5 and `evaluate` do. Raises
@@ -38,4 +42,7 @@ def score(
     if "resize" in options and not settings.predictions.imgsz:
         raise InputError("--resize says how the labels are letterboxed. Add --imgsz.")
     destination = run_destination(optional_path(out), "score", overwrite)
-    return score_predictions(Path(predictions), Path(data), settings, destination, progress)
+    if isinstance(predictions, str | os.PathLike):
+        return score_predictions(Path(predictions), Path(data), settings, destination, progress)
+    with as_results_file(predictions) as path:
+        return score_predictions(path, Path(data), settings, destination, progress, IN_MEMORY)

@@ -1,5 +1,6 @@
 """Read and write COCO's JSON of instance annotations."""
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from trteval.boxes import Floats, Ints
 from trteval.data.dataset import Category, Dataset, ImageId, Labels, Sample
 from trteval.data.images.letterbox import Size
 from trteval.data.paths import images_at_hand, locate_images
@@ -17,6 +19,7 @@ from trteval.data.selection import UNKNOWN_SIZE, measure
 from trteval.errors import InputError, examples
 from trteval.settings.data import DEFAULTS, DataSettings
 from trteval.system import input_limits
+from trteval.system.grouping import stable_order
 from trteval.system.json_files import read_json
 
 
@@ -57,16 +60,15 @@ def read_coco(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
     categories = sorted(named, key=lambda category: category.id)
     class_of = {category.id: index for index, category in enumerate(categories)}
 
-    # Ids are compared as text, since some tools write 7 in one list and "7" in the other.
-    on_image: dict[str, list[_Annotation]] = {str(image.id): [] for image in file.images}
-    for position, annotation in enumerate(file.annotations):
-        if fault := _fault(annotation, on_image, class_of):
-            raise InputError(f"{path}: annotations[{position}] {fault}. Correct or remove it.")
-        on_image[str(annotation.image_id)].append(annotation)
+    labels, on_image = _labels(path, file, class_of)
+    counts = np.bincount(on_image, minlength=len(file.images)).tolist()
+    is_marked = np.array([one.ignore in (1, "1", "true") for one in file.annotations], bool)
+    marked = np.bincount(on_image[is_marked & ~labels.crowd], minlength=len(counts)).tolist()
+    labels = labels[stable_order(on_image)]
 
-    for image in file.images:
+    for image, count in zip(file.images, counts, strict=True):
         where = f"{path}, image {image.id!r}"
-        input_limits.LABELS.check(len(on_image[str(image.id)]), where)
+        input_limits.LABELS.check(count, where)
         input_limits.PIXELS.check(math.prod(_annotated_size(image) or ()), where)
 
     unsized = sum(_annotated_size(image) is None for image in file.images)
@@ -81,15 +83,19 @@ def read_coco(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
             image.id,
             image.file_name,
             _annotated_size(image) or (measure(found, settings) if found else UNKNOWN_SIZE),
-            _labels(own, class_of),
+            own,
             found,
-            sum(one.ignore in (1, "1", "true") and not one.iscrowd for one in own),
+            ignored,
         )
-        for image, found, own in zip(file.images, paths, on_image.values(), strict=True)
+        for image, found, own, ignored in zip(
+            file.images, paths, labels.split(counts), marked, strict=True
+        )
     ]
     usable_ids = {annotation.id for annotation in file.annotations if annotation.id}
     repairs = {
-        "boxes that reach far outside their image, kept as they are": _overhanging(path, samples),
+        "boxes that reach far outside their image, kept as they are": _overhanging(
+            path, labels.xywh, samples
+        ),
         "image sizes read from the files": unsized,
         "areas taken as width x height": sum(a.area is None for a in file.annotations),
         "zero, repeated or absent annotation ids renumbered (plain pycocotools may score "
@@ -100,15 +106,14 @@ def read_coco(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
 
 def write_coco(dataset: Dataset, path: Path) -> None:
     """Write a file that `read_coco` reads back to the same dataset, and that pycocotools opens."""
-    annotations: list[_Annotation] = []
-    for sample in dataset.samples:
-        labels = sample.labels
-        columns = (labels.xywh, labels.class_id, labels.area, labels.crowd, labels.difficult)
-        for bbox, class_id, area, crowd, hard in zip(*(c.tolist() for c in columns), strict=True):
-            ids = (sample.id, dataset.categories[class_id].id)
-            annotations.append(
-                _Annotation(*ids, bbox, len(annotations) + 1, area, int(crowd), int(hard))
-            )
+    labels, image = dataset.joined_labels()
+    image_ids, category_ids = (
+        np.array([one.id for one in each], object) for each in (dataset.samples, dataset.categories)
+    )
+    ids = image_ids[image], category_ids[labels.class_id]
+    numbers, flags = np.arange(len(labels)) + 1, (labels.crowd * 1, labels.difficult * 1)
+    columns = (*ids, labels.xywh, numbers, labels.area, *flags)
+    annotations = list(map(_Annotation, *(column.tolist() for column in columns)))
     images = [_Image(sample.id, sample.file, *sample.size) for sample in dataset.samples]
     content = {"images": images, "annotations": annotations, "categories": dataset.categories}
     path.write_bytes(msgspec.json.encode({"info": {}, **content}))
@@ -119,25 +124,36 @@ def _require_unique(path: Path, kind: str, ids: list[str]) -> None:
         raise InputError(f"{path}: {kind} ids are repeated: {examples(repeated)}. Renumber them.")
 
 
-def _fault(
-    annotation: _Annotation, on_image: dict[str, list[_Annotation]], class_of: dict[int, int]
-) -> str | None:
-    if str(annotation.image_id) not in on_image:
-        return f"is on image {annotation.image_id!r}, which is not in the list of images"
-    if annotation.category_id not in class_of:
-        return f"has category {annotation.category_id}, which is not in the list of categories"
-    area = annotation.area or 0
-    sound = sum(map(abs, annotation.bbox)) < input_limits.FARTHEST_PIXEL and math.isfinite(area)
-    if not sound or min(*annotation.bbox[2:], area) < 0:
-        return (
-            f"has a negative, absurd or non-finite size (bbox {list(annotation.bbox)}, area {area})"
+def _labels(path: Path, file: _File, class_of: dict[int, int]) -> tuple[Labels, Ints]:
+    """In the file's order, and the position of each one's image."""
+    # Ids are compared as text, since some tools write 7 in one list and "7" in the other.
+    places, rows = {str(image.id): n for n, image in enumerate(file.images)}, file.annotations
+    image = np.array([places.get(str(one.image_id), -1) for one in rows], np.intp)
+    class_id = np.array([class_of.get(one.category_id, -1) for one in rows], np.int32)
+    numbers = itertools.chain.from_iterable(one.bbox for one in rows)
+    xywh = np.fromiter(numbers, np.float64).reshape(-1, 4)
+    area = np.array([one.area or 0 for one in rows], np.float64)
+    is_sound = abs(xywh / input_limits.FARTHEST_PIXEL).sum(1) < 1
+    is_sound &= (xywh[:, 2] >= 0) & (xywh[:, 3] >= 0) & (area >= 0) & np.isfinite(area)
+    for position in np.flatnonzero((image < 0) | (class_id < 0) | ~is_sound)[:1]:
+        one = rows[position]
+        fault = (
+            f"is on image {one.image_id!r}, which is not in the list of images"
+            if image[position] < 0
+            else f"has category {one.category_id}, which is not in the list of categories"
+            if class_id[position] < 0
+            else "has a negative, absurd or non-finite size "
+            f"(bbox {list(one.bbox)}, area {one.area or 0})"
         )
-    return None
+        raise InputError(f"{path}: annotations[{position}] {fault}. Correct or remove it.")
+    area = np.where([one.area is None for one in rows], xywh[:, 2] * xywh[:, 3], area)
+    crowd = np.array([bool(one.iscrowd) for one in rows], bool)
+    difficult = np.array([bool(one.difficult) for one in rows], bool)
+    return Labels(xywh, class_id, area, crowd, difficult), image
 
 
-def _overhanging(path: Path, samples: list[Sample]) -> int:
+def _overhanging(path: Path, xywh: Floats, samples: list[Sample]) -> int:
     """Count the boxes far outside their image. Refuse the file if they are really two corners."""
-    xywh = np.concatenate([np.empty((0, 4)), *(sample.labels.xywh for sample in samples)])
     sizes = np.repeat(
         np.reshape([sample.size for sample in samples], (-1, 2)),
         [len(s.labels) for s in samples],
@@ -157,17 +173,6 @@ def _overhanging(path: Path, samples: list[Sample]) -> int:
 def _annotated_size(image: _Image) -> Size | None:
     size = Size(image.width or 0, image.height or 0)
     return size if min(size) > 0 else None
-
-
-def _labels(annotations: list[_Annotation], class_of: dict[int, int]) -> Labels:
-    areas = [a.bbox[2] * a.bbox[3] if a.area is None else a.area for a in annotations]
-    return Labels(
-        xywh=np.array([a.bbox for a in annotations], np.float64).reshape(-1, 4),
-        class_id=np.array([class_of[a.category_id] for a in annotations], np.int32),
-        area=np.array(areas, np.float64),
-        crowd=np.array([bool(a.iscrowd) for a in annotations], bool),
-        difficult=np.array([bool(a.difficult) for a in annotations], bool),
-    )
 
 
 def _roots(path: Path, images: Path | None) -> list[Path]:

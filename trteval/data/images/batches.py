@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trteval.boxes import Pixels
+from trteval.data.images.cache import Facts, ImageCache
 from trteval.data.images.decode import SIXTEEN_BITS, Encoded, Frame, open_image
 from trteval.data.images.letterbox import PAD_GREY, Letterbox, Size
 from trteval.data.images.video import frame_number
@@ -59,6 +60,7 @@ def load_batches(
     how: Preprocessing = AS_YOLOV5,
     view: View = UNTOUCHED,
     canvases: Sequence[Size] = (),
+    cache: ImageCache | None = None,
 ) -> Generator[Batch, None, None]:
     """Yield batches in order, each in memory of its own. Close the generator to stop early.
 
@@ -71,7 +73,10 @@ def load_batches(
         read: Callable[[], Encoded | Frame] = partial(open_image, path, how.exif)
         if frame_number(path) is not None:
             read = in_order.submit(read).result
-        return pool.submit(_load, path, read, out, canvas, how, view)
+        paint = partial(_paint, read, out, canvas, how, view)
+        if cache:
+            paint = partial(cache.fill, out, path, (canvas, how.resize, how.exif, view), paint)
+        return pool.submit(lambda: Loaded(path, *paint()))
 
     def start(first: int) -> tuple[Pixels, list[Future[Loaded]]]:
         width, height = canvases[first] if canvases else canvas
@@ -93,14 +98,13 @@ def load_batches(
         in_order.shutdown(cancel_futures=True)
 
 
-def _load(
-    path: Path,
+def _paint(
     read: Callable[[], Encoded | Frame],
     out: Pixels,
     fit: Size,
     how: Preprocessing,
     view: View,
-) -> Loaded:
+) -> Facts:
     watch = Stopwatch()
     with watch.stage("decode"):
         sha256 = (image := read()).sha256
@@ -114,4 +118,4 @@ def _load(
     repairs = image.header.repairs
     if SIXTEEN_BITS in repairs and bgr.max() < _DARK:
         repairs = [*repairs, TOO_DARK]
-    return Loaded(path, sha256, letterbox, repairs, watch.stage_ms)
+    return Facts(sha256, letterbox, repairs, watch.stage_ms)

@@ -66,7 +66,7 @@ class Encoded(NamedTuple):
     def decode(self) -> Pixels:
         """As BGR, (height, width, 3). Only a fault of the file itself is an InputError."""
         start, turn = self.header.jpeg_start, self.header.turn
-        if start is not None and self.content.find(_JPEG_END, start) < 0:
+        if start is not None and self.content.rfind(_JPEG_END, start) < 0:
             raise _unreadable(self.path)  # OpenCV would fill in what is missing
         if (bgr := self._pixels()) is None:
             # A decoder fails in just the same way when it lacks memory.

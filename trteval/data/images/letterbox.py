@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -56,7 +57,7 @@ class Letterbox:
     @property
     def gain(self) -> tuple[float, float]:
         """The scale that x and y are brought back by. YOLOv5 uses the height's for both."""
-        x, y = (new / old for new, old in zip(self.resized, self.native, strict=True))
+        x, y = self.resized.width / self.native.width, self.resized.height / self.native.height
         return (x if self.resize == "stretch" else y), y
 
     @property
@@ -73,20 +74,28 @@ class Letterbox:
             resized = np.asarray(cv2.resize(bgr, self.resized, interpolation=method))
         left, top = map(int, self.margin)
         right, bottom = left + self.resized.width, top + self.resized.height
-        for margin in (out[:top], out[bottom:], out[:, :left], out[:, right:]):
+        rows = out[top:bottom]
+        for margin in (out[:top], out[bottom:], rows[:, :left], rows[:, right:]):
             margin.fill(PAD_GREY)
         cv2.cvtColor(resized, cv2.COLOR_BGR2RGB, out[top:bottom, left:right])
 
     def to_native(self, canvas_xyxy: Floats) -> Floats:
-        """Boxes on the canvas as boxes clipped to the native image, in the same float type."""
-        margin, gain = np.array([self.margin * 2, self.gain * 2], canvas_xyxy.dtype)
-        return self._clip((canvas_xyxy - margin) / gain)
+        return to_native(canvas_xyxy, [self], [len(canvas_xyxy)])
 
-    def round_trip(self, native_xyxy: Floats) -> Floats:
-        """Labels as YOLOv5 matches them: scaled by each axis's own ratio, and back by `gain`."""
-        stretch = (self.resized.width / self.native.width) / self.gain[0]
-        return self._clip(native_xyxy * np.array([stretch, 1, stretch, 1]))
 
-    def _clip(self, xyxy: Floats) -> Floats:
-        clipped: Floats = np.minimum(np.maximum(xyxy, 0), np.array(self.native * 2, xyxy.dtype))
-        return clipped
+def to_native(canvas_xyxy: Floats, fits: Sequence[Letterbox], counts: Sequence[int]) -> Floats:
+    """Boxes on the canvas as boxes clipped to their native images, in the same float type.
+
+    `counts` says how many of the boxes belong to each of the `fits`.
+    """
+    rows = [(*fit.margin * 2, *fit.gain * 2, *fit.native * 2) for fit in fits]
+    columns = np.array(rows, canvas_xyxy.dtype).reshape(-1, 3, 4).swapaxes(0, 1)
+    margin, gain, size = columns.repeat(counts, 1)
+    return np.asarray(np.minimum(np.maximum((canvas_xyxy - margin) / gain, 0), size))
+
+
+def round_trip(native_xyxy: Floats, fits: Sequence[Letterbox], counts: Sequence[int]) -> Floats:
+    """Labels as YOLOv5 matches them: scaled by each axis's own ratio, and back by `gain`."""
+    rows = [((fit.resized.width / fit.native.width) / fit.gain[0], 1, *fit.native) for fit in fits]
+    stretch, size = np.tile(np.reshape(rows, (-1, 2, 2)), 2).swapaxes(0, 1).repeat(counts, 1)
+    return np.asarray(np.minimum(np.maximum(native_xyxy * stretch, 0), size))

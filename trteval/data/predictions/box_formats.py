@@ -10,7 +10,7 @@ import numpy as np
 
 from trteval.boxes import Floats, Ints, best_partners, centres_to_xyxy, xywh_to_xyxy
 from trteval.data.dataset import Labels, Sample
-from trteval.system.grouping import ranks_in_groups
+from trteval.system.grouping import best_first, ranks_in_groups
 
 _IMAGES, _DETECTIONS = 100, 30  # enough to tell
 _HIT_IOU = 0.7
@@ -28,13 +28,13 @@ class LabelCheck:
         present = np.flatnonzero(np.bincount(image))
         chosen = present[:: len(present) // _IMAGES + 1]
         rows = np.flatnonzero(np.isin(image, chosen))
-        rows = rows[np.lexsort((-score[rows], image[rows]))]
+        rows = rows[best_first(score[rows], image[rows])]
         self.rows = rows[ranks_in_groups(image[rows]) < _DETECTIONS]
         self.labels = sum(counts[index] for index in chosen)
 
     def hits(self, image: Ints, xyxy: Floats) -> tuple[Ints, Ints]:
         """For each label that is hit: the best detection on it, among `rows`, and its class."""
-        label, iou = best_partners(xyxy, self._xyxy, (image, self._label_image))
+        label, iou = best_partners(xyxy, self._xyxy, (image, self._label_image), _HIT_IOU)
         close = np.flatnonzero(iou > _HIT_IOU)
         hit, first = np.unique(label[close], return_index=True)
         return close[first], self._class_id[hit]

@@ -1,21 +1,17 @@
-"""Detections in COCO's results format, and writing them to a file."""
+"""Detections in COCO's results format."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from trteval.boxes import Bools, Detections, Floats, Ints, xywh_to_xyxy, xyxy_to_xywh
-from trteval.data.dataset import Dataset
-from trteval.data.predictions.result_rows import ResultRow
-from trteval.system.grouping import ranks_in_groups
+from trteval.system.grouping import best_first, ranks_in_groups
 
-_ROWS_PER_WRITE = 500  # few enough that the garbage collector never wakes
+BOX_DECIMALS, SCORE_DECIMALS = 3, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +30,14 @@ class CocoResults:
 
     @classmethod
     def rounded(cls, per_image: Sequence[Detections]) -> CocoResults:
-        """Boxes at 3 decimals and scores at 5, so that the written file scores just the same."""
+        """So that the written file scores just the same."""
         joined = Detections.concatenate(per_image)
+        xywh = xyxy_to_xywh(joined.xyxy.astype(np.float64))
         return cls(
             np.repeat(np.arange(len(per_image), dtype=np.int32), [len(d) for d in per_image]),
             joined.class_id,
-            xyxy_to_xywh(joined.xyxy.astype(np.float64)).round(3),
-            joined.score.astype(np.float64).round(5),
+            xywh.round(BOX_DECIMALS, out=xywh),
+            joined.score.astype(np.float64).round(SCORE_DECIMALS),
         )
 
     @classmethod
@@ -52,7 +49,12 @@ class CocoResults:
         return len(self.score)
 
     def __getitem__(self, rows: slice | Ints | Bools) -> CocoResults:
-        return CocoResults(self.image[rows], self.class_id[rows], self.xywh[rows], self.score[rows])
+        if isinstance(rows, np.ndarray):  # `take` is several times as quick on rows of four
+            rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+            xywh = self.xywh.take(rows, 0)
+        else:
+            xywh = self.xywh[rows]
+        return CocoResults(self.image[rows], self.class_id[rows], xywh, self.score[rows])
 
     @property
     def xyxy(self) -> Floats:
@@ -68,7 +70,7 @@ class CocoResults:
 
     def ranks(self) -> Ints:
         """Each row's place among those of its image, from 0 for the best."""
-        order, ranks = np.lexsort((-self.score, self.image)), np.empty(len(self), np.intp)
+        order, ranks = best_first(self.score, self.image), np.empty(len(self), np.intp)
         ranks[order] = ranks_in_groups(self.image[order])
         return ranks
 
@@ -79,8 +81,9 @@ class CocoResults:
     def above(self, class_conf: Sequence[float]) -> CocoResults:
         """The rows above their class's confidence. NMS's own float32 scores are then rounded."""
         kept = self[self.score > np.array(class_conf, self.score.dtype)[self.class_id]]
-        is_rounded = self.score.dtype == np.float64
-        return kept if is_rounded else replace(kept, score=kept.score.astype(np.float64).round(5))
+        if self.score.dtype == np.float64:
+            return kept
+        return replace(kept, score=kept.score.astype(np.float64).round(SCORE_DECIMALS))
 
     def of_images(self, images: Ints) -> CocoResults:
         """The rows of these images, which are numbered anew. One may be taken several times."""
@@ -94,7 +97,7 @@ class CocoResults:
     def by_score(self) -> Ints:
         """The rows, best first. Ties keep the file's order."""
         rows = self.in_file_order()
-        return rows[np.argsort(-self.score[rows], kind="stable")]
+        return rows[best_first(self.score[rows])]
 
     def slices(self, images: int, step: int = 1) -> list[slice]:
         """The rows of each image, or of each `step` images."""
@@ -105,20 +108,3 @@ class CocoResults:
     def per_image(self, images: int) -> list[Detections]:
         joined = Detections(self.xyxy, self.score, self.class_id)
         return [joined[rows] for rows in self.slices(images)]
-
-
-def write_results(results: CocoResults, dataset: Dataset, path: Path) -> None:
-    image_ids = np.array([sample.id for sample in dataset.samples], object)
-    category_ids = np.array([category.id for category in dataset.categories], object)
-    order = results.in_file_order()
-    with path.open("wb") as file:
-        file.write(b"[")
-        for start in range(0, len(results), _ROWS_PER_WRITE):
-            part = order[start : start + _ROWS_PER_WRITE]
-            ids = (image_ids[results.image[part]], category_ids[results.class_id[part]])
-            rows = map(
-                ResultRow,
-                *(one.tolist() for one in (*ids, results.xywh[part], results.score[part])),
-            )
-            file.write((b"," if start else b"") + msgspec.json.encode(list(rows))[1:-1])
-        file.write(b"]")

@@ -1,6 +1,7 @@
 """Read a COCO results file. A long one is parsed by worker processes."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -56,19 +57,21 @@ def reading_results(path: Path) -> Iterator[Callable[[], Rows]]:
         input_limits.FILE_BYTES.check(path.stat().st_size, path)
         pieces = result_rows.find_pieces(path)
     starts = range(0, len(pieces), _PIECES_AT_ONCE)
-    with closing(Children.workers(len(starts) if len(pieces) > _FEW_PIECES else 0)) as workers:
+    workers = Children.workers(len(starts) if len(pieces) > _FEW_PIECES else 0)
+    with closing(workers), ThreadPoolExecutor(1, "trteval-hash") as beside:
+        sha256 = beside.submit(sha256_of_file, path)
         jobs = [workers.submit(parse_pieces, path, pieces[n : n + _PIECES_AT_ONCE]) for n in starts]
 
         def rows() -> Rows:
-            sha256, parts = sha256_of_file(path), []
+            parts = []
             while jobs:
                 with reading(path, _WHAT):
                     if (packed := workers.result(jobs.pop(0))) is None:
                         workers.close()
-                        return _read_whole(path, sha256)
+                        return _read_whole(path, sha256.result())
                 parts.append(_unpacked(packed))
             workers.close()
-            return _joined(path, sha256, parts, is_plain=True)
+            return _joined(path, sha256.result(), parts, is_plain=True)
 
         yield rows
 
@@ -113,6 +116,8 @@ def _merged(columns: Sequence[Column[T]]) -> Column[T]:
 
 def _require_sound(path: Path, xywh: Floats, score: Floats) -> None:
     far = input_limits.FARTHEST_PIXEL
+    if all(one.min(initial=0) >= 0 and one.max(initial=0) < far for one in (xywh, score)):
+        return
     sound = (-far < score) & (score < far) & (xywh[:, 2] >= 0) & (xywh[:, 3] >= 0)
     sound[np.flatnonzero(~((-far < xywh) & (xywh < far))) // 4] = False
     if not sound.all():

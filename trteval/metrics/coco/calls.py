@@ -2,7 +2,7 @@
 
 pycocotools spends time on every pair of an image and a class, even an empty one. So it is given a
 single class, and each pair that has labels as an image of its own. One more image holds all the
-detections that overlap no label.
+detections that overlap no label, and another the labels that no detection overlaps.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ from trteval.system.grouping import ranks_in_groups
 _CAP = 100
 _NO_CAP = 1 << 62
 _THRESHOLDS, _LOWEST_IOU = 10, 0.5
-_WITHOUT_LABELS = -1
+_WITHOUT_LABELS, _WITHOUT_DETECTIONS = -1, -2
 
 
 class Found(NamedTuple):
@@ -54,11 +54,13 @@ def evaluate(found: Found, truth: Truth) -> tuple[Outcomes, Bools]:
     rank[by_score] = ranks_in_groups(found.group[by_score]).clip(max=_CAP)
     rows = np.flatnonzero(rank < _CAP)
     group, xywh, score = found.group[rows], found.xywh[rows], found.score[rows]
-    image = np.where(_near_a_label(group, xywh, truth), group, _WITHOUT_LABELS)
-    images = np.unique(np.r_[truth.group, _WITHOUT_LABELS])
+    near, reached = _close(group, xywh, truth)
+    image = np.where(near, group, _WITHOUT_LABELS)
+    label_image = np.where(reached, truth.group, _WITHOUT_DETECTIONS)
+    images = np.unique(np.r_[label_image, _WITHOUT_LABELS])
     with contextlib.redirect_stdout(io.StringIO()):  # it prints every step
         evaluation = COCOeval(
-            _index(images, truth.group, truth.xywh, truth.area, iscrowd=truth.crowd),
+            _index(images, label_image, truth.xywh, truth.area, iscrowd=truth.crowd),
             _index(images, image, xywh, xywh[:, 2] * xywh[:, 3], score=score),
             "bbox",
         )
@@ -101,14 +103,14 @@ def accumulate(score: Floats, judged: Outcomes, label_ignored: Bools) -> tuple[F
     return evaluation.eval["precision"][..., 0], evaluation.eval["recall"][..., 0]
 
 
-def _near_a_label(group: Ints, xywh: Floats, truth: Truth) -> Bools:
-    """By pycocotools' own IoU. Any other detection can neither match nor keep one from matching."""
-    near = np.zeros(len(group), bool)
+def _close(group: Ints, xywh: Floats, truth: Truth) -> tuple[Bools, Bools]:
+    """The detections and the labels that overlap enough to match, by pycocotools' own IoU."""
+    near, reached = np.zeros(len(group), bool), np.zeros(len(truth.group), bool)
     for one in np.intersect1d(group, truth.group):
         rows, labels = np.flatnonzero(group == one), truth.group == one
-        iou = mask.iou(xywh[rows], truth.xywh[labels], truth.crowd[labels].tolist())
-        near[rows] = ~(iou < _LOWEST_IOU).all(1)
-    return near
+        far = mask.iou(xywh[rows], truth.xywh[labels], truth.crowd[labels].tolist()) < _LOWEST_IOU
+        near[rows], reached[labels] = ~far.all(1), ~far.all(0)
+    return near, reached
 
 
 def _index(images: Ints, image: Ints, xywh: Floats, area: Floats, **other: Floats | Bools) -> Any:

@@ -5,19 +5,20 @@ import io
 
 import numpy as np
 
-from trteval.boxes import Floats, Ints
+from trteval.boxes import ROWS_IN_CACHE, Floats, Ints
 from trteval.data.predictions.results import CocoResults
 from trteval.metrics.coco.figures import LANES, Scorer
 from trteval.progress import Progress
 from trteval.system.grouping import run_starts
 
 _DETECTIONS_AT_ONCE = 1 << 21  # classes do not affect each other, so memory can be bounded
+_TABLE = 2000  # detections take as much memory as a class's table of precisions
 
 
 class FastScorer(Scorer):
     def _tables(self, results: CocoResults, progress: Progress) -> tuple[Floats, Floats]:
         counts = np.bincount(results.class_id, minlength=len(self.dataset.categories))
-        starts = run_starts(counts[self.classes].cumsum() // _DETECTIONS_AT_ONCE)
+        starts = run_starts((counts[self.classes] + _TABLE).cumsum() // _DETECTIONS_AT_ONCE)
         tables = []
         for done, classes in enumerate(np.split(self.classes, starts[1:])):
             progress("Scoring", done, len(starts))
@@ -31,12 +32,14 @@ class FastScorer(Scorer):
         own = np.isin(self.labels.class_id, classes)
         labels, image = self.labels[own], self.label_image[own]
         columns = (image, labels.class_id, labels.xywh, labels.area, labels.crowd * 1)
-        keys = ("id", "image_id", "category_id", "bbox", "area", "iscrowd")
-        rows = zip(range(1, len(labels) + 1), *(one.tolist() for one in columns), strict=True)
+        rows = enumerate(zip(*(one.tolist() for one in columns), strict=True), 1)
         content = {
             "images": [{"id": index} for index in range(len(self.dataset.samples))],
             "categories": [{"id": index} for index in classes.tolist()],
-            "annotations": [dict(zip(keys, row, strict=True)) for row in rows],
+            "annotations": [
+                {"id": n, "image_id": i, "category_id": c, "bbox": b, "area": a, "iscrowd": crowd}
+                for n, (i, c, b, a, crowd) in rows
+            ],
         }
         with contextlib.redirect_stdout(io.StringIO()):  # it prints every step
             truth = COCO(content)
@@ -53,4 +56,8 @@ class FastScorer(Scorer):
 def _as_table(results: CocoResults, classes: Ints) -> Floats:
     rows = np.flatnonzero((classes[0] <= results.class_id) & (results.class_id <= classes[-1]))
     columns = (results.image, results.xywh, results.score, results.class_id)
-    return np.column_stack([column.take(rows, 0) for column in columns])
+    table = np.empty((len(rows), 7))
+    for start in range(0, len(rows), ROWS_IN_CACHE):
+        some = slice(start, start + ROWS_IN_CACHE)
+        table[some] = np.column_stack([column.take(rows[some], 0) for column in columns])
+    return table

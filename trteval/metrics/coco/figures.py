@@ -1,6 +1,7 @@
 """The COCO figures, and the interface of the scorers that compute them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from trteval.boxes import Detections, Floats
 from trteval.data.dataset import Dataset
 from trteval.data.predictions.results import CocoResults
 from trteval.progress import Progress, silent
+from trteval.system.results import ClassRows, PerClass, Result
 
 # A lane is a size range with a cap on detections. The figures need six of pycocotools' twelve.
 AREAS = ("all", "small", "medium", "large")
@@ -24,8 +26,8 @@ class CocoClass:
     ap50: float | None
 
 
-@dataclass(frozen=True)
-class CocoMetrics:
+@dataclass(frozen=True, repr=False)
+class CocoMetrics(Result):
     """A figure is None where there is no label of its size."""
 
     ap: float | None
@@ -40,7 +42,9 @@ class CocoMetrics:
     ar_small: float | None
     ar_medium: float | None
     ar_large: float | None
-    per_class: list[CocoClass]
+    per_class: PerClass[CocoClass]
+
+    _SHOWN = "ap ap50 ap75 ap_small ap_medium ap_large ar100 per_class"
 
 
 def summarise(precision: Floats, recall: Floats, names: list[str]) -> CocoMetrics:
@@ -59,10 +63,10 @@ def summarise(precision: Floats, recall: Floats, names: list[str]) -> CocoMetric
         ar_small=_mean(recall[..., _SMALL]),
         ar_medium=_mean(recall[..., _MEDIUM]),
         ar_large=_mean(recall[..., _LARGE]),
-        per_class=[
+        per_class=ClassRows(
             CocoClass(name, _mean(overall[..., row]), _mean(overall[_IOU_50, :, row]))
             for row, name in enumerate(names)
-        ],
+        ),
     )
 
 
@@ -78,8 +82,11 @@ class Scorer(ABC):
         self.dataset, self.classes = dataset, np.flatnonzero(dataset.label_counts())
         self.labels, self.label_image = dataset.joined_labels()
 
-    def feed(self, found: Detections) -> None:  # noqa: B027
-        """Offer the next image's detections early, for a scorer that can start on them."""
+    def expect(self, detections: int) -> None:  # noqa: B027
+        """Say so now, if about that many detections will take this scorer long."""
+
+    def feed(self, found: Sequence[Detections]) -> None:  # noqa: B027
+        """Offer the next images' detections early, for a scorer that can start on them."""
 
     def finish(self, results: CocoResults, progress: Progress = silent) -> CocoMetrics:
         """`results` are those of all images, fed or not."""

@@ -1,6 +1,6 @@
 """pycocotools in worker processes, which match images while the model is still running."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import TypeVar
@@ -14,10 +14,12 @@ from trteval.metrics.coco import calls
 from trteval.metrics.coco.figures import Scorer
 from trteval.progress import Progress, log
 from trteval.system.children import Children
+from trteval.system.grouping import rows_of_groups
 
 T = TypeVar("T")
 _IMAGES_AT_ONCE = 32
-_LONG_WAIT = 300_000  # detections for each process: about five seconds
+_LONG_WAIT_S = 5
+_DETECTION_S, _GROUP_S = 12e-6, 230e-6  # of a server's core; a group is an image's labelled class
 
 
 class PycocotoolsScorer(Scorer):
@@ -28,34 +30,41 @@ class PycocotoolsScorer(Scorer):
         self._workers = Children.workers(-(-len(dataset.samples) // _IMAGES_AT_ONCE))
         self._fed: list[Detections] = []
         self._parts: list[Future[tuple[calls.Outcomes, Bools]]] = []
+        self._has_said = False
 
-    def feed(self, found: Detections) -> None:
-        self._fed.append(found)
-        if len(self._fed) == _IMAGES_AT_ONCE:
-            part, first = CocoResults.rounded(self._fed), len(self._parts) * _IMAGES_AT_ONCE
-            self._match_next(replace(part, image=part.image + first))
-            self._fed = []
+    def expect(self, detections: int, share: float = 1) -> None:
+        """Of the work, that `share` is still to do."""
+        groups = self.label_image * len(self.dataset.categories) + self.labels.class_id
+        seconds = share * (detections * _DETECTION_S + len(np.unique(groups)) * _GROUP_S)
+        if seconds > _LONG_WAIT_S * max(self._workers.count, 1) and not self._has_said:
+            self._has_said = True
+            log.info(
+                "pycocotools will be slow on these %s images. --coco-eval fast gives the same "
+                "figures in a fraction of the time.",
+                f"{len(self.dataset.samples):,}",
+            )
+
+    def feed(self, found: Sequence[Detections]) -> None:
+        self._fed += found
+        while len(self._fed) >= _IMAGES_AT_ONCE:
+            part = CocoResults.rounded(self._fed[:_IMAGES_AT_ONCE])
+            self._match_next(replace(part, image=part.image + len(self._parts) * _IMAGES_AT_ONCE))
+            del self._fed[:_IMAGES_AT_ONCE]
 
     def close(self) -> None:
         self._workers.close()
 
     def _tables(self, results: CocoResults, progress: Progress) -> tuple[Floats, Floats]:
         parts = results.slices(len(self.dataset.samples), _IMAGES_AT_ONCE)
+        self.expect(len(results), 1 - sum(part.done() for part in self._parts) / len(parts))
         for rows in parts[len(self._parts) :]:
             self._match_next(results[rows])
-        pairs = zip(parts, self._parts, strict=True)
-        waiting = sum(rows.stop - rows.start for rows, part in pairs if not part.done())
-        if waiting > _LONG_WAIT * max(self._workers.count, 1):
-            log.info(
-                "pycocotools has %s detections to match, which takes a while. --coco-eval fast "
-                "gives the same figures in a fraction of the time.",
-                f"{waiting:,}",
-            )
         judged, ignored = zip(*self._gather(self._parts, "Matching", progress), strict=True)
         columns = [np.concatenate(column) for column in zip(*judged, strict=True)]
         label_ignored, tables = np.concatenate(ignored), []
+        of_class = rows_of_groups(results.class_id, len(self.dataset.categories))
         for class_id in self.classes:
-            members = np.flatnonzero(results.class_id == class_id)
+            members = of_class[class_id]
             own = calls.Outcomes(*(column[members] for column in columns))
             labels = label_ignored[self.labels.class_id == class_id]
             tables.append(
