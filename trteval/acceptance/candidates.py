@@ -137,7 +137,8 @@ def check_reference(
         )
     deployed_at(reference, data, theirs_at)
     found += [*label_differences(data.dataset, dataset)] or changed_images(data, sha256s)
-    found += ["--rect: only the reference has it"] * record.settings.rect
+    if record.settings.rect:
+        found.append("--rect: only the reference has it")
     if found:
         lead = f"{reference.folder} is not comparable with this test:"
         raise InputError("\n".join([lead, *found, "Use the same data and settings for both."]))

@@ -57,7 +57,7 @@ def nvinfer_config(
     lines = [
         "# Gst-nvinfer's settings for the tested file. DeepStream scales and pads in its own way,",
         "# so check the application too: trteval score reads its gie-kitti-output-dir.",
-        *(["# Its NMS is the plain one by class, unlike that which was tested."] * is_other_nms),
+        *(["# Its NMS is the plain one by class, unlike the tested one."] if is_other_nms else []),
         "[property]",
         *(f"{key}={value}" for key, value in keys.items()),
         *parser,

@@ -12,8 +12,8 @@ from trteval.system.text import count
 _CERTAIN_IOU, _COPY_IOU, _COPIED_SHARE = 0.95, 0.999, 0.25
 _LEAST_FILL = 0.01  # of its box, even for a thin object that lies across it
 _ODD_SHARE = 0.01
-_WIDTHS = 1 << 22  # entries in the table of the labels' widths
-_APART = 7919  # entries from one image's to the next's
+_IMAGES_AT_ONCE = 128
+_WIDTHS = 1 << 12  # tenths of a pixel, after which an image's table of widths starts again
 
 
 def dataset_warnings(dataset: Dataset) -> list[str]:
@@ -58,7 +58,8 @@ def prediction_warnings(dataset: Dataset, results: CocoResults, certain: int) ->
             f"The predictions hold exact copies of {count(copies, 'label')}. If the one was made "
             "from the other, the figures are too good."
         )
-    if repeats := _repeats(results):
+    parts = results.slices(len(dataset.samples), _IMAGES_AT_ONCE)
+    if repeats := sum(_repeats(results[rows]) for rows in parts):
         warnings.append(
             f"The predictions hold {count(repeats, 'exact repeat')}, which count as false. Were "
             "they written twice? YOLOv5's --save-txt appends to the files of an earlier run."
@@ -69,13 +70,18 @@ def prediction_warnings(dataset: Dataset, results: CocoResults, certain: int) ->
 def _like_a_label(dataset: Dataset, results: CocoResults) -> Ints:
     """The rows that are as wide as a label of their image, within 0.1 pixels, and a few more."""
 
-    def entry(image: Ints, width: Floats) -> Ints:
-        return np.asarray(image.astype(np.int64) * _APART + (width * 10).astype(np.int64))
+    def tenths(xywh: Floats, step: int = 0) -> Ints:
+        return ((xywh[:, 2] * 10).astype(np.int64) + step) & (_WIDTHS - 1)
 
-    (labels, image), known = dataset.joined_labels(), np.zeros(_WIDTHS, bool)
-    for step in (-1, 0, 1):
-        known[(entry(image, labels.xywh[:, 2]) + step) & (_WIDTHS - 1)] = True
-    return np.flatnonzero(known[entry(results.image, results.xywh[:, 2]) & (_WIDTHS - 1)])
+    (labels, image), found = dataset.joined_labels(), []
+    for number, rows in enumerate(results.slices(len(dataset.samples), _IMAGES_AT_ONCE)):
+        first, known = number * _IMAGES_AT_ONCE, np.zeros((_IMAGES_AT_ONCE, _WIDTHS), bool)
+        own = slice(*image.searchsorted([first, first + _IMAGES_AT_ONCE]))
+        for step in (-1, 0, 1):
+            known[image[own] - first, tenths(labels.xywh[own], step)] = True
+        is_alike = known[results.image[rows] - first, tenths(results.xywh[rows])]
+        found.append(np.flatnonzero(is_alike) + rows.start)
+    return np.concatenate(found)
 
 
 def _copied(dataset: Dataset, results: CocoResults, least_iou: float) -> int:
@@ -94,11 +100,8 @@ def _repeats(results: CocoResults) -> int:
     """Without the empty boxes, to which clipping may bring different ones."""
     columns = (results.image, results.class_id, results.score, *results.xywh.T)
     # Sorting one number a row finds the few rows that are worth comparing in full.
-    digest = results.xywh[:, 0] * np.e + results.image * np.pi
-    digest += results.score
-    digest += results.class_id * np.euler_gamma
+    digest = sum(column * np.sqrt(n + 1.5) for n, column in enumerate(columns[:4]))
     ordered = np.sort(digest)
-    twice = np.r_[ordered[1:][ordered[1:] == ordered[:-1]], np.inf]
-    rows = np.flatnonzero(twice[twice.searchsorted(digest)] == digest)
+    rows = np.flatnonzero(np.isin(digest, ordered[1:][ordered[1:] == ordered[:-1]]))
     rows = rows[(results.xywh[rows, 2:] > 0).all(1)]
     return len(rows) - len(np.unique(np.column_stack([one[rows] for one in columns]), axis=0))

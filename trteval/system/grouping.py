@@ -34,8 +34,8 @@ def best_first(score: NDArray[Any], groups: Ints | None = None) -> Ints:
 
 def rows_of_groups(groups: Ints, count: int) -> list[Ints]:
     """The rows of each of the groups 0 to `count` - 1, in their order."""
-    groups = groups.astype(np.intp)
-    return np.split(stable_order(groups), np.bincount(groups, minlength=count).cumsum()[:-1])
+    small = groups.astype(np.min_scalar_type(count))  # which NumPy sorts in one or two passes
+    return np.split(small.argsort(kind="stable"), np.bincount(small, minlength=count).cumsum()[:-1])
 
 
 def pairs_in_ranges(values: Ints, low: Ints, high: Ints) -> Iterator[tuple[Ints, Ints]]:
