@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -28,6 +27,15 @@ from trteval.model.session import Session
 from trteval.run.folder import RunData, load_data
 
 sys.modules["coverage"] = None  # Numba would import our script of that name, and so run it
+
+
+# A process starts with its parent's peak memory as its own, so a small one stands between.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def data_folder() -> Path:
@@ -61,15 +69,14 @@ def all_labelled(folder: Path) -> Path:
 def measure(*arguments: object, python: str = sys.executable) -> tuple[float, float]:
     """The seconds and peak megabytes of Python with these arguments, in a fresh folder."""
     command = [python, *map(str, arguments)]
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, stdout=log, stderr=log, cwd=folder)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        log.seek(0)
-        if status:
-            sys.exit(f"{' '.join(command)} failed:\n{log.read().decode()}")
-    return seconds, usage.ru_maxrss * 1.024e-3
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(
+            [sys.executable, "-c", _MEASURE, *command], capture_output=True, text=True, cwd=folder
+        )
+    if done.returncode:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+    seconds, kibibytes = map(float, done.stdout.split())
+    return seconds, kibibytes * 1.024e-3
 
 
 def yolov5n_run(data: Path, folder: Path, conf: float = 0.001) -> RunData:

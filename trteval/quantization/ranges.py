@@ -19,7 +19,6 @@ from trteval.quantization.rescale import Rescaling, sides_of
 from trteval.quantization.sensitivity import measure_sensitivities
 from trteval.system.files import sha256_of
 from trteval.system.json_files import read_versioned, to_plain
-from trteval.system.threads import in_order
 
 FORMAT, VERSION = "trteval.ranges", 1
 _IMAGES = 96  # for gradients
@@ -121,8 +120,8 @@ def measure_limits(
             )
         progress("Calibrating", done, len(paths))
     limits = {}
-    for group, limit in in_order(lambda one: (one[0], one[1].limit(method)), shared):
-        limits.update(dict.fromkeys(group, limit))
+    for group, histogram in shared:
+        limits.update(dict.fromkeys(group, histogram.limit(method)))
     return limits, {name: histogram.peak for name, histogram in histogram_of.items()}
 
 

@@ -9,7 +9,6 @@ import onnx
 from trteval.boxes import Floats
 from trteval.model.parts import Tensors, open_part
 from trteval.quantization.fp16 import FP16_MAX
-from trteval.system.threads import in_order
 
 
 class Stepper:
@@ -31,13 +30,9 @@ class Stepper:
         if made := [name for node in passed for name in node.output if name in later]:
             read = {name for node in nodes[self._done : position] for name in node.input}
             run = open_part(self._model, _widened(self.images[0], read), made, self._path)
-
-            def step(tensors: Tensors) -> Tensors:
+            for index, tensors in enumerate(self.images):
                 new = _narrowed(run(_widened(tensors, read)))
-                return {name: tensors[name] for name in tensors if name in later} | new
-
-            for index, tensors in enumerate(in_order(step, self.images)):
-                self.images[index] = tensors
+                self.images[index] = {n: tensors[n] for n in tensors if n in later} | new
         self._done = position
 
 
