@@ -31,10 +31,10 @@ def commands(text):
     return [shlex.split(found) for found in re.findall(r"(?m)(?:^ *|&& )trteval (.+)", lines)]
 
 
-SCRIPTS = {page: commands("".join(blocks(page, "sh"))) for page in PAGES}
+SCRIPTS = {page: commands("".join(blocks(page, "(?:sh|yaml)"))) for page in PAGES}
 SCRIPTS |= {f"{name} --help": commands(verb.help) for name, verb in main.commands.items()}
 SCRIPTS = {name: script for name, script in SCRIPTS.items() if script}
-QUICK = ("latency.md", "verdicts.md", "metrics.md")
+QUICK = ("validate-an-export.md", "latency-against-map.md", "verdicts.md", "metrics.md")
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
@@ -71,6 +71,12 @@ def test_the_python_example(emulated_steps, capsys):
     [code] = blocks("README.md", "python")
     exec(code)
     assert float(capsys.readouterr().out.split()[0]) > 0.3
+
+
+def test_the_notebook_example(emulated_steps):
+    prepare_project([], "")
+    exec("".join(blocks("python.md", "python")), names := {})
+    assert names["result"].delta.ap.value == 0
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -35,7 +35,7 @@ def records(run):
 def test_every_result_is_short_and_has_a_table(run, shapes, steps_in_process):
     tiny, on_cpu = SAMPLES / "ranges-v1" / "tiny.onnx", {"backend": "onnxruntime", "device": "cpu"}
     results = [
-        *(run, run.record, run.metrics, run.metrics.coco),
+        *(run, run.record, run.metrics, run.metrics.coco, run.metrics.deployed),
         *(trteval.compare(run, run), trteval.explain(run, run), trteval.thresholds(run)),
         trteval.accept(MODEL_PATH, shapes, views=1, **on_cpu),
         trteval.bench(MODEL_PATH, shapes, frames=2, warmup=1),
@@ -53,7 +53,7 @@ def test_every_result_is_short_and_has_a_table(run, shapes, steps_in_process):
         assert len(repr(result)) < 800 and repr(result).startswith(f"<{type(result).__name__} ")
         assert result._repr_html_().startswith("<table")
     assert f"metrics.coco.ap={run.metrics.coco.ap:.4f}" in repr(run)
-    assert "<td>simulated</td><td>True</td>" in results[7]._repr_html_()
+    assert "<td>simulated</td><td>True</td>" in results[8]._repr_html_()
 
 
 @pytest.mark.parametrize("protocol", ["yolov5", "coco", "voc", "voc07", "yolov3", "deployed"])

@@ -1,6 +1,7 @@
 """`accept` decodes each image and matches the reference once, and no figure changes by that."""
 
 import os
+import time
 from pathlib import Path
 
 import cv2
@@ -84,6 +85,7 @@ def test_only_what_fits_is_kept(images, monkeypatch):
 def test_a_child_serves_until_a_call_fails():
     child, pid = Child(), lambda _: os.getpid()
     first = child.call(pid, print)
+    child.call(lambda _: (setattr(os, "held", b"x" * 400_000_000), time.sleep(1.1)), print)
     assert child.call(pid, print) == first != os.getpid()
     with pytest.raises(ZeroDivisionError):
         child.call(lambda _: 1 / 0, print)

@@ -37,7 +37,7 @@ class DeployedClass(DeployedFigures):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class DeployedMetrics(DeployedFigures, Result):
+class DeployedMetrics(Result, DeployedFigures):
     """Over all classes together. `per_class` has those with a label or a detection."""
 
     per_class: PerClass[DeployedClass] = field(default_factory=ClassRows)

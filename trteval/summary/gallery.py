@@ -83,7 +83,7 @@ def _sides(
             else:
                 differs = outcome != outcomes[1 - own][rows[1 - own][partners[n]]]
                 change = (
-                    f"{outcome or 'in a crowd'}, and otherwise in the other run" if differs else ""
+                    f"{outcome or 'in a crowd'} here, but not in the other run" if differs else ""
                 )
             one = found[own]
             boxes.append(Box(one.xywh[n], names[one.class_id[n]], float(one.score[n]), change))

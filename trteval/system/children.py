@@ -7,6 +7,7 @@ again.
 
 import _thread
 import logging
+import math
 import os
 import pkgutil
 import re
@@ -236,6 +237,8 @@ def _start(connection: Any, folder: Path, output: Path, niceness: int) -> None:
         os.setsid()  # a Ctrl-C at the terminal is for the parent, which passes it on
         os.nice(niceness)
     os.chdir(folder)
+    # loky would take a step's memory for a leak, and restart the process with a warning.
+    loky.process_executor._MAX_MEMORY_LEAK_SIZE = math.inf
     with output.open("ab") as file:
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)
