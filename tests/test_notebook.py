@@ -135,7 +135,8 @@ def test_a_list_scores_as_its_file(run, records, shapes):
     [
         ([{"image_id": 1}], "^The list of results.*category_id"),
         ([{"image_id": 99, "category_id": 1, "bbox": [1, 2, 3, 4], "score": 1}], "^The list.*99"),
-        ([object()], "a path, or a list"),
+        ([{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4], "score": np.nan}], "NaN"),
+        ((row for row in ()), "a path, or a list.*generator"),
         (None, "^The list of results"),
     ],
 )

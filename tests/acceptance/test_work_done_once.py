@@ -1,6 +1,7 @@
 """`accept` decodes each image and matches the reference once, and no figure changes by that."""
 
 import os
+import tempfile
 import time
 from pathlib import Path
 
@@ -80,6 +81,15 @@ def test_only_what_fits_is_kept(images, monkeypatch):
     for _ in range(2):  # each process has a copy of its own
         loaded(images, ImageCache(Path("cache"), SIDE * SIDE * 3 * 2))
     assert (len(os.listdir("cache")), len(painted)) == (2, 4)
+
+
+def test_what_a_killed_job_left_is_removed_but_not_a_running_one(monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", os.getcwd())
+    (left := Path("trteval-images-killed")).mkdir()
+    (left / "lock").touch()
+    with ImageCache.temporary() as running, ImageCache.temporary():
+        assert running.folder.is_dir() and not left.exists()
+    assert not running.folder.exists()
 
 
 def test_a_child_serves_until_a_call_fails():

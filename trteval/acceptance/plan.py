@@ -187,8 +187,9 @@ def _with_pinned_thresholds(settings: AcceptSettings, limits: Limits) -> AcceptS
     }.items():
         if flag in given and not agrees:
             raise InputError(
-                f"{settings.verdict.limits}: it pins {point.describe(run.thresholds.deployed)}, "
-                f"and {flag} says otherwise. Leave the option out."
+                f"{settings.verdict.limits_source}: it pins "
+                f"{point.describe(run.thresholds.deployed)}, and {flag} says otherwise. "
+                "Leave the option out."
             )
     thresholds = replace(
         run.thresholds, deploy_conf=point.conf, deploy_iou=point.iou, class_conf=point.class_conf

@@ -114,6 +114,11 @@ class VerdictSettings:
     )
     pairing: Pairing = Pairing()
 
+    @property
+    def limits_source(self) -> Path:
+        """What messages call them: their file or, for a dictionary, the argument."""
+        return self.limits if isinstance(self.limits, Path) else Path("limits")
+
 
 @dataclass(frozen=True, kw_only=True)
 class AcceptSettings:

@@ -29,7 +29,7 @@ class Report(Result):
     rows: list[Row]
     choices: list[Choice]
 
-    _SHOWN = "path choices"
+    _SHOWN = "path rows"
 
     to_dict = with_file_key  # the object that `--json` prints
 

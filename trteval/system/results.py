@@ -32,10 +32,7 @@ class ClassRows(list[T]):
 
     def to_dicts(self) -> list[dict[str, Any]]:
         """Flat, with the same keys in each. A figure's interval has keys such as `ap.low`."""
-        rows = [dict(_flat(row)) for row in self]
-        keys = dict.fromkeys(["name", *(key for row in rows for key in row)])
-        groups = {key.rpartition(".")[0] for key in keys}  # None in some rows
-        return [{key: row.get(key) for key in keys if key not in groups} for row in rows]
+        return _as_dicts(self, first=["name"])
 
     def to_frame(self) -> Any:
         """A pandas DataFrame of `to_dicts`."""
@@ -56,8 +53,7 @@ class ClassRows(list[T]):
         printer.text(repr(self))
 
     def _repr_html_(self) -> str:
-        rows = self.to_dicts()
-        return _table(rows[0] if rows else (), [row.values() for row in rows])
+        return _rows_table(self.to_dicts())
 
 
 if TYPE_CHECKING:
@@ -94,6 +90,13 @@ class Result:
         return _table((type(self).__name__, ""), self._summary())
 
 
+def _as_dicts(records: Iterable[Any], first: Sequence[str] = ()) -> list[dict[str, Any]]:
+    rows = [dict(_flat(record)) for record in records]
+    keys = dict.fromkeys([*first, *(key for row in rows for key in row)])
+    groups = {key.rpartition(".")[0] for key in keys}  # None in some rows
+    return [{key: row.get(key) for key in keys if key not in groups} for row in rows]
+
+
 def _flat(record: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for one in fields(record):
         if is_dataclass(value := getattr(record, one.name)):
@@ -119,9 +122,15 @@ def _cell(value: object) -> str:
     if isinstance(value, Result):
         return value._repr_html_()
     if isinstance(value, Sequence) and not isinstance(value, str):
+        if value and is_dataclass(value[0]) and not isinstance(value[0], Result):
+            return _rows_table(_as_dicts(value))
         return "".join(f"<div>{_cell(item)}</div>" for item in value)
     text = "" if value is None else _brief(value) if isinstance(value, float) else str(value)
     return html.escape(printable(text))
+
+
+def _rows_table(rows: list[dict[str, Any]]) -> str:
+    return _table(rows[0] if rows else (), [row.values() for row in rows])
 
 
 def _table(titles: Iterable[str], rows: Iterable[Iterable[object]]) -> str:

@@ -131,7 +131,7 @@ def _rescored(objects: CocoResults, everything: CocoResults) -> tuple[Ints, Floa
     )
     everything, theirs = everything[rows := np.flatnonzero(np.isin(theirs, ours))], theirs[rows]
     other, row, _ = close_pairs(everything.xyxy, objects.xyxy, (theirs, ours), SAME_OBJECT_IOU)
-    np.maximum.at(best := np.full(len(objects), -np.inf), row, everything.score[other])
+    np.maximum.at(best := np.zeros(len(objects)), row, everything.score[other])
     change = best - objects.score
-    lower = np.isfinite(change) & (change < 0)
+    lower = np.isin(np.arange(len(objects)), row) & (change < 0)
     return objects.image[lower], change[lower]

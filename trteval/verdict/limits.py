@@ -23,7 +23,6 @@ _UNBOUNDED = (
     *("max_false_per_image", "max_class_false_per_image"),
 )
 ByClass: TypeAlias = float | dict[str, float] | None
-_IN_PYTHON = Path("limits")  # what messages call a dictionary
 _WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -97,14 +96,13 @@ def choose_limits(settings: VerdictSettings) -> Limits:
     """--max-drop takes the place of the file's."""
     given, limits = settings.limits, Limits()
     if isinstance(given, Mapping):
-        limits = _limits(_IN_PYTHON, {"version": str(VERSION), **_as_text(given)})
+        limits = _limits(settings.limits_source, {"version": str(VERSION), **_as_text(given)})
     elif given:
         limits = read_limits(given)
     if settings.max_drop is not None:
         return replace(limits, max_drop=settings.max_drop)
     if given and not limits:
-        source = _IN_PYTHON if isinstance(given, Mapping) else given
-        raise InputError(f"{source}: it only pins thresholds, and sets no limit.")
+        raise InputError(f"{settings.limits_source}: it only pins thresholds, and sets no limit.")
     return limits
 
 
@@ -142,7 +140,7 @@ def _value(path: Path, key: str, text: Any) -> Any:
         advice = f"Did you mean {near[0]}?" if near else f"The keys are {', '.join(kinds)}."
         raise InputError(f"{path}: {key!r} is not a limit. {advice}")
     if not text:
-        raise InputError(f"{path}: {key} has no value. Give it one, or remove the line.")
+        raise InputError(f"{path}: {key} has no value. Give it one, or leave it out.")
     by_class = "class_conf" if key == "deploy_conf" else key.replace("_", "_class_", 1)
     if isinstance(text, dict) and by_class in kinds:
         raise InputError(f"{path}: {key} is for all classes together. Name classes in {by_class}.")

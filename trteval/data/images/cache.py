@@ -11,11 +11,13 @@ from typing import NamedTuple
 
 import msgspec
 import psutil
+from filelock import FileLock
 
 from trteval.boxes import Pixels
 from trteval.data.images.letterbox import Letterbox
 from trteval.system.files import sha256_of
 
+_PREFIX, _LOCK = "trteval-images-", "lock"
 _SHARE = 4  # of the free memory and of the free disk, a quarter at most
 
 
@@ -39,7 +41,11 @@ class ImageCache:
     @classmethod
     @contextmanager
     def temporary(cls) -> Iterator["ImageCache"]:
-        with tempfile.TemporaryDirectory(prefix="trteval-images-") as name:
+        """It also removes what a killed job has left: those folders whose lock is free."""
+        for lock in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/{_LOCK}"):
+            with suppress(OSError), FileLock(lock).acquire(blocking=False):
+                shutil.rmtree(lock.parent)
+        with tempfile.TemporaryDirectory(prefix=_PREFIX) as name, FileLock(Path(name, _LOCK)):
             free = min(psutil.virtual_memory().available, shutil.disk_usage(name).free)
             yield cls(Path(name), free // _SHARE)
 

@@ -27,8 +27,8 @@ IN_MEMORY = "a list of results"
 def as_results_file(records: object) -> Iterator[Path]:
     """A temporary file of a list, which may hold NumPy's or PyTorch's numbers and arrays."""
     try:
-        content = msgspec.json.encode(records, enc_hook=lambda value: value.tolist())
-    except (AttributeError, TypeError, ValueError, OverflowError, RecursionError) as error:
+        content = msgspec.json.encode(records, enc_hook=_plain)
+    except (TypeError, ValueError, OverflowError, RecursionError) as error:
         raise InputError(
             "The predictions must be a path, or a list of dictionaries with image_id, "
             f"category_id, bbox and score: {error}."
@@ -39,7 +39,14 @@ def as_results_file(records: object) -> Iterator[Path]:
         try:
             yield path
         except InputError as error:
-            raise InputError(str(error).replace(str(path), "The list of results")) from None
+            message = str(error).replace(str(path), "The list of results")
+            raise InputError(message.replace("got `null`", "got None, NaN or infinity")) from None
+
+
+def _plain(value: Any) -> object:
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"{type(value).__name__} is none of those")
+    return value.tolist()
 
 
 def write_results(results: CocoResults, dataset: Dataset, path: Path) -> None:
