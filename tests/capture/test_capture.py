@@ -10,7 +10,6 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
 import trteval
@@ -80,9 +79,7 @@ def test_one_model_gives_the_run_that_eval_does(shapes):
 
 @pytest.mark.parametrize("python", OLD or [sys.executable])
 def test_yolov5n_on_another_python(real, python):
-    model = onnx.load(real / "models" / "yolov5n_416_dynamic_batch.onnx")
-    model.opset_import[0].version = 15  # the latest that Python 3.6's ONNX Runtime reads
-    onnx.save(model, "m.onnx")
+    shutil.copy(real / "models" / "yolov5n_416_dynamic_batch.onnx", "m.onnx")  # of opset 17
     trteval.pack("m.onnx", data := part_of_coco(real, 24), out="pack", **BRIEF)
     on_the_cpu(python=python)
     ours, theirs = (
@@ -91,6 +88,17 @@ def test_yolov5n_on_another_python(real, python):
     )
     assert ours.metrics.coco.ap == pytest.approx(theirs.metrics.coco.ap, abs=0.0003)
     assert ours.metrics.yolov5.map == pytest.approx(theirs.metrics.yolov5.map, abs=0.0003)
+
+
+@pytest.mark.parametrize("python", [*OLD, sys.executable])
+def test_simulated_fp16_is_rounded_or_refused(shapes, python):
+    trteval.pack(MODEL_PATH, shapes, precision="fp16", out="pack", **BRIEF)
+    capture("--backend=onnxruntime", python=python)
+    [fp16] = trteval.collect("pack", confidence=0).candidates
+    if python != sys.executable and fp16.verdict == "error":
+        assert "FP16 as FP32" in fp16.reasons[0]
+    else:
+        assert fp16.comparison.agreement.box_drift.value > 0
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import hashlib
 import json
 import os
 import platform
+import re
 import struct
 import subprocess
 import sys
@@ -28,6 +29,7 @@ SYSTEM_FILES = """etc/nv_tegra_release etc/nvpmodel.conf var/lib/nvpmodel/status
     sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_m??_freq sys/class/thermal/*/type
     sys/class/thermal/*/temp sys/class/thermal/*/cur_state sys/class/hwmon/*/in?_label
     sys/class/hwmon/*/*_input sys/class/hwmon/*/oc?_event_cnt"""
+AS_OPSET_15 = b"\x42\x04\x0a\x00\x10\x0f"  # one more opset_import, which overrides the first
 HEADER = struct.Struct("<8sIII")  # the image's hash; the numbers of boxes, scores and NaN rows
 SCORE = np.dtype([("box", "<u4"), ("class", "<u4"), ("score", "<f4")])
 GREY, TIMED_BYTES, IMAGES_PER_SYNC, NON_BLOCKING = 114, 64 << 20, 20, 1
@@ -185,8 +187,18 @@ class OnnxRuntime:
         options.log_severity_level = 3
         for key in ("disable_quant_qdq", "disable_double_qdq_remover", "x64quantprecision"):
             options.add_session_config_entry("session." + key, "1")  # INT8 is computed as written
+        if model["simulated_graph"] and [int(n) for n in self.version.split(".")[:2]] < [1, 18]:
+            raise CaptureError("This ONNX Runtime would compute FP16 as FP32. Use 1.18 or later.")
         graph = read_packed(model["simulated_graph"] or model["graph"])
-        self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        cpu = ["CPUExecutionProvider"]
+        try:
+            self.session = onnxruntime.InferenceSession(graph, options, cpu)
+        except Exception as error:
+            if not re.search(r"Opset 1[67] is under development", str(error)):
+                raise
+            # Python 3.6's ONNX Runtime ends at opset 15. A detector's operators are the same there.
+            os.environ["ALLOW_RELEASED_ONNX_OPSET_ONLY"] = "0"
+            self.session = onnxruntime.InferenceSession(graph + AS_OPSET_15, options, cpu)
         self.model, self.input = model, np.zeros(model["input"]["shape"], model["input"]["dtype"])
 
     def run(self) -> Tuple[List[Any], Dict[str, float]]:
