@@ -84,6 +84,10 @@ class Session:
         options.log_severity_level = _FATAL_ONLY
         options.intra_op_num_threads = threads
         options.enable_cpu_mem_arena = arena
+        # From its second run, 1.18's memory plan corrupts a graph in which a result is never read.
+        nodes = graph.graph.node
+        read = {"", *(one.name for one in graph.graph.output), *(n for x in nodes for n in x.input)}
+        options.enable_mem_pattern = all(name in read for node in nodes for name in node.output)
         if profile:
             options.enable_profiling, options.profile_file_prefix = True, str(profile / "profile")
         # Its idle threads would spin on the cores that decoding and NMS need.
