@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trteval.system.grouping import Ints as Ints
-from trteval.system.grouping import pairs_in_ranges, stable_order
+from trteval.system.grouping import pairs_in_ranges, slices_of, stable_order
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
@@ -44,8 +43,7 @@ class Detections:
 
     def split(self, counts: Iterable[int]) -> list[Detections]:
         """Those of each image, which has so many."""
-        edges = itertools.pairwise(itertools.accumulate(counts, initial=0))
-        return [self[start:stop] for start, stop in edges]
+        return [self[rows] for rows in slices_of(counts)]
 
     @classmethod
     def empty(cls) -> Detections:

@@ -17,6 +17,7 @@ from trteval.boxes import Bools, Floats, Ints, xywh_to_xyxy
 from trteval.data.images.letterbox import Size
 from trteval.errors import InputError, examples
 from trteval.system import input_limits
+from trteval.system.grouping import slices_of
 
 ImageId: TypeAlias = int | str
 
@@ -76,8 +77,7 @@ class Labels:
 
     def split(self, counts: Iterable[int]) -> list[Labels]:
         """Those of each image, which has so many."""
-        edges = itertools.pairwise(itertools.accumulate(counts, initial=0))
-        return [self[start:stop] for start, stop in edges]
+        return [self[rows] for rows in slices_of(counts)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,5 +183,4 @@ class Dataset:
     def label_bytes(self) -> Iterator[bytes]:
         """Each sample's labels, for comparing and hashing."""
         table, counts = self.joined_labels()[0].as_table(), (len(s.labels) for s in self.samples)
-        for start, stop in itertools.pairwise(itertools.accumulate(counts, initial=0)):
-            yield table[start:stop].tobytes()
+        return (table[rows].tobytes() for rows in slices_of(counts))

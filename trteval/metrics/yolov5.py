@@ -1,6 +1,5 @@
 """The mAP that YOLOv5 v7.0 prints: its own matcher, and trapezoids under a 101-point curve."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from trteval.boxes import Bools, Detections, Floats, Ints, best_partners
 from trteval.data.dataset import Dataset
 from trteval.data.images.letterbox import Letterbox, round_trip
 from trteval.metrics.curves import RECALLS, as_line, at_score, corners, running, trapezoids
-from trteval.system.grouping import best_first, rows_of_groups
+from trteval.system.grouping import best_first, rows_of_groups, slices_of
 from trteval.system.results import ClassRows, PerClass, Result
 
 IOU_THRESHOLDS = np.arange(50, 100, 5) / 100
@@ -34,8 +33,7 @@ class Truth(NamedTuple):
         counts = np.bincount(image[~labels.crowd], minlength=len(dataset.samples)).tolist()
         if known := list(filter(None, fits)):
             xyxy = round_trip(xyxy, known, counts)
-        edges = itertools.pairwise(itertools.accumulate(counts, initial=0))
-        return [cls(xyxy[start:stop], class_id[start:stop]) for start, stop in edges]
+        return [cls(xyxy[rows], class_id[rows]) for rows in slices_of(counts)]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Work on rows by the group that each belongs to, with no loop over the groups."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,6 +31,11 @@ def best_first(score: NDArray[Any], groups: Ints | None = None) -> Ints:
     order = stable_order(_MAGNITUDE - rough)
     order = order[np.argsort(-score[order], kind="stable")]
     return order if groups is None else order[stable_order(groups[order])]
+
+
+def slices_of(counts: Iterable[int]) -> Iterator[slice]:
+    """The rows of groups that follow each other, and have so many."""
+    return itertools.starmap(slice, itertools.pairwise(itertools.accumulate(counts, initial=0)))
 
 
 def rows_of_groups(groups: Ints, count: int) -> list[Ints]:

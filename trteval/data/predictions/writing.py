@@ -25,7 +25,7 @@ IN_MEMORY = "a list of results"
 
 @contextmanager
 def as_results_file(records: object) -> Iterator[Path]:
-    """A temporary file of a list, which may hold NumPy's or PyTorch's numbers and arrays."""
+    """A temporary file of a list, which may hold numbers and arrays that have `tolist`."""
     try:
         content = msgspec.json.encode(records, enc_hook=_plain)
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
