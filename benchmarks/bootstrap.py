@@ -30,7 +30,7 @@ with tempfile.TemporaryDirectory() as name:
     files = [folder / f"{side}.json" for side in "ab"]
     for rows, file in zip(pair, files, strict=True):
         write_results(rows, dataset, file)
-        trteval.score(file, truth, protocols=["yolov5"], plots=False, out=file.with_suffix(""))
+        trteval.score(file, truth, protocol=["yolov5"], plots=False, out=file.with_suffix(""))
     print(f"{IMAGES:,} images, {len(results) / IMAGES:.0f} detections each")
 
     matches = [match(dataset, rows) for rows in pair]

@@ -31,7 +31,7 @@ random = np.random.default_rng(0)
 
 def run(name, path, **options):
     if not Path(name).exists():
-        trteval.evaluate(path, DATA, out=name, plots=False, protocols=["yolov5"], **options)
+        trteval.evaluate(path, DATA, out=name, plots=False, protocol=["yolov5"], **options)
     return trteval.load_run(name)
 
 

@@ -17,13 +17,14 @@ import numpy as np
 from view_runs import detections, enter_folder
 
 from trteval.data.images.views import VIEWS
+from trteval.estimates import interval
 from trteval.metrics.matching import match, pooled
 from trteval.metrics.weighted import class_mean, weighted_ap
 from trteval.settings.verdict import VIEWS_CAP, Resampling
 from trteval.verdict.agreement import sum_by_image
 from trteval.verdict.bootstrap import change, draw_weights, estimate, ratio
-from trteval.verdict.checks import by_interval, interval
 from trteval.verdict.looks import plan_looks
+from trteval.verdict.rules import interval_status
 
 WORLD, IMAGES, TRIALS = 512, 300, int(sys.argv[2]) if sys.argv[2:] else 400
 CANDIDATES, RULE = ("good", "poor", "fp16"), Resampling()
@@ -81,7 +82,7 @@ def verdict(changes, truth, loss):
     """At a limit of 1 point, had the true loss been `loss`. Also the last look's number."""
     for look, one in enumerate(changes):  # noqa: B007
         best, worst = (loss / 100 + truth - end for end in (one.high, one.low))
-        if (status := by_interval("", "", best, worst, 1, "").status) != "inconclusive":
+        if (status := interval_status(best * 100, worst * 100, 1)) != "inconclusive":
             break
     return status, look
 

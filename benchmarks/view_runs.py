@@ -15,15 +15,15 @@ import onnx
 from common import all_labelled, data_folder
 
 import trteval
+from trteval.backends.runtime import open_artifact
 from trteval.data.load import load_dataset
 from trteval.evaluation.classes import pair_classes
 from trteval.evaluation.loop import detect_dataset
 from trteval.model.onnx_file import load_onnx
+from trteval.preparation.prepare import prepare
 from trteval.progress import silent
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.int8 import write_qdq
-from trteval.runtime.opening import open_artifact
-from trteval.runtime.prepare import prepare
 from trteval.settings.data import AS_YOLOV5, DEFAULTS
 from trteval.settings.runtime import RunSettings
 

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from trteval.synthetic.dataset import write_dataset
+from trteval.system.children import Child
 
 pytest.register_assert_rewrite("tests.support", "tests.emulator")
 pytest_plugins = ["tests.emulator.fixtures"]
@@ -68,11 +69,11 @@ def shapes(tmp_path_factory):
 def steps_in_process(monkeypatch):
     """Saves starting a child for each step of `accept`, where isolation is not what is tested."""
 
-    def call(step, progress):
-        return pickle.loads(pickle.dumps(step))(progress)
+    class InProcess(Child):
+        def call(self, step, progress):
+            return pickle.loads(pickle.dumps(step))(progress)
 
-    monkeypatch.setattr("trteval.acceptance.plan.call_in_child", call)
-    monkeypatch.setattr("trteval.acceptance.trial.Trial._in_child", staticmethod(call))
+    monkeypatch.setattr("trteval.acceptance.worker.Child", InProcess)
 
 
 @pytest.fixture(autouse=True)

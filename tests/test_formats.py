@@ -11,11 +11,11 @@ import yaml
 import trteval
 from trteval.acceptance import folder as accept_folder
 from trteval.acceptance.record import load_acceptance
-from trteval.acceptance.rungs import read_ladder
-from trteval.capture import result
-from trteval.capture.pack import read_pack
-from trteval.engine.manifest import read_manifest
+from trteval.backends.tensorrt.manifest import read_manifest
+from trteval.board import capture_format as result
+from trteval.board.pack_format import read_pack
 from trteval.model.onnx_file import load_onnx
+from trteval.quantization.ladder import read_ladder
 from trteval.quantization.ranges import read_ranges
 from trteval.run.bench import load_benches
 from trteval.run.folder import load_data
@@ -41,7 +41,10 @@ READERS = {
 def assert_holds(read, stored):
     """A later version may add keys. Paths follow a folder that has moved."""
     if isinstance(stored, dict):
-        for key in stored.keys() - {"format", "version", "folder", "file"}:
+        if "anchors" in stored and (finished := stored.get("finished")):
+            assert (read["graph_nms"], read["outputs"]) == (finished["nms"], finished["outputs"])
+        moved = {"finished"} if "anchors" in stored else set()
+        for key in stored.keys() - {"format", "version", "folder", "file", *moved}:
             assert_holds(read[key], stored[key])
     elif isinstance(stored, list):
         for pair in zip(read, stored, strict=True):

@@ -1,6 +1,7 @@
-"""What programs may rely on. To pin additions: python tests/test_interface.py
+"""What programs may rely on: only what the user docs show. To renew: python tests/test_interface.py
 
-interface.txt only grows. A line that no longer holds is a break for somebody's program.
+A line of interface.txt that no longer holds breaks somebody's program, and needs its upgrade step
+in CHANGELOG.md.
 """
 
 import dataclasses
@@ -12,52 +13,59 @@ from pathlib import Path
 import pytest
 
 import trteval
+from trteval.backends.tensorrt.manifest import read_manifest
 from trteval.cli import main, running
-from trteval.engine.manifest import read_manifest
+from trteval.synthetic import MODEL_PATH
+from trteval.workflows.verb import keywords_of
 
 PINNED = Path(__file__).with_name("interface.txt")
+MANUAL = Path(__file__).parents[1] / "docs" / "commands.md"
 
 
-def functions():
+def exported_names():
     for name in trteval.__all__:
-        if not inspect.isfunction(function := getattr(trteval, name)):
-            continue
-        hints = typing.get_type_hints(function)
-        for kind in typing.get_args(hints["return"]) or [hints["return"]]:
-            yield f"{name} -> {kind.__name__}"
-        for place, one in enumerate(inspect.signature(function).parameters.values()):
-            if one.kind == one.VAR_KEYWORD:
-                [keywords] = typing.get_args(hints[one.name])
-                yield from (f"{name}({key}=)" for key in keywords.__annotations__)
-            elif one.kind == one.KEYWORD_ONLY:
-                yield f"{name}({one.name}={'required' * (one.default is one.empty)})"
-            else:
-                yield f"{name}({one.name} at {place})"
+        one = getattr(trteval, name)
+        if inspect.isfunction(one):
+            given = inspect.signature(one).parameters.values()
+            places = [each.name for each in given if each.kind == each.POSITIONAL_OR_KEYWORD]
+            returned = typing.get_type_hints(one)["return"]
+            kinds = " or ".join(kind.__name__ for kind in typing.get_args(returned) or [returned])
+            yield f"{name}({', '.join(places)}) -> {kinds}"
+        else:
+            yield f"{name} is a {one.__base__.__name__}" if issubclass(one, Exception) else name
 
 
-def records(kind):
-    """The dataclasses within a type."""
-    if dataclasses.is_dataclass(kind):
-        yield kind
+def key_paths(kind, documented, prefix):
+    """Each path of keys into a result, as far as the manual names every one of them."""
     for inner in typing.get_args(kind):
-        yield from records(inner)
+        yield from key_paths(inner, documented, prefix)
+    if dataclasses.is_dataclass(kind):
+        for key, hint in typing.get_type_hints(kind).items():
+            if key in documented:
+                yield f"{prefix}.{key}"
+                yield from key_paths(hint, documented, f"{prefix}.{key}")
 
 
-def results():
-    """Each field is an attribute and a JSON key. A record is listed once, wherever it is used."""
-    waiting, seen = [getattr(trteval, name) for name in trteval.__all__], {}
-    for kind in waiting:
-        if isinstance(kind, type) and issubclass(kind, Exception):
-            yield f"{kind.__name__} is a {kind.__base__.__name__}"
-        elif dataclasses.is_dataclass(kind) and kind not in seen:
-            seen[kind] = kind.__name__ + "'" * [k.__name__ for k in seen].count(kind.__name__)
-            waiting += [k for hint in typing.get_type_hints(kind).values() for k in records(hint)]
-    for kind, name in seen.items():
-        for field, hint in typing.get_type_hints(kind).items():
-            yield " ".join([f"{name}.{field}", *(seen[inner] for inner in records(hint))])
-        if kind.__name__ in trteval.__all__:
-            members = {key for key in vars(kind) if key[0] != "_"} - kind.__annotations__.keys()
-            yield from (f"{name}.{member}" for member in members & {"to_dict", "metrics"})
+def json_keys():
+    section = MANUAL.read_text("utf-8").partition("## JSON")[2].partition("## Reference")[0]
+    general = re.sub(r"(?s)\| Verb \|.*?\n\n", "", section)
+    rows = dict(re.findall(r"(?m)^\| `(\w+)`[^|]*\| (.*)", section))
+    for verb, kind in {
+        "eval": typing.get_type_hints(trteval.Run)["record"],
+        "compare": trteval.Comparison,
+        "explain": trteval.Explanation,
+        "thresholds": trteval.SuggestedThresholds,
+        "accept": trteval.Acceptance,
+        "report": trteval.Report,
+        "bench": trteval.Bench,
+        "pack": trteval.BoardFolder,
+        "doctor": trteval.Diagnosis,
+        "quantize": trteval.Quantized,
+        "check": trteval.GraphCheck,
+    }.items():
+        spans = re.findall(r"`([\w.]+)`", rows.get(verb, general))
+        paths = key_paths(kind, set(".".join(spans).split(".")), "")
+        yield from (f"{verb} --json {path[1:]}" for path in paths)
 
 
 def command_line():
@@ -72,7 +80,7 @@ def command_line():
 
 
 def interface():
-    return {*functions(), *results(), *command_line()}
+    return {*exported_names(), *json_keys(), *command_line()}
 
 
 def pinned():
@@ -88,11 +96,27 @@ def test_every_addition_is_pinned():
 
 
 @pytest.mark.parametrize("verb", main.commands)
-def test_a_verb_has_the_same_options_in_python_and_on_the_command_line(verb):
-    name = {"eval": "evaluate"}.get(verb, verb)
-    keywords = {m[1] for line in functions() if (m := re.match(rf"{name}\((\w+)", line))}
-    flags = {one.name for one in main.commands[verb].params}
-    assert keywords - {"progress", "workdir"} == flags - {"as_json"}
+def test_every_flag_has_a_keyword_of_the_same_name(verb):
+    function = getattr(trteval, {"eval": "evaluate"}.get(verb, verb))
+    flags = [flag for one in main.commands[verb].params for flag in one.opts + one.secondary_opts]
+    names = {flag.removeprefix("--").replace("-", "_") for flag in flags}
+    assert set(keywords_of(function)) - {"progress", "workdir"} == names - {"json"}
+    with pytest.raises(TypeError, match="Did you mean 'progress'"):
+        function(porgress=print)
+
+
+def test_switches_as_keywords(shapes):
+    options = {"subset": 1, "protocol": "voc", "no_exif": True, "no_plots": True}
+    run = trteval.evaluate(MODEL_PATH, shapes, single_label=True, **options)
+    settings = run.record.settings
+    assert (settings.nms.multi_label, settings.exif, settings.protocols) == (False, False, ["voc"])
+    assert not list(run.folder.glob("*.png"))
+    other = trteval.evaluate(MODEL_PATH, shapes, single_label=False, **options)
+    assert other.record.settings.nms.multi_label
+    with pytest.raises(trteval.InputError, match="disagree"):
+        trteval.evaluate(MODEL_PATH, shapes, plots=True, no_plots=True)
+    with pytest.raises(TypeError, match=r"'zzz'.*max_det"):
+        trteval.evaluate(MODEL_PATH, shapes, zzz=1)
 
 
 def test_results_that_reshape_their_json():

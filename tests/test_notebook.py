@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import trteval
+from tests.support.pages import Page
 from trteval import InputError
-from trteval.engine.manifest import read_manifest
+from trteval.backends.tensorrt.manifest import read_manifest
 from trteval.metrics.coco.figures import CocoClass
 from trteval.synthetic import MODEL_PATH
 from trteval.system.results import ClassRows
@@ -24,7 +25,7 @@ MARKUP = "<img src=x>\x1b[2J"
 def run(shapes, tmp_path_factory):
     protocols = ["yolov5", "coco", "voc", "voc07", "yolov3"]
     out = tmp_path_factory.mktemp("run")
-    return trteval.evaluate(MODEL_PATH, shapes, plots=False, protocols=protocols, out=out)
+    return trteval.evaluate(MODEL_PATH, shapes, plots=False, protocol=protocols, out=out)
 
 
 @pytest.fixture
@@ -50,10 +51,10 @@ def test_every_result_is_short_and_has_a_table(run, shapes, steps_in_process):
     exported = [getattr(trteval, name) for name in trteval.__all__]
     assert set(filter(dataclasses.is_dataclass, exported)) <= set(map(type, results))
     for result in results:
-        assert len(repr(result)) < 800 and repr(result).startswith(f"<{type(result).__name__} ")
-        assert result._repr_html_().startswith("<table")
+        assert len(repr(result)) < 300 and repr(result).startswith(f"<{type(result).__name__} ")
+        assert {"table", "dl", "p"} & {tag for tag, _ in Page(result._repr_html_()).tags}
     assert f"metrics.coco.ap={run.metrics.coco.ap:.4f}" in repr(run)
-    assert "<td>simulated</td><td>True</td>" in results[8]._repr_html_()
+    assert "simulated" in results[8]._repr_html_()
 
 
 @pytest.mark.parametrize("protocol", ["yolov5", "coco", "voc", "voc07", "yolov3", "deployed"])

@@ -1,15 +1,9 @@
-"""The quick ways to sort, pair and write give just what the plain ways do."""
-
-import json
-from dataclasses import replace
-from pathlib import Path
+"""The quick ways to sort and to pair give just what the plain ways do."""
 
 import numpy as np
 import pytest
 
-from tests.support.runs import random_case
 from trteval.boxes import best_partners, close_pairs, pairwise_iou
-from trteval.data.predictions import writing
 from trteval.system import grouping
 
 
@@ -37,18 +31,3 @@ def test_only_nearby_boxes_need_comparing(least, origin, unit, monkeypatch):
     assert iou.any()
     np.testing.assert_array_equal(close_pairs(a, b, groups, least), [*iou.nonzero(), iou[iou > 0]])
     np.testing.assert_array_equal(best_partners(a, b, groups, least), [iou.argmax(1), iou.max(1)])
-
-
-@pytest.mark.parametrize("odd", [0, 1e-5, 0.001, 1, 19_999.999, 20_000, 1 / 3, -0.0, -2])
-@pytest.mark.parametrize("column", ["xywh", "score"])
-def test_numbers_are_written_as_the_json_library_writes_them(odd, column, monkeypatch):
-    monkeypatch.setattr(writing, "_ROWS_AT_ONCE", 7)
-    dataset, results = random_case(1, images=9)
-    dataset.samples[0] = replace(dataset.samples[0], id='a "é\0%s')
-    results = replace(results, xywh=abs(results.xywh).round(3), score=results.score.round(5))
-    getattr(results, column)[10] = odd
-    writing.write_results(results, dataset, quick := Path("quick.json"))
-    monkeypatch.setattr(writing, "_from_tables", lambda *_: lambda _: None)
-    writing.write_results(results, dataset, plain := Path("plain.json"))
-    assert quick.read_bytes() == plain.read_bytes()
-    assert [row["bbox"] for row in json.loads(quick.read_bytes())] == results.xywh.tolist()

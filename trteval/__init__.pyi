@@ -1,7 +1,7 @@
-from .acceptance.packing import BoardFolder as BoardFolder
 from .acceptance.record import Acceptance as Acceptance
+from .backends.tensorrt.store import Engine as Engine
+from .board.packing import BoardFolder as BoardFolder
 from .causes.explanation import Explanation as Explanation
-from .engine.store import Engine as Engine
 from .errors import DeviceError as DeviceError
 from .errors import InputError as InputError
 from .errors import TrtevalError as TrtevalError
@@ -9,10 +9,10 @@ from .health.diagnosis import Diagnosis as Diagnosis
 from .model.qdq import GraphCheck as GraphCheck
 from .quantization.calibration import Calibration as Calibration
 from .quantization.quantized import Quantized as Quantized
+from .reports.overview.overview import Report as Report
 from .run.bench import Bench as Bench
 from .run.folder import Run as Run
 from .run.folder import load_run as load_run
-from .summary.results import Report as Report
 from .verdict.comparison import Comparison as Comparison
 from .verdict.thresholds import SuggestedThresholds as SuggestedThresholds
 from .workflows.accept import accept as accept

@@ -138,7 +138,7 @@ def test_a_crash_is_an_error_and_the_rest_still_run(emulated_steps, monkeypatch)
     ]
 
     monkeypatch.setenv("DOUBLE_FAULT", "")
-    monkeypatch.setenv("DOUBLE_CRASH", "evaluate_model tiny-fp16.engine")
+    monkeypatch.setenv("DOUBLE_CRASH", "evaluate tiny-fp16.engine")
     result, content, found = accept(*arguments[:-1])
     assert (result.exit_code, content["verdict"], content["folder"]) == (
         2,

@@ -8,11 +8,11 @@ import pytest
 from tests.support.commands import cli, mentions, refusal
 from tests.support.datasets import coco_file
 from tests.support.tiny import pictures, tiny_model
-from trteval.acceptance.ladder import decide
 from trteval.acceptance.record import load_acceptance
-from trteval.acceptance.rungs import Rung
-from trteval.engine.manifest import read_manifest
-from trteval.verdict.bootstrap import Estimate
+from trteval.backends.tensorrt.manifest import read_manifest
+from trteval.estimates import Estimate
+from trteval.quantization.ladder import Rung
+from trteval.quantization.search import choose_rung
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def timed_as(monkeypatch, int8_ms):
         return [[(int8_ms(one.share) if one else 10) + n / 100 for n in range(12)] for one in made]
 
     monkeypatch.setattr("trteval.acceptance.steps.time_in_turns", time_in_turns)
-    monkeypatch.setattr("trteval.acceptance.trial.Trial._in_child", lambda _, step, to: step(to))
+    monkeypatch.setattr("trteval.acceptance.worker.Child.call", lambda _, step, to: step(to))
 
 
 def rung(share, speed, harm, **more):
@@ -44,7 +44,7 @@ def rung(share, speed, harm, **more):
     [(2, "chosen,kept,not faster"), (1, "kept,chosen,not faster"), (0.1, "kept,chosen,not faster")],
 )
 def test_the_fastest_that_should_pass_is_chosen(max_drop, statuses):
-    rungs, outcome = decide(
+    rungs, outcome = choose_rung(
         [rung(1, 1.5, 0.008), rung(0.9, 1.3, 0.003), rung(0.5, 1.03, 0)], max_drop
     )
     assert ",".join(one.status for one in rungs) == statuses
@@ -52,7 +52,9 @@ def test_the_fastest_that_should_pass_is_chosen(max_drop, statuses):
 
 
 def test_a_tuning_set_outweighs_harm():
-    rungs, outcome = decide([rung(1, 1.5, 0.001, drop=0.02), rung(0.9, 1.3, 0.1, drop=0.001)], 1)
+    rungs, outcome = choose_rung(
+        [rung(1, 1.5, 0.001, drop=0.02), rung(0.9, 1.3, 0.1, drop=0.001)], 1
+    )
     assert rungs[1].status == "chosen" and "tuning set" in outcome
 
 

@@ -34,7 +34,7 @@ def test_two_candidates(shapes, steps_in_process, monkeypatch):
     painted = counted(batches, "_paint", monkeypatch)
     matches = counted(matched, "match", monkeypatch)
     options = {"backend": "onnxruntime", "device": "cpu", "views": 2, "max_drop": 50}
-    result = trteval.accept(MODEL_PATH, shapes, candidates=files, out="test", **options)
+    result = trteval.accept(MODEL_PATH, shapes, candidate=files, out="test", **options)
     assert [one.comparison.views for one in result.candidates] == [2, 2]
     assert (len(painted), len(matches)) == (11 * 2, 3 * 2)
     alone = trteval.evaluate(files[1], shapes, views=2, plots=False, device="cpu")

@@ -14,10 +14,10 @@ from tests.emulator.fixtures import uninstall
 from tests.support.commands import cli, cli_json, mentions, refusal
 from tests.support.datasets import coco_file, part_of_coco, write
 from tests.support.models import constant_model, demo_variant, head_with
+from trteval.backends.tensorrt.file import read_engine
+from trteval.backends.tensorrt.loading import LoadedEngine
+from trteval.backends.tensorrt.versions import import_tensorrt
 from trteval.cuda.compiler import find_nvcc
-from trteval.engine.file import read_engine
-from trteval.engine.loading import LoadedEngine
-from trteval.engine.versions import import_tensorrt
 from trteval.run.folder import load_data
 from trteval.synthetic import MODEL_PATH
 from trteval.synthetic.pictures import NAMES

@@ -102,11 +102,11 @@ def test_two_faults_without_labels(case):
 
 
 def test_a_refused_file_is_diagnosed_as_given(case):
-    scored("a", case.dataset, case.reference, protocols=["yolov5"])
+    scored("a", case.dataset, case.reference, protocol=["yolov5"])
     corners = replace(case.reference, xywh=case.reference.xyxy)
     with pytest.raises(trteval.InputError, match=r"two corners.*--as-given"):
         scored("b", case.dataset, corners)
-    run = trteval.load_run(scored("b", case.dataset, corners, as_given=True, protocols=["yolov5"]))
+    run = trteval.load_run(scored("b", case.dataset, corners, as_given=True, protocol=["yolov5"]))
     assert "as given" in run.record.warnings[0]
     found = cli_json("explain", "a", "b", "--resamples=50")
     assert found["causes"][0]["name"] == "box-format"

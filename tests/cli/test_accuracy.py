@@ -122,7 +122,7 @@ def test_bad_options_exit_2(shapes, option, value):
 
 
 def test_a_fault_of_our_own_exits_2_without_a_traceback(shapes, monkeypatch):
-    monkeypatch.setattr("trteval.evaluation.of_model.load_dataset", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("trteval.workflows.evaluate.load_dataset", lambda *_, **__: 1 / 0)
     result = cli("eval", MODEL_PATH, "--data", shapes)
     assert result.exit_code == 2
     assert "ZeroDivisionError" in result.stderr and "Traceback" not in result.stderr

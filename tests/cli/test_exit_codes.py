@@ -65,7 +65,7 @@ def test_the_machines_faults_are_not_called_ours(monkeypatch, error, cause):
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("trteval.evaluation.of_model.load_model", fail)
+    monkeypatch.setattr("trteval.workflows.evaluate.load_model", fail)
     assert cause in refusal("eval", "m.onnx", "--data=d")
 
 

@@ -139,7 +139,7 @@ def test_corner_text_is_scored_without_images_and_its_run_opens():
     write("in/detection-results/a.txt", "potted_plant .9 10 10 50 51\ncat 0.8 60 60 90 91\n")
     write("in/detection-results/b.txt", "cat 0.7 100 100 150 150\ncat 0.6 10 10 50 51\n")
     for data in ("in", "in/ground-truth"):
-        run = trteval.score("in/detection-results", data, protocols=["voc", "coco"], plots=False)
+        run = trteval.score("in/detection-results", data, protocol=["voc", "coco"], plots=False)
         assert run.metrics.voc.map == (1 + 0.5) / 2
     assert trteval.compare(run, run).delta.ap.value == 0
     write("yolo/a.txt", "0 0.5 0.5 0.1 0.1 0.9")

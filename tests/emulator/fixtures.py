@@ -14,10 +14,10 @@ import pytest
 from tests.emulator import libcuda
 from tests.emulator.device import Device
 from tests.emulator.kernels import compile_kernels
-from tests.emulator.steps import call_on_the_emulator
+from tests.emulator.steps import EmulatedChild
+from trteval.backends.tensorrt.versions import import_tensorrt
 from trteval.cuda.choose import DRIVERS
 from trteval.cuda.gpus import find_gpu
-from trteval.engine.versions import import_tensorrt
 from trteval.errors import DeviceError
 
 HERE = Path(__file__).parent
@@ -100,10 +100,7 @@ def trt_double(emulated, monkeypatch):
 @pytest.fixture
 def emulated_steps(trt_double, monkeypatch):
     """The child processes of `accept` get an emulated GPU too."""
-    monkeypatch.setattr("trteval.acceptance.plan.call_in_child", call_on_the_emulator)
-    monkeypatch.setattr(
-        "trteval.acceptance.trial.Trial._in_child", staticmethod(call_on_the_emulator)
-    )
+    monkeypatch.setattr("trteval.acceptance.worker.Child", EmulatedChild)
     monkeypatch.setenv("DOUBLE_KERNELS", shipped_kernels()._name)
 
 

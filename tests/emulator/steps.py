@@ -6,11 +6,12 @@ from functools import partial
 
 from tests.emulator import libcuda
 from tests.emulator.device import Device
-from trteval.system.children import call_in_child
+from trteval.system.children import Child
 
 
-def call_on_the_emulator(step, progress):
-    return call_in_child(partial(_emulated, step), progress)
+class EmulatedChild(Child):
+    def call(self, step, progress):
+        return super().call(partial(_emulated, step), progress)
 
 
 def _emulated(step, progress):

@@ -17,7 +17,7 @@ from tests.support.tiny import tiny_model
 from trteval.boxes import Detections
 from trteval.evaluation.engine_check import compare_outputs
 from trteval.model.describe import describe_onnx
-from trteval.model.head import Finished, GraphNms
+from trteval.model.head import GraphNms
 from trteval.model.head_layout import Selected
 from trteval.model.onnx_file import load_onnx
 from trteval.synthetic import MODEL_PATH
@@ -64,7 +64,7 @@ def test_the_same_on_yolov5n(trt_double, monkeypatch, real, fault, status):
 def test_a_faulty_engine_fails_accept_whatever_the_limits(
     emulated_steps, monkeypatch, graphs, shapes
 ):
-    reference = evaluate(MODEL_PATH, shapes, device="cpu", protocols=["yolov5", "coco"])
+    reference = evaluate(MODEL_PATH, shapes, device="cpu", protocol=["yolov5", "coco"])
     monkeypatch.setenv("DOUBLE_FAULT", "wrong layer")
     options = ["--reference", reference.folder, "--max-drop", 99, "--frames", 2, "--out", "out"]
     result = cli("accept", MODEL_PATH, "--data", shapes, "--precision", "fp16", *options)
@@ -149,7 +149,7 @@ def test_after_nms_a_weak_extra_box_is_no_fault_and_a_lost_image_is():
         return Selected(found, 0)
 
     detector = describe_onnx(load_onnx(MODEL_PATH))
-    detector = replace(detector, head=replace(detector.head, finished=Finished({}, GraphNms())))
+    detector = replace(detector, head=replace(detector.head, graph_nms=GraphNms()))
     usual = kept(0.9, 0.8, 0.3)
     assert compared(detector, [usual], [kept(0.9, 0.8, 0.3, 0.2501)]) == "match"
     assert compared(detector, [usual] * 6, [usual] * 5 + [kept()]) == "mismatch"

@@ -109,7 +109,9 @@ def test_the_source_uses_no_name_that_the_double_lacks(trt_double):
         "api|builder|config|network|parser|profile|runtime|engine|context|inspector|layer|cache"
     )
     package, used = Path(trteval.__file__).parent, set()
-    for name in ("engine/versions", "engine/builder", "engine/loading", "backends/trt"):
+    for name in (
+        f"backends/tensorrt/{one}" for one in ("versions", "builder", "loading", "network")
+    ):
         for node in ast.walk(ast.parse((package / f"{name}.py").read_text())):
             if isinstance(node, ast.Attribute):
                 owner = ast.unparse(node.value)

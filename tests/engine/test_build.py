@@ -13,8 +13,8 @@ from tests.emulator.kernels import shared_library
 from tests.support.commands import cli, cli_json, mentions, refusal
 from tests.support.datasets import write
 from tests.support.models import demo_variant, mixed_model
-from trteval.engine.layers import count_precisions, parse_layers
-from trteval.engine.manifest import read_manifest
+from trteval.backends.tensorrt.layers import count_precisions, parse_layers
+from trteval.backends.tensorrt.manifest import read_manifest
 from trteval.synthetic import MODEL_PATH
 from trteval.synthetic.pictures import NAMES
 
@@ -106,7 +106,7 @@ def test_a_plugin_is_loaded_by_the_builder_and_hashed(trt_double):
     code = '#include <stdio.h>\n__attribute__((constructor)) void f() { dprintf(1, "PLUGGED\\n"); }'
     library = shared_library(["gcc", "-xc"], code)
     plugin = Path(shutil.copy(library._name, "plugin.so"))
-    engine = trteval.build(MODEL_PATH, plugins=[plugin])
+    engine = trteval.build(MODEL_PATH, plugin=[plugin])
     assert "PLUGGED" in Path(f"{engine.path}.log").read_text()
     write(plugin, "damaged")
     assert mentions(refusal("build", MODEL_PATH, "--plugin", plugin), "plugin.so", "load")

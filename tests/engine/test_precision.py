@@ -10,9 +10,9 @@ from tests.engine.test_build import settings_of
 from tests.support.commands import cli_json, mentions, refusal
 from tests.support.datasets import coco_file, write
 from tests.support.tiny import pictures, tiny_model
+from trteval.backends.tensorrt.layers import count_precisions
 from trteval.data.images.batches import load_batches
 from trteval.data.images.letterbox import Size
-from trteval.engine.layers import count_precisions
 
 
 @pytest.fixture(autouse=True)

@@ -8,9 +8,9 @@ import pytest
 import trteval
 from tests.emulator.fixtures import uninstall
 from tests.support.commands import cli, mentions, refusal
-from trteval.engine.file import is_engine, read_engine
-from trteval.engine.layers import count_precisions, parse_logged_layers
-from trteval.engine.manifest import log_path
+from trteval.backends.tensorrt.file import is_engine, read_engine
+from trteval.backends.tensorrt.layers import count_precisions, parse_logged_layers
+from trteval.backends.tensorrt.manifest import log_path
 from trteval.synthetic import MODEL_PATH
 
 

@@ -1,14 +1,12 @@
 """A results file is parsed a part at a time, and is copied into the run where that is safe."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 import trteval
 from tests.support.datasets import coco_content, write
-from trteval.data.predictions import result_rows
-from trteval.data.predictions.results_file import reading_results
+from trteval.data.predictions import results_file
 from trteval.metrics import scores
 from trteval.system import files
 
@@ -18,38 +16,22 @@ ROWS = [
 ]
 
 
-@pytest.mark.parametrize("part_bytes", [64, 128, 320, 640])
 @pytest.mark.parametrize("indent", [None, 1])
-@pytest.mark.parametrize(
-    "extra", [None, "}, {" * 40, [{"a": 1}] * 20], ids=["plain", "text", "list"]
-)
-def test_wherever_the_cuts_fall(part_bytes, indent, extra, monkeypatch):
-    monkeypatch.setattr(result_rows, "_PIECE_BYTES", part_bytes)
-    text = json.dumps([{**row, "extra": extra} for row in ROWS], indent=indent)
-    with reading_results(write("found.json", text)) as wait:
-        rows = wait()
-    assert rows.is_plain or extra
+@pytest.mark.parametrize("extra", [None, "}, {", [{"a": 1}] * 2], ids=["plain", "text", "list"])
+def test_a_list_of_several_parts(indent, extra, monkeypatch):
+    monkeypatch.setattr(results_file, "ROWS_AT_ONCE", 7)
+    many = [row | {"image_id": f"é{n // 4}", "extra": extra} for n, row in enumerate(ROWS)]
+    text = json.dumps(many, indent=indent)
+    rows = results_file.read_results(write("found.json", text))
+    assert rows.is_plain and rows.sha256 == files.sha256_of(text.encode())
+    assert [rows.image.values[n] for n in rows.image.index] == [row["image_id"] for row in many]
     assert [rows.category.values[n] for n in rows.category.index] == [10, 20] * 15
     assert rows.box.tolist() == [row["bbox"] for row in ROWS]
     assert rows.score.tolist() == [row["score"] for row in ROWS]
-    assert rows.sha256 == files.sha256_of(text.encode())
 
-
-def test_workers_read_a_long_list(monkeypatch):
-    monkeypatch.setattr(result_rows, "_PIECE_BYTES", 512)
-    many = [row | {"image_id": f"é{n // 7 % 50}"} for n, row in enumerate(ROWS * 40)]
-    assert len(result_rows.find_pieces(write("found.json", many))) > 200
-    with reading_results(Path("found.json")) as wait:
-        rows = wait()
-    assert rows.is_plain and rows.box.tolist() == [row["bbox"] for row in many]
-    assert [rows.image.values[n] for n in rows.image.index] == [row["image_id"] for row in many]
-
-    del many[1000]["score"]
-    with (
-        pytest.raises(trteval.InputError, match=r"score.*\[1000\]"),
-        reading_results(write("found.json", many)) as wait,
-    ):
-        wait()
+    del many[25]["score"]
+    with pytest.raises(trteval.InputError, match=r"score.*\[25\]"):
+        results_file.read_results(write("found.json", many))
 
 
 @pytest.mark.parametrize(

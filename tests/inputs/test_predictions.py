@@ -57,7 +57,7 @@ def test_perfect_predictions_score_1_whatever_the_ids(truth, annotation, image, 
     truth["categories"] = changed(truth["categories"], "id", category)
     for key, change in {"id": annotation, "image_id": image, "category_id": category}.items():
         truth["annotations"] = changed(truth["annotations"], key, change)
-    run = score(perfect(truth), truth, protocols="coco,voc,voc07")
+    run = score(perfect(truth), truth, protocol="coco,voc,voc07")
     metrics = run.metrics
     assert [metrics.coco.ap, metrics.voc.map, metrics.voc07.map] == pytest.approx(
         [1] * 3, abs=1e-12

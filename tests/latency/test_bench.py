@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import trteval
-import trteval.backends.ort
+import trteval.backends.onnxruntime.backend
 from tests.support.commands import cli, cli_json, refusal
 from tests.support.datasets import write
 from trteval import progress
@@ -71,11 +71,11 @@ def timer(clock, delays_ms):
 def test_known_delays_go_to_their_stages(clock, monkeypatch, shapes):
     for target, name, ms in [
         (Letterbox, "paint", 1),
-        (trteval.backends.ort, "to_network_input", 2),
+        (trteval.backends.onnxruntime.backend, "to_network_input", 2),
         (trteval.model.session.Session, "run", 4),
         (trteval.nms.cpu, "suppress", 8),
         (Letterbox, "to_native", 16),
-        (trteval.backends.ort, "BatchResult", 32),
+        (trteval.backends.onnxruntime.backend, "BatchResult", 32),
     ]:
         monkeypatch.setattr(target, name, slow(getattr(target, name), clock, ms))
     result = trteval.bench(MODEL_PATH, shapes, frames=3, warmup=1)

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import trteval
-from tests.support.commands import cli, refusal
+from tests.support.commands import cli
 from tests.support.datasets import coco_content, write
 from tests.support.pycoco import plain_pycocotools, twelve
 from tests.support.runs import random_case, scored
-from trteval.metrics.coco import fast, reference
+from trteval.metrics.coco import reference
 from trteval.metrics.coco.reference import PycocotoolsScorer
 from trteval.synthetic import MODEL_PATH
 from trteval.synthetic.dataset import write_dataset
@@ -63,8 +63,7 @@ def test_the_figures_are_those_of_plain_pycocotools(seed, scorer):
     [{"images": 70}, {"images": 64, "detections": 2}, {"classes": 1, "detections": 250}],
     ids=["several parts", "sparse", "past the cap"],
 )
-def test_larger_sets(shape, monkeypatch):
-    monkeypatch.setattr(fast, "_DETECTIONS_AT_ONCE", 300)
+def test_larger_sets(shape):
     case = random_case(1, ties=True, **shape)
     runs = [trteval.load_run(scored(one, *case, coco_eval=one)) for one in ("pycocotools", "fast")]
     for run in runs:
@@ -124,15 +123,10 @@ def test_many_images_are_slow_with_few_detections_too(images, said, monkeypatch,
     assert ("--coco-eval fast" in caplog.text) == said
 
 
-def test_a_platform_without_the_fast_scorer(monkeypatch):
-    monkeypatch.setattr("trteval.settings.evaluation.find_spec", lambda _: None)
-    assert "needs ultrafast-pycocotools" in refusal("score", "a", "--data=b", "--coco-eval=fast")
-
-
 def test_scoring_loads_no_model_library():
     files = write("found.json", []), write("truth.json", coco_content())
     code = "import json, sys, trteval; trteval.score(*sys.argv[1:], plots=False)\n"
-    code += "import trteval.cli.views.run, trteval.workflows.compare\n"
+    code += "import trteval.cli.console, trteval.reports.present.run, trteval.workflows.compare\n"
     code += "print(json.dumps(list(sys.modules)))"
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", code, *files]))
     assert "numpy" in loaded and not {"onnx", "onnxruntime", "matplotlib", "numba"} & set(loaded)

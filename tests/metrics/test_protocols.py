@@ -98,31 +98,31 @@ def scored(*found, protocols, difficult=False):
     truth["annotations"][1]["difficult"] = difficult
     rows = [{"image_id": 7, "category_id": 10, "bbox": box, "score": s} for *box, s in found]
     files = write("found.json", rows), write("truth.json", truth)
-    return trteval.score(*files, protocols=protocols, plots=False).metrics
+    return trteval.score(*files, protocol=protocols, plots=False).metrics
 
 
 def test_yolov3_lets_the_first_claim_shut_out_a_better_box():
-    metrics = scored([0, 0, 20, 12.4, 0.9], [0, 0, 20, 20, 0.05], protocols="yolov3").yolov3
+    metrics = scored([0, 0, 20, 12.4, 0.9], [0, 0, 20, 20, 0.05], protocol="yolov3").yolov3
     # IoU 0.62 passes 3 thresholds. The curve is 1 up to recall 0.49, and 0.5 at 0.5: 0.5 in all.
     assert (metrics.map50, metrics.map) == pytest.approx((0.5, 0.15))
     assert (metrics.precision, metrics.recall) == pytest.approx((1 - 0.5 * 0.8 / 0.85, 0.5))
 
 
 def test_an_iou_of_one_half_is_enough_for_voc_alone():
-    assert scored([0, 0, 20, 10, 0.9], protocols="yolov3").yolov3.map50 == 0
-    metrics = scored([0, 0, 20, 9.5, 0.9], protocols="voc,voc07")  # 10.5 of 21 pixels
+    assert scored([0, 0, 20, 10, 0.9], protocol="yolov3").yolov3.map50 == 0
+    metrics = scored([0, 0, 20, 9.5, 0.9], protocol="voc,voc07")  # 10.5 of 21 pixels
     assert (metrics.voc.map, metrics.voc07.map) == (0.5, pytest.approx(6 / 11))
 
 
 def test_voc_ignores_every_detection_on_a_difficult_label():
     found = [30, 30, 20, 20, 0.9], [30, 30, 20, 19, 0.8], [0, 0, 20, 20, 0.7]
-    assert scored(*found, protocols="voc", difficult=True).voc.map == 1
-    assert scored(*found, protocols="voc").voc.map == pytest.approx((1 + 2 / 3) / 2)
+    assert scored(*found, protocol="voc", difficult=True).voc.map == 1
+    assert scored(*found, protocol="voc").voc.map == pytest.approx((1 + 2 / 3) / 2)
 
 
 def test_voc_ties_keep_the_files_order():
     found = [0, 0, 20, 20, 0.5], [50, 0, 9, 9, 0.5]
-    assert [scored(*rows, protocols="voc").voc.map for rows in (found, found[::-1])] == [0.5, 0.25]
+    assert [scored(*rows, protocol="voc").voc.map for rows in (found, found[::-1])] == [0.5, 0.25]
 
 
 @pytest.mark.parametrize(

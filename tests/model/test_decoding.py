@@ -7,7 +7,7 @@ import pytest
 import trteval
 from tests.support.commands import mentions, refusal
 from tests.support.datasets import part_of_coco, write
-from trteval.backends.rect import rect_canvases
+from trteval.backends.onnxruntime.rect import rect_canvases
 from trteval.data.images.letterbox import Size
 from trteval.model.anchors import read_anchors
 from trteval.model.edit import drop_unused

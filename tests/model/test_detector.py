@@ -58,7 +58,7 @@ def test_names_are_data_only(text):
     ],
 )
 def test_the_head_is_chosen_by_shape(outputs, size, head):
-    assert replace(head_of(outputs, size), layout=None, outputs={}) == head
+    assert replace(head_of(outputs, size), layout="", outputs={}) == head
 
 
 @pytest.mark.parametrize(

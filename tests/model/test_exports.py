@@ -187,7 +187,7 @@ def assert_same_figures(run, expected):
 @pytest.mark.parametrize("form", DEEPSTREAM)
 def test_deepstreams_exports_equal_a_single_label(where, form, shapes):
     run = evaluate(as_deepstream("m.onnx", form), shapes, subset=3, **where)
-    expected = evaluate(MODEL_PATH, shapes, subset=3, multi_label=False, device="cpu")
+    expected = evaluate(MODEL_PATH, shapes, subset=3, single_label=True, device="cpu")
     assert_same_figures(run, expected)
     assert run.record.backend.nms_device.startswith(where["device"])
     assert run.record.settings.nms == expected.record.settings.nms

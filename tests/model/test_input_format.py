@@ -57,7 +57,7 @@ def folded(source, path="folded.onnx"):
 
 
 def evaluate(model, data, **options):
-    return trteval.evaluate(model, data, plots=False, protocols="yolov5", **options)
+    return trteval.evaluate(model, data, plots=False, protocol="yolov5", **options)
 
 
 @pytest.mark.parametrize(("text", "expected"), PREFIXES.items())

@@ -22,16 +22,19 @@ ORIN = Board("Orin", "one")
 
 def test_one_run():
     shown = page(SAMPLES / "run-v1")
-    assert "shapes 256 FP32: COCO AP" in shown.text and shown.count("circle", "dot") == 1
+    assert (
+        "shapes 256 FP32: COCO AP" in shown.text
+        and shown.count("svg", "latency") == shown.points == 1
+    )
     assert mentions(shown.text, "By class", "mAP50-95", "disc")
 
 
 def test_thirty_six_runs():
     folders = thirty_six()
     shown = page(*reversed(folders), "--budget-ms=20", "--max-drop=0.6", "--confidence=0")
-    assert shown.count("svg", "latency") == 2 and shown.count("text", "name") == 36
+    assert shown.count("svg", "latency") == 2 and shown.points == 36
     assert "4 failed, 20 passed" in shown.text
-    table = re.search(r'id="runs".*?</table>', shown.source, re.DOTALL)[0]
+    table = re.search(r'class="runs.*?</table>', shown.source, re.DOTALL)[0]
     first = re.findall(r"yolov5m (\d+ \w+)", table)[:4]
     assert first == ["416 FP32", "416 FP16", "416 INT8", "640 FP32"]
     nano, desk = trteval.report(folders, out="t.csv", budget_ms=20).choices
@@ -52,10 +55,10 @@ def test_twenty_boards():
     shown = page(*twenty_boards(), "--max-drop=1", "--confidence=0")
     worst = re.search(r"worst of 20</span>.*?</tr>", shown.source, re.DOTALL)[0]
     assert "-2.89" in worst and "16.83" in worst  # rack-11's loss, and rack-03's p99
-    rows = re.search(r'class="fleet".*?</table>', shown.source, re.DOTALL)[0].split("<tr")[2:]
-    odd = [re.search(r"rack-\d+", row)[0] for row in rows if "outlier" in row]
+    rows = re.search(r'class="fleet.*?</table>', shown.source, re.DOTALL)[0].split("<tr")[2:]
+    odd = [re.search(r"rack-\d+", row)[0] for row in rows if "marked" in row]
     assert len(rows) == 20 and odd == ["rack-03", "rack-07", "rack-11"]
-    assert "1 failed, 19 passed" in shown.text and shown.count("text", "name") == 2
+    assert "1 failed, 19 passed" in shown.text and shown.points == 2
 
 
 @pytest.fixture
@@ -155,7 +158,7 @@ def test_titles_and_labels():
     assert mentions(page(*runs).text, "m 640 FP32 (a)", "m 640 FP32 (b)")
     shown = page(*runs, "--title=<b>Release 2", "--label=b=after <i>")
     assert mentions(shown.top, "<b>Release 2") and mentions(shown.text, "after <i>", "m 640 FP32")
-    assert [row.label for row in trteval.report(runs, labels=["x=1", "y"], out="t.md").rows] == [
+    assert [row.label for row in trteval.report(runs, label=["x=1", "y"], out="t.md").rows] == [
         "x=1",
         "y",
     ]
@@ -165,7 +168,7 @@ def test_titles_and_labels():
 
 
 def test_every_worse_image_is_listed(monkeypatch, shapes):
-    monkeypatch.setattr("trteval.summary.results._PICTURES", 3)
+    monkeypatch.setattr("trteval.reports.overview.details._PICTURES", 3)
     for out, conf in (("a", 0.25), ("b", 0.999)):
         trteval.evaluate(MODEL_PATH, shapes, deploy_conf=conf, out=out, plots=False, max_det=20)
     shown = page("b", "--reference=a")

@@ -59,7 +59,9 @@ def test_the_top_names_the_file_to_ship(twins):
 
 def test_a_budget_never_gives_a_second_answer(twins):
     other = trteval.evaluate("fp32/m.onnx", "set/truth.json", plots=False).folder
-    trteval.bench("fp32/m.onnx", "set/truth.json", run=other, frames=2)
+    trteval.bench("fp32/m.onnx", "set/truth.json", run=other, frames=100)
+    assert mentions(page("out", "--budget-ms=1e6").top, "Nothing may ship", "needs 100 frames")
+    trteval.bench(Path("out", twins["file"]), "set/truth.json", run="out/m", frames=100)
     [choice] = cli_json("report", "out", other, "--budget-ms=1e6", "--out=t.md")["choices"]
     assert choice["label"] == "m 64 FP32 (good/m.onnx)"
     assert mentions(page("out", other, "--budget-ms=1e6").top, "Ship m 64 FP32 (good", "fits")
@@ -71,7 +73,7 @@ def test_a_budget_never_gives_a_second_answer(twins):
 def test_a_simulated_pass_says_so():
     shown = page(SAMPLES / "accept-v1")
     assert mentions(shown.top, "once the device confirms", "pass, simulated")
-    assert 'class="badge">pass, simulated<' in shown.source
+    assert 'class="badge pass">pass, simulated<' in shown.source
     assert_readable("report.html", points=2)
 
 

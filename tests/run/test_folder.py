@@ -40,7 +40,7 @@ def test_a_run_reads_back_whole(evaluate):
 def test_the_sample_of_version_1_opens():
     run = trteval.load_run(SAMPLE)
     data = folder.load_data(run)
-    assert (run.record.version, run.record.images, len(data.results)) == (1, 3, 30)
+    assert (run.record.version, run.record.images, len(data.results)) == (2, 3, 30)
     assert data.dataset.labels_sha256() == run.record.data.labels_sha256
     expected = plain_pycocotools(SAMPLE / "truth.json", SAMPLE / "predictions.json")
     assert twelve(run.metrics.coco) == pytest.approx(expected)

@@ -22,7 +22,7 @@ def made_up(folder, name, side, precision, board, ms, skill=1.0, batch=1, seed=0
     dataset, results = random_case(seed, images=40)
     kept = np.random.default_rng(1).random(len(results)) < skill
     run = trteval.load_run(
-        scored(folder, dataset, results[np.flatnonzero(kept)], protocols=["yolov5"])
+        scored(folder, dataset, results[np.flatnonzero(kept)], protocol=["yolov5"])
     )
     [bench] = load_benches(trteval.load_run(SAMPLES / "run-v1"))
     source = sha256_of(name.encode())
@@ -39,6 +39,7 @@ def made_up(folder, name, side, precision, board, ms, skill=1.0, batch=1, seed=0
         model=model,
         backend=backend,
         board=board,
+        frames=200,
         latency_ms=Latency(ms, ms * 1.05, ms * 1.1, ms * 1.3, ms),
         stages_ms={stage: ms * share for stage, share in shares.items()},
         throughput=1000 / ms,

@@ -30,6 +30,12 @@ class Page(HTMLParser):
         return sum(t == tag and kind in a.get("class", "").split() for t, a in self.tags)
 
     @property
+    def points(self):
+        """The labelled points of its charts. Each is in a wide chart and in a narrow one."""
+        assert self.count("g", "label") == self.count("g", "point")
+        return self.count("g", "point") / 2
+
+    @property
     def top(self):
         return Page(re.search(r"(?s)<header>.*</header>", self.source)[0]).text
 
@@ -74,14 +80,14 @@ onload = () => {
     const overlap = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 2
       && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 4;
     const overprinted = all("svg").flatMap(svg => {
-      const labels = all("rect.tag, text.name, text.numeral", svg).map(box);
+      const labels = all("rect.tag, .label text", svg).map(box);
       return labels.filter((a, n) => labels.slice(0, n).some(b => overlap(a, b)));
     });
     const picture = page.querySelector(".pair svg"), before = picture && box(picture).width;
     const found = {
-      outside: all("td, th, circle, text, code, p").filter(e => box(e).right > width + 1).length,
+      outside: all("td, th, .point, text, code, p").filter(e => box(e).right > width + 1).length,
       overprinted: overprinted.length,
-      points: all("circle, .cross").filter(one => box(one).width > 0).length,
+      points: all(".point").filter(one => box(one).width > 0).length,
       broken_links: all("a").filter(one => !page.querySelector(one.getAttribute("href"))).length,
       paper: getComputedStyle(page.body).backgroundColor,
     };

@@ -9,7 +9,7 @@ from tests.support.layouts import voc_object, voc_xml
 from tests.support.runs import read_results
 from trteval.data.load import load_dataset
 from trteval.data.names import read_names
-from trteval.verdict.limits import read_limits
+from trteval.verdict.limits_file import read_limits
 
 NAMES = ("café", "dog")
 FOUND = [{"image_id": 7, "category_id": 10, "bbox": [0.5, 0, 20, 20.5], "score": 0.75}]

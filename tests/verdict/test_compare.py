@@ -175,7 +175,7 @@ def test_bad_input(pair):
     for option in ("--confidence=95", "--resamples=1", "--max-drop=nan", "--group-by=("):
         assert option.partition("=")[0] in refusal("compare", *pair, option)
     record = json.loads(Path("b/run.json").read_text())
-    write("b/run.json", {**record, "version": 2})
+    write("b/run.json", {**record, "version": 99})
     assert "Upgrade" in refusal("compare", *pair)
     write("a/detections.npz", "")
     assert "damaged" in refusal("compare", *pair)
@@ -239,12 +239,12 @@ def test_yolov5n_at_a_limit_of_one_point(real):
     ranges = trteval.calibrate(model, real / "calib", method="minmax", samples=4).ranges
     onnx.save(write_qdq(layout, [conv.at for conv in layout.convs], ranges.limits), "minmax.onnx")
     exact, half, plain = (
-        trteval.evaluate(path, data, precision=precision, plots=False, protocols=["yolov5"])
+        trteval.evaluate(path, data, precision=precision, plots=False, protocol=["yolov5"])
         for path, precision in [(model, None), (model, "fp16"), ("minmax.onnx", None)]
     )
     rows = json.loads((exact.folder / "predictions.json").read_text())
     kept = write("half.json", [row for row in rows if row["category_id"] % 2])
-    blind = trteval.score(kept, data, plots=False, protocols=["yolov5"])
+    blind = trteval.score(kept, data, plots=False, protocol=["yolov5"])
     results = [trteval.compare(exact, run, max_drop=1) for run in (half, plain, blind)]
     assert [result.verdict for result in results] == ["pass", "inconclusive", "fail"]
     assert results[0].delta.ap.value >= -0.001

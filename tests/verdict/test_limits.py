@@ -1,13 +1,18 @@
-from dataclasses import astuple
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import pytest
 
 import trteval
+from tests.support.commands import mentions, refusal
 from tests.support.datasets import write
+from tests.support.runs import counted_case, scored
 from trteval.settings.nms import OperatingPoint
 from trteval.settings.verdict import VerdictSettings
-from trteval.verdict.limits import choose_limits, read_limits
+from trteval.verdict.limits import PER_CENT, Limits, by_class, limit
+from trteval.verdict.limits_file import choose_limits, read_limits
+from trteval.verdict.measures import deployed
+from trteval.verdict.rules import at_least
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "limits-v1" / "limits.yaml"
 
@@ -98,3 +103,33 @@ def test_pins_need_a_limit_from_somewhere():
     assert choose_limits(VerdictSettings(limits=pins, max_drop=1)).deploy_conf == 0.4
     with pytest.raises(trteval.InputError, match="no limit"):
         choose_limits(VerdictSettings(limits=pins))
+
+
+def test_a_new_limit_is_one_row(monkeypatch):
+    @dataclass(frozen=True, kw_only=True)
+    class Extended(Limits):
+        min_f1: float | None = limit("Deployed F1", PER_CENT, deployed("f1"), at_least)
+        min_class_f1: float | dict[str, float] | None = by_class(min_f1)  # noqa: RUF009
+
+    monkeypatch.setattr("trteval.verdict.limits_file.Limits", Extended)
+    run = scored("a", *counted_case({"cat": ([0.9, 0], []), "dog": ([0.9], [])}))
+    checks = trteval.compare(run, run, limits={"min_f1": 75, "min_class_f1": 75}).checks
+    assert [(one.status, one.reason.partition(", and")[0]) for one in checks] == [
+        ("pass", "Deployed F1 is 80.00"),
+        ("fail", "Deployed F1 of 'cat' is 66.67"),
+    ]
+    for bad, cause in ((0.9, "Write 90"), (101, "0 to 100"), ({"cat": 75}, "in min_class_f1")):
+        with pytest.raises(trteval.InputError, match=cause):
+            trteval.compare(run, run, limits={"min_f1": bad})
+
+
+def test_the_manual_lists_every_limit():
+    manual = (Path(__file__).parents[2] / "docs" / "verdicts.md").read_text("utf-8")
+    assert [key for key in Limits.table() if f"`{key}`" not in manual] == []
+
+
+@pytest.mark.parametrize("flag", ["--min-recall", "--min-precision"])
+@pytest.mark.parametrize("floor", [0.9, 1])
+def test_thresholds_refuses_a_fraction_as_the_file_does(flag, floor):
+    said = refusal("thresholds", "any", flag, floor)
+    assert mentions(said, flag, "looks like a fraction", f"Write {floor * 100:g}.")

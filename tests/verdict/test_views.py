@@ -10,11 +10,11 @@ from tests.support.commands import cli, cli_json, mentions, refusal
 from tests.support.datasets import write
 from trteval.data.images.letterbox import Size
 from trteval.data.images.views import VIEWS, View
+from trteval.estimates import Change
 from trteval.metrics.matching import match
 from trteval.metrics.weighted import class_mean, weighted_ap
 from trteval.run.folder import load_data, load_view
 from trteval.synthetic import MODEL_PATH
-from trteval.verdict.bootstrap import Change
 from trteval.verdict.looks import plan_looks
 from trteval.verdict.outlook import outlook
 

@@ -1,1 +1,1 @@
-"""The acceptance test: its candidates, their trials, and the files to ship."""
+"""The acceptance test: plan it, measure the candidates, judge their runs, and ship the files."""

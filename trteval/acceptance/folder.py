@@ -10,11 +10,11 @@ from pathlib import Path
 
 import filelock
 
-from trteval.acceptance.record import JUNIT, PLAN, RECORD, REPORT, load_acceptance
+from trteval.acceptance.record import JUNIT, PLAN, RECORD, REFERENCE, REPORT, load_acceptance
 from trteval.errors import InputError
 from trteval.progress import log
 from trteval.run.destination import RUNS, numbered_folders
-from trteval.system.files import write_atomically, writing
+from trteval.system.files import sha256_of, write_atomically, writing
 from trteval.system.json_files import read_versioned, to_json
 from trteval.system.text import file_name
 
@@ -34,12 +34,17 @@ class _PlanFile:
 
 @contextmanager
 def claim(
-    out: Path | None, key: str, folders: list[str], overwrite: bool, inputs: list[Path]
+    out: Path | None, inputs: object, names: list[str], overwrite: bool, needed: list[Path]
 ) -> Iterator[Path]:
-    """A finished test is never reused, since the board may have changed since."""
+    """Lock a folder for a test that will make `names` in it, and needs the files `needed`.
+
+    An interrupted test with the same `inputs` is resumed. A finished one never is, since the board
+    may have changed.
+    """
     if out and out.is_file():
         raise InputError(f"{out}: this is a file. Give --out a folder's name.")
-    plan = _PlanFile(key=key, folders=folders)
+    folders = [REFERENCE, *names]
+    plan = _PlanFile(key=sha256_of(to_json(inputs)), folders=folders)
     earlier = [] if overwrite else sorted(path.parent for path in RUNS.glob(f"accept-*/{PLAN}"))
     resumable = (folder for folder in earlier if _can_resume(folder, plan))
     with ExitStack() as stack:
@@ -54,7 +59,7 @@ def claim(
                 log.info("Resuming %s", folder)
                 remove(folder, [RECORD, JUNIT, REPORT])
             else:
-                _clear(folder, folders, overwrite, inputs)
+                _clear(folder, folders, overwrite, needed)
                 write_atomically(folder / PLAN, to_json(plan))
         yield folder
 
@@ -71,7 +76,7 @@ def _lock(folder: Path, stack: ExitStack) -> bool:
     return True
 
 
-def _clear(folder: Path, folders: list[str], overwrite: bool, inputs: list[Path]) -> None:
+def _clear(folder: Path, folders: list[str], overwrite: bool, needed: list[Path]) -> None:
     """Remove an earlier test, and nothing else."""
     ours = []
     if (folder / PLAN).exists():
@@ -87,7 +92,7 @@ def _clear(folder: Path, folders: list[str], overwrite: bool, inputs: list[Path]
             raise InputError(
                 f"{folder}: it holds {name}, which would be lost. Choose another --out."
             )
-    for path, name in itertools.product(inputs, ours):
+    for path, name in itertools.product(needed, ours):
         if path.resolve().is_relative_to((folder / name).resolve()):
             raise InputError(
                 f"{path}: it lies in {folder}, and would be lost. Choose another --out."

@@ -2,21 +2,21 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from trteval.acceptance.rungs import Ladder
 from trteval.causes.explanation import Explanation
 from trteval.errors import InputError
+from trteval.estimates import Estimate
 from trteval.model.provenance import Int8Summary
+from trteval.quantization.ladder import Ladder
 from trteval.run.bench import Board, Latency, Scope
 from trteval.system.json_files import read_versioned, to_json, to_plain
 from trteval.system.results import Result
 from trteval.verdict.accuracy import Delta
-from trteval.verdict.bootstrap import Estimate
 from trteval.verdict.comparison import Comparison
 from trteval.verdict.limits import Limits
 
-FORMAT, VERSION = "trteval.accept", 1
+FORMAT, VERSION = "trteval.accept", 2
 RECORD, PLAN, JUNIT, REPORT = "accept.json", "plan.json", "junit.xml", "report.html"
 REFERENCE, LADDER = "reference", "ladder.json"
 Outcome: TypeAlias = Literal["pass", "fail", "inconclusive", "error"]
@@ -46,13 +46,8 @@ class Candidate(Result):
     sha256: str | None = None
     comparison: Comparison | None = None
     latency_scope: Scope = "frame"
-    source: str | None = None
+    source: str
     explanation: Explanation | None = None
-
-    _SHOWN = (
-        "name verdict simulated delta.ap.value delta.ap.low delta.ap.high latency_ms.p50 "
-        "latency_scope reasons"
-    )
 
     @property
     def warnings(self) -> list[str]:
@@ -80,12 +75,10 @@ class Acceptance(Result):
     candidates: list[Candidate]
     ladder: Ladder | None = None
 
-    _SHOWN = "folder verdict recommended backend candidates"
-
     to_dict = to_plain  # the object that `--json` prints
 
     def to_stored(self) -> bytes:
-        """With paths from the folder, so that it can be moved."""
+        """Give the content of `accept.json`. Its paths are relative, so the folder can move."""
         home = Path(self.folder).absolute()
         candidates = [
             replace(one, file=one.file and Path(one.file).relative_to(home).as_posix())
@@ -95,6 +88,7 @@ class Acceptance(Result):
 
 
 def combine(verdicts: list[Outcome], require: str) -> Outcome:
+    """Give the test's verdict: the worst candidate's, unless one pass is enough."""
     if require == "any" and "pass" in verdicts:
         return "pass"
     return min(verdicts, key=WORST_FIRST.index)
@@ -103,9 +97,19 @@ def combine(verdicts: list[Outcome], require: str) -> Outcome:
 def load_acceptance(folder: Path) -> Acceptance:
     if not (folder / RECORD).exists():
         raise InputError(f"{folder}: this acceptance test was interrupted. Run it again to finish.")
-    stored = read_versioned(folder / RECORD, Acceptance, FORMAT, VERSION)
+    stored = read_versioned(folder / RECORD, Acceptance, FORMAT, VERSION, _upgrade)
     candidates = [
         replace(one, file=one.file and str(folder.absolute() / one.file))
         for one in stored.candidates
     ]
     return replace(stored, folder=str(folder), candidates=candidates)
+
+
+def _upgrade(content: dict[str, Any]) -> None:
+    """Fill in what version 1 could lack: a candidate's source, and each side's thresholds."""
+    for candidate in content["candidates"]:
+        candidate["source"] = candidate.get("source") or candidate["name"]
+        if comparison := candidate.get("comparison"):
+            both = {key: comparison["deployed"][key] for key in ("conf", "iou")}
+            for side in (comparison["reference"], comparison["candidate"]):
+                side["thresholds"] = side.get("thresholds") or both

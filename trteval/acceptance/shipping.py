@@ -3,11 +3,12 @@
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from trteval.acceptance.launching import nvinfer_config, trtexec_commands
+from trteval.backends.tensorrt.file import EngineFile
+from trteval.backends.tensorrt.manifest import manifest_path
 from trteval.data.images.letterbox import PAD_GREY
-from trteval.engine.file import EngineFile
-from trteval.engine.manifest import manifest_path
 from trteval.errors import InputError
 from trteval.model.head_layout import layout_of
 from trteval.model.onnx_file import OnnxFile
@@ -22,9 +23,17 @@ FORMAT, VERSION = "trteval.deployment", 1
 MODEL, SUMS = "model", "SHA256SUMS"
 
 
-def pack(candidate: Path, stem: str, engine: EngineFile | None, graph: OnnxFile | None) -> None:
-    """The list of hashes comes last, and its first line names the file that is run."""
-    stem, files = file_name(stem), {}
+class TestedFile(NamedTuple):
+    path: Path
+    sha256: str
+
+
+def copy_files(
+    candidate: Path, stem: str, engine: EngineFile | None, graph: OnnxFile | None
+) -> None:
+    """Fill the folder. The list of hashes comes last, and starts with the file that is run."""
+    stem = file_name(stem)
+    files = {}
     if engine:
         files[f"{stem}.engine"] = engine.path
         if engine.manifest:
@@ -44,27 +53,31 @@ def pack(candidate: Path, stem: str, engine: EngineFile | None, graph: OnnxFile 
     write_atomically(folder / SUMS, sums.encode())
 
 
-def packed(candidate: Path) -> tuple[Path, str] | None:
-    """The file to run and its hash, if the folder is whole."""
+def tested_file(candidate: Path) -> TestedFile | None:
+    """Find the file that is run, if the folder is whole."""
     folder = candidate / MODEL
     try:
         lines = read_bytes(folder / SUMS, "list of hashes").decode(errors="replace").splitlines()
-        files = [(folder / line[66:], line[:64]) for line in lines]
-        return files[0] if files and all(sha256_of_file(f) == sha for f, sha in files) else None
+        files = [TestedFile(folder / line[66:], line[:64]) for line in lines]
+        is_whole = files and all(sha256_of_file(path) == sha256 for path, sha256 in files)
     except InputError:
         return None
+    return files[0] if is_whole else None
 
 
-def describe(
-    file: Path, record: RunRecord, sha256: str, judged: OperatingPoint | None = None
-) -> None:
-    """Write what the application must do to get the figures that were measured, or `judged`."""
-    point = judged or record.settings.operating_point
+def require_tested_file(candidate: Path) -> TestedFile:
+    if not (tested := tested_file(candidate)):
+        raise InputError(f"{candidate}: its model changed during the test. Run it again.")
+    return tested
+
+
+def write_settings(tested: TestedFile, record: RunRecord, point: OperatingPoint) -> None:
+    """Write what the application must do to get the figures that were judged at `point`."""
     assert record.model and record.backend and record.settings.resize
-    model, head = record.model, record.model.head
-    names = model.names or [
-        pair.model_name or pair.category_name or str(pair.model_class) for pair in record.class_map
-    ]
+    file, sha256 = tested
+    model = record.model
+    head = model.head
+    names = [pair.name for pair in record.class_map]
     class_conf = {
         pair.model_class: point.class_conf[pair.category_name]
         for pair in record.class_map
@@ -98,7 +111,7 @@ def describe(
             else "centred, with an odd pixel to the right or below",
         },
         "nms": replace(record.settings.deployed, conf=point.conf, iou=point.iou),
-        # By the model's names, where the thresholds go by the dataset's.
+        # The options name the dataset's classes, and an application knows the model's.
         "class_conf": {names[number]: conf for number, conf in class_conf.items()},
         "boxes_rule": "take off the padding, scale back to the image, and clip to it",
     }

@@ -1,83 +1,138 @@
-"""The steps that `accept` runs in child processes, other than evaluating and timing."""
+"""The steps that `accept` runs in its child process. Each takes `progress` last."""
 
+import functools
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from trteval.acceptance import shipping
 from trteval.acceptance.candidates import CandidateSpec
-from trteval.data.load import load_dataset
+from trteval.acceptance.measurements import ROUNDS, Machine
+from trteval.backends.runtime import ModelFile, open_artifact, runtime_named
+from trteval.data.dataset import Dataset
+from trteval.data.images.cache import ImageCache
 from trteval.errors import DeviceError
+from trteval.evaluation import views
+from trteval.evaluation.finish import Evaluation, run_destination
+from trteval.evaluation.of_model import evaluate_model
+from trteval.latency.benchmark import benchmark
 from trteval.latency.sensors import open_sensors
 from trteval.latency.timing import Timer, load_images, summarise
 from trteval.model.onnx_file import OnnxFile
-from trteval.model.ort_library import import_onnxruntime
+from trteval.preparation.choice import automatic_runtime, choose_runtime
+from trteval.preparation.models import load_model
+from trteval.preparation.prepare import prepare
 from trteval.progress import Progress, silent
 from trteval.quantization.search import Tuning
-from trteval.run.bench import Board
-from trteval.runtime.choice import choose_runtime
-from trteval.runtime.models import load_model
-from trteval.runtime.opening import open_artifact
-from trteval.runtime.prepare import check_builder, prepare
-from trteval.settings.evaluation import BenchSettings, Timing
+from trteval.run.folder import Run
+from trteval.settings.evaluation import BenchSettings, EvalSettings, Timing
 from trteval.settings.runtime import RunSettings
 
-ROUNDS, _ROUND_FRAMES = 12, 25
+_ROUND_FRAMES = 25
 
 
-@dataclass(frozen=True)
-class Machine:
-    runtime: str
-    board: Board
+def model_at(path: Path) -> ModelFile:
+    """Load a model, unless an earlier step in this process has loaded the same file."""
+    stamp = None
+    with suppress(OSError):  # loading says what is wrong
+        status = path.stat()
+        stamp = path.absolute(), status.st_ino, status.st_mtime_ns, status.st_size
+    return _load(path, stamp)
+
+
+@functools.lru_cache(maxsize=2)  # a process takes turns between two at most
+def _load(path: Path, stamp: object) -> ModelFile:
+    return load_model(path)
 
 
 def probe(
     path: Path, settings: RunSettings, candidates: Sequence[CandidateSpec], _: Progress
-) -> Machine:
-    """Also refuses the candidates to be made that this machine's TensorRT cannot build."""
+) -> tuple[Machine, bool]:
+    """Describe the machine, and say whether the runtime found a GPU.
+
+    It also refuses the candidates to be made that this version of the runtime cannot build.
+    """
+    model = model_at(path)
     try:
-        runtime = choose_runtime(model := load_model(path), settings)
+        runtime = choose_runtime(model, settings)
     except DeviceError as error:
-        if settings.backend != "tensorrt":
+        kind = runtime_named(settings.backend)
+        if kind.simulates:
             raise
         raise DeviceError(
-            f"accept needs TensorRT on a GPU, but {error.__cause__} It never falls back by itself: "
-            "to simulate the candidates instead, add --backend onnxruntime."
+            f"accept needs {kind.title} on a GPU, but {error.__cause__ or error} It never falls "
+            "back by itself: to simulate the candidates instead, add --backend "
+            f"{automatic_runtime(simulates=True)}."
         ) from None
-    if runtime.trt and isinstance(model, OnnxFile):
+    if isinstance(model, OnnxFile):
         for made in (one for one in candidates if one.settings.conversion.precision):
-            check_builder(model, made.settings, runtime.trt)
-    gpu = runtime.gpu if runtime.trt or settings.needs_gpu else None
+            runtime.check_conversion(model, made.settings)
+    gpu = runtime.gpu if runtime.needs_gpu or settings.needs_gpu else None
     with closing(open_sensors(gpu)) as sensors:
-        name = str(runtime.trt or f"ONNX Runtime {import_onnxruntime().__version__}")
-        return Machine(name, sensors.board)
+        return Machine(str(runtime), sensors.board), runtime.gpu is not None
 
 
 def make(spec: CandidateSpec, tuning: Tuning | None, folder: Path, progress: Progress) -> None:
-    artifact = prepare(load_model(spec.path), spec.settings, progress, tuning=tuning)
+    """Convert and build a candidate, and copy its files into its folder."""
+    artifact = prepare(model_at(spec.path), spec.settings, progress, tuning)
     graph = artifact.model if isinstance(artifact.model, OnnxFile) else None
     stem = "-".join(filter(None, [spec.path.stem, spec.settings.conversion.precision]))
-    shipping.pack(folder, stem, artifact.engine, graph)
+    shipping.copy_files(folder, stem, artifact.engine, graph)
+
+
+def evaluate(
+    file: Path,
+    dataset: Dataset,
+    settings: EvalSettings,
+    folder: Path,
+    cache: ImageCache | None,
+    progress: Progress,
+) -> Run:
+    job = Evaluation(settings.scoring, run_destination(folder, "eval", overwrite=False), progress)
+    progress("Loading", 0, 0)
+    with job.watch.stage("load"):
+        model = model_at(file)
+    return evaluate_model(model, dataset, settings, job, cache)
+
+
+def add_views(
+    file: Path,
+    dataset: Dataset,
+    settings: EvalSettings,
+    run: Run,
+    cache: ImageCache | None,
+    progress: Progress,
+) -> Run:
+    return views.add_views(model_at(file), dataset, settings, run, progress, cache)
+
+
+def time_alone(
+    file: Path, images: Sequence[Path], request: BenchSettings, run: Run, progress: Progress
+) -> None:
+    progress("Loading", 0, 0)
+    benchmark(model_at(file), images, request, run, progress)
 
 
 def time_in_turns(
-    models: Sequence[Path], data: Path, request: BenchSettings, progress: Progress
+    files: Sequence[Path], images: Sequence[Path], request: BenchSettings, progress: Progress
 ) -> list[list[float]]:
-    """Each model's median latency in each round. They take turns, so drift affects all alike."""
-    settings, how = request.run, request.run.preprocessing
-    images = load_images(load_dataset(data, request.data).paths, how.exif)
+    """Give each model's median latency in each round. Taking turns, all meet the same drift."""
+    settings = request.run
+    frames = load_images(images, settings.preprocessing.exif)
     with ExitStack() as stack:
         rounds: dict[Timer, list[float]] = {}
-        for model in models:
-            artifact = prepare(load_model(model), settings, progress)
+        for file in files:
+            artifact = prepare(model_at(file), settings, progress)
             backend = open_artifact(artifact, settings, for_latency=True)
-            rounds[timer := Timer(stack.enter_context(closing(backend)), images, how.resize)] = []
+            timer = Timer(
+                stack.enter_context(closing(backend)), frames, settings.preprocessing.resize
+            )
             timer.warm_up(request.timing, silent)
             timer.rewind()
-        plan = Timing(frames=min(request.timing.frames or _ROUND_FRAMES, _ROUND_FRAMES))
+            rounds[timer] = []
+        one_round = Timing(frames=min(request.timing.frames or _ROUND_FRAMES, _ROUND_FRAMES))
         for number in range(ROUNDS):
             progress("Timing in alternating rounds", number, ROUNDS)
-            for timer in list(rounds)[:: -1 if number % 2 else 1]:
-                rounds[timer].append(summarise(timer.latency(plan, silent)).p50)
+            for timer in reversed(rounds) if number % 2 else rounds:
+                rounds[timer].append(summarise(timer.latency(one_round, silent)).p50)
     return list(rounds.values())

@@ -1,1 +1,1 @@
-"""The runtimes that turn batches of pixels into detections."""
+"""The runtimes that turn batches of pixels into detections, each in a folder of its own."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
@@ -14,15 +15,31 @@ from trteval.cuda.gpus import Gpu
 from trteval.data.images.batches import Batch, load_batches
 from trteval.data.images.cache import ImageCache
 from trteval.data.images.views import View
-from trteval.engine.layers import DlaUse
 from trteval.model.detector import Detector, Precision
 from trteval.model.head_layout import layout_of
 from trteval.model.provenance import Provenance
 from trteval.nms.contract import Kept
 from trteval.settings.data import Preprocessing
-from trteval.system.text import simulated_mark
+from trteval.system.text import count, simulated_mark
 
 IN_FLIGHT = 2  # batches that may be submitted and not yet collected
+
+
+@dataclass(frozen=True)
+class DlaUse:
+    """Each of the `parts` on the DLA is named after its first and its last layer."""
+
+    parts: list[str]
+    gpu_convolutions: int
+
+    def __str__(self) -> str:
+        parts = (re.sub(r"^\{ForeignNode\[(.*)\]\}$", r"\1", name) for name in self.parts)
+        rest = (
+            count(self.gpu_convolutions, "convolution")
+            if self.gpu_convolutions
+            else "no convolution"
+        )
+        return f"{', '.join(part.replace('...', ' to ') for part in parts)}; {rest} on the GPU"
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,6 @@ from trteval.cuda.driver import Driver, Stream
 from trteval.cuda.preprocess import Preprocessor
 from trteval.model.detector import Detector
 from trteval.model.head_layout import layout_of
-from trteval.model.heads import settle
 from trteval.nms.contract import Kept
 from trteval.nms.cpu import suppress_batch
 from trteval.nms.cuda import CudaNms
@@ -35,8 +34,6 @@ _STAGES = ("preprocess", "inference", "nms", "download")
 
 class Network(ABC):
     """A model that reads and writes device buffers of fixed address, on a stream of its own."""
-
-    picks_class: bool | None = None  # whether its graph picks each anchor's class, if that is seen
 
     def __init__(self, driver: Driver, stream: Stream, detector: Detector) -> None:
         self._driver, self.stream, self.detector = driver, stream, detector
@@ -62,6 +59,10 @@ class Network(ABC):
         self._driver.zero(self.input, self._input_bytes, self.stream)
         self.enqueue()
         return self.last_outputs()
+
+    def settled_detector(self) -> Detector:
+        """Give the detector, with any doubt about its head resolved. That may take a blank run."""
+        return self.detector
 
     def time_layers(self) -> list[LayerTime]:
         return []
@@ -102,7 +103,7 @@ class GpuBackend(Backend):
         graphs: bool = True,
     ) -> None:
         cold = Stopwatch()
-        self.detector = detector = settle(network.detector, network.picks_class, network.run_blank)
+        self.detector = detector = network.settled_detector()
         settling_ms = cold.elapsed_ms
         self._driver, self._network, self._settings = driver, network, settings
         self._layout, self._uploads = layout_of(detector), driver.stream()

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from trteval.engine.layers import Layer
 from trteval.model.detector import Precision
 
 RUNS = 20
@@ -27,18 +26,6 @@ class LayerTime:
         """A generated kernel's own name says little, so its first node follows."""
         is_generated = self.name.startswith("__myl") and self.nodes
         return f"{self.name[:40]} ({self.nodes[0]})" if is_generated else self.name
-
-
-def engine_times(reports: Iterable[tuple[str, float]], layers: Sequence[Layer]) -> list[LayerTime]:
-    """From what TensorRT's profiler reported in RUNS runs."""
-    known, times = {layer.name: layer for layer in layers}, []
-    for name, ms in medians(reports).items():
-        layer = known.get(name, Layer(name, "", None))
-        if layer.is_kernel:
-            times.append(
-                LayerTime(name, ms, layer.precision, layer.type, layer.is_reformat, layer.nodes)
-            )
-    return times
 
 
 def reformat_share(times: Sequence[LayerTime]) -> float | None:

@@ -7,6 +7,7 @@ from trteval.causes.case import Case, Cause
 from trteval.causes.next_int8 import next_command
 from trteval.causes.search import find_causes
 from trteval.data.images.letterbox import Size
+from trteval.estimates import Change
 from trteval.metrics.tide import error_costs
 from trteval.model.provenance import HarmfulLayer
 from trteval.progress import Progress
@@ -15,7 +16,6 @@ from trteval.settings.runtime import DEFAULT_SIDE
 from trteval.system.json_files import to_plain
 from trteval.system.results import ClassRows, PerClass, Result
 from trteval.verdict.accuracy import ClassChange
-from trteval.verdict.bootstrap import Change
 from trteval.verdict.comparison import Comparison, Side, judged_pair
 from trteval.verdict.pair import RunPair
 from trteval.verdict.worse_images import WorseImage
@@ -51,8 +51,6 @@ class Explanation(Result):
     worse_images: list[WorseImage]
     model: str | None
     warnings: list[str]
-
-    _SHOWN = "candidate.name ap.value causes classes next_command warnings"
     _CLASSES = "classes"
 
     to_dict = to_plain  # the object that `--json` prints

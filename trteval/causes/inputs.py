@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from trteval.backends.ort import OrtBackend
+from trteval.backends.onnxruntime.backend import OrtBackend
 from trteval.boxes import Floats
 from trteval.causes.case import Cause, strongest_partners
 from trteval.data.classes import ClassMap

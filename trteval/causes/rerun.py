@@ -12,8 +12,8 @@ from trteval.data.classes import ClassMap
 from trteval.errors import InputError
 from trteval.evaluation.classes import pair_classes
 from trteval.model.describe import describe_onnx
+from trteval.preparation.models import load_graph
 from trteval.run.pictures import Pictures
-from trteval.runtime.models import load_graph
 from trteval.settings.data import AS_YOLOV5, DataSettings, Preprocessing
 from trteval.settings.nms import NmsSettings
 from trteval.verdict.pair import RunPair

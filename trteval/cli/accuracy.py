@@ -18,7 +18,7 @@ def demo(**settings: Any) -> None:
 
     The pictures are generated, and the detector was trained on their kind.
     """
-    verdict = run_verb(trteval.demo, settings, "acceptance:acceptance_view").verdict
+    verdict = run_verb(trteval.demo, settings).verdict
     click.echo(
         "\nThe demo's data is synthetic: a small built-in detector on generated shapes.\n"
         "For your own model:\n\n    trteval eval yolov5s.onnx --data data.yaml\n"
@@ -47,7 +47,7 @@ def evaluate(**settings: Any) -> None:
       trteval eval yolov5s.onnx --data data.yaml --precision int8 --calib images/train
       trteval eval yolov5s.engine --data data.yaml
     """
-    run_verb(trteval.evaluate, settings, "run:run_view")
+    run_verb(trteval.evaluate, settings)
 
 
 @click.command()
@@ -66,4 +66,4 @@ def score(**settings: Any) -> None:
       trteval score runs/eval-1/predictions.json --data data.yaml --imgsz 640
       trteval score runs/detect/exp/labels --data VOC2007 --names classes.txt --protocol voc07
     """
-    run_verb(trteval.score, settings, "run:run_view")
+    run_verb(trteval.score, settings)

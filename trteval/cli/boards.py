@@ -27,7 +27,7 @@ def pack(**settings: Any) -> None:
     Example:
       trteval pack yolov5s.onnx --data data.yaml --precision fp16 --out to-board
     """
-    run_verb(trteval.pack, settings, "acceptance:pack_view")
+    run_verb(trteval.pack, settings)
 
 
 @click.command()
@@ -42,8 +42,14 @@ def collect(**settings: Any) -> None:
     One model with no limits gives a run, as `eval` does. Candidates or limits give the verdict,
     the report and the exit code of `accept`.
     """
-    result = run_verb(trteval.collect, settings, "acceptance:collected_view")
+    result = run_verb(trteval.collect, settings, parts=_with_its_timings)
     exit_with(getattr(result, "verdict", None))
+
+
+def _with_its_timings(result: object) -> list[object]:
+    from trteval.run.bench import load_benches  # late, so that --help stays quick
+
+    return [*load_benches(result), result] if isinstance(result, trteval.Run) else [result]
 
 
 @click.command()
@@ -58,4 +64,4 @@ def attach(**settings: Any) -> None:
     TIMES is the file that `trtexec --exportTimes` wrote for the run's engine. RUN is a run of that
     engine, or one from `score`.
     """
-    run_verb(trteval.attach, settings, "bench:bench_view")
+    run_verb(trteval.attach, settings)

@@ -9,10 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich import progress as bars
-from rich.console import Console, RenderableType
+from rich.console import Console
 from rich.text import Text
 
 from trteval.progress import Progress, log
+from trteval.reports.present import blocks_of
+from trteval.reports.render.terminal import to_terminal
 from trteval.system.text import printable
 
 _PIPED_WIDTH = 120
@@ -104,7 +106,8 @@ def reporting(debug: bool) -> Iterator[Progress]:
         log.setLevel(level)
 
 
-def show(renderable: RenderableType) -> None:
+def show(results: list[object]) -> None:
+    renderable = to_terminal(block for result in results for block in blocks_of(result))
     console = Console(highlight=False)
     if not console.is_terminal:
         console.width = _PIPED_WIDTH

@@ -49,7 +49,7 @@ def compare(**settings: Any) -> None:
       trteval compare runs/eval-1 runs/eval-2 --max-drop 1
       trteval compare runs/eval-1 runs/eval-2 --limits limits.yaml
     """
-    exit_with(run_verb(trteval.compare, settings, "comparison:comparison_view").verdict)
+    exit_with(run_verb(trteval.compare, settings).verdict)
 
 
 @click.command()
@@ -71,7 +71,7 @@ def explain(**settings: Any) -> None:
     Example:
       trteval explain runs/eval-1 runs/eval-2 --model yolov5s.onnx
     """
-    run_verb(trteval.explain, settings, "explanation:explanation_view")
+    run_verb(trteval.explain, settings)
 
 
 @click.command()
@@ -90,7 +90,7 @@ def thresholds(**settings: Any) -> None:
       trteval thresholds runs/eval-1 --min-recall 90
       trteval thresholds runs/eval-2 --match runs/eval-1
     """
-    found = run_verb(trteval.thresholds, settings, "thresholds:thresholds_view")
+    found = run_verb(trteval.thresholds, settings)
     exit_with("fail" if found.conf is None else None)
 
 
@@ -119,7 +119,7 @@ def bench(**settings: Any) -> None:
       trteval bench yolov5s.engine --data images/val --fps 30 --duration 600
       trteval bench yolov5s.onnx --data images/val --precision fp16 --batch 1,4,8
     """
-    run_verb(trteval.bench, settings, "bench:bench_view")
+    run_verb(trteval.bench, settings)
 
 
 @click.command()
@@ -142,7 +142,7 @@ def accept(**settings: Any) -> None:
       trteval accept yolov5s.onnx --data data.yaml --calib images/train --optimize
       trteval accept yolov5s.engine --data data.yaml --reference runs/eval-1 --limits limits.yaml
     """
-    exit_with(run_verb(trteval.accept, settings, "acceptance:acceptance_view").verdict)
+    exit_with(run_verb(trteval.accept, settings).verdict)
 
 
 @click.command()
@@ -154,7 +154,6 @@ def accept(**settings: Any) -> None:
 @options.title
 @click.option(
     "--label",
-    "labels",
     multiple=True,
     callback=_labels,
     metavar="[FOLDER=]TEXT",
@@ -171,4 +170,4 @@ def report(**settings: Any) -> None:
     Example:
       trteval report runs/* --budget-ms 20 --out report.html
     """
-    run_verb(trteval.report, settings, "acceptance:report_view")
+    run_verb(trteval.report, settings)

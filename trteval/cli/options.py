@@ -47,12 +47,10 @@ def _click_option(one: Option) -> Callable[[F], F]:
     flag, default = one.flag, one.default
     details: dict[str, Any] = {"metavar": one.metavar}
     if one.type is bool:
-        details = {"is_flag": True, "default": default}
-        name, default = one.keyword.replace("_", "-"), None
-        if one.default and flag == f"--{name}":
-            flag, default = f"--{name}/--no-{name}", name
-        elif one.default:
-            details["flag_value"] = False
+        is_on = default != one.negated
+        details = {"is_flag": True, "default": is_on}
+        name = flag.removeprefix("--")
+        flag, default = (f"{flag}/--no-{name}", name) if is_on else (flag, None)
     elif get_origin(one.type) is dict:
         details |= {"multiple": True, "callback": partial(_pairs, get_args(one.type)[1])}
     else:

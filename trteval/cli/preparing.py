@@ -28,7 +28,7 @@ def calibrate(**settings: Any) -> None:
     Example:
       trteval calibrate yolov5s.onnx --calib images/train --out ranges.json
     """
-    run_verb(trteval.calibrate, settings, "conversion:calibration_view")
+    run_verb(trteval.calibrate, settings)
 
 
 @click.command()
@@ -49,7 +49,7 @@ def quantize(**settings: Any) -> None:
       trteval quantize yolov5s.onnx --precision int8 --calib images/train --out int8.onnx \\
           --max-drop 0.5 --tune-data tune.yaml
     """
-    if run_verb(trteval.quantize, settings, "conversion:quantized_view").path is None:
+    if run_verb(trteval.quantize, settings).path is None:
         raise click.exceptions.Exit(FAILED)
 
 
@@ -61,7 +61,7 @@ def check(**settings: Any) -> None:
 
     It needs no data and no GPU, and exits with 1 if it finds a fault.
     """
-    if not run_verb(trteval.check, settings, "conversion:check_view").passed:
+    if not run_verb(trteval.check, settings).passed:
         raise click.exceptions.Exit(FAILED)
 
 
@@ -80,7 +80,7 @@ def build(**settings: Any) -> None:
     Example:
       trteval build yolov5s.onnx --precision fp16 --batch 8 --out yolov5s.engine
     """
-    run_verb(trteval.build, settings, "device:engine_view")
+    run_verb(trteval.build, settings)
 
 
 @click.command()
@@ -97,5 +97,5 @@ def doctor(**settings: Any) -> None:
     It prints the install line that fits this driver and GPU. The self-test exits with 1 if the GPU
     gives a wrong result, and 2 if it cannot run.
     """
-    if run_verb(trteval.doctor, settings, "device:diagnosis_view").self_test is False:
+    if run_verb(trteval.doctor, settings).self_test is False:
         raise click.exceptions.Exit(FAILED)

@@ -1,6 +1,5 @@
 """What every verb does: call its function with a progress bar, and print what comes back."""
 
-import pkgutil
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
@@ -21,13 +20,18 @@ def exit_with(verdict: str | None) -> None:
     raise click.exceptions.Exit(codes.get(verdict, COULD_NOT_RUN))
 
 
-def run_verb(workflow: Callable[..., R], settings: dict[str, Any], view: str) -> R:
-    """An option that was not given takes its default. `view` is a function in `views`."""
+def run_verb(
+    workflow: Callable[..., R],
+    settings: dict[str, Any],
+    parts: Callable[[R], list[object]] = lambda result: [result],
+) -> R:
+    """Call a verb with the options that were given, and print the `parts` of its result."""
     # Imported here, so that --help loads nothing but click.
     from trteval.cli import console
 
     context = click.get_current_context()
-    source, default = context.get_parameter_source, click.core.ParameterSource.DEFAULT
+    source = context.get_parameter_source
+    default = click.core.ParameterSource.DEFAULT
     given = {name: value for name, value in settings.items() if source(name) != default}
     as_json = given.pop("as_json", False)
     with console.reporting(debug=context.find_root().params["debug"]) as progress:
@@ -35,5 +39,5 @@ def run_verb(workflow: Callable[..., R], settings: dict[str, Any], view: str) ->
     if as_json:
         console.show_json(result.to_dict())
     else:
-        console.show(pkgutil.resolve_name(f"trteval.cli.views.{view}")(result))
+        console.show(parts(result))
     return result

@@ -85,6 +85,11 @@ def map_classes(
     return ClassMap("explicit" if explicit else "name", to_dataset, list(names) if names else None)
 
 
+def is_placeholder(name: str, number: int) -> bool:
+    """Whether it is what an exporter writes for a class that has no name."""
+    return name in (str(number), f"class{number}")
+
+
 def is_among(name: str, names: Sequence[str]) -> bool:
     return bool(_matches(name, names))
 

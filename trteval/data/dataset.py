@@ -122,6 +122,12 @@ class Dataset:
             self.left_out[reason] = samples
             self.samples = [sample for sample in self.samples if sample not in gone]
 
+    def copy(self) -> Dataset:
+        """Make a copy that an evaluation may give its classes and its repairs."""
+        own = copy.copy(self)
+        own.repairs = self.repairs.copy()
+        return own
+
     def of_images(self, rows: Ints) -> Dataset:
         """A copy with only these samples, in this order."""
         part = copy.copy(self)

@@ -1,10 +1,10 @@
 """Pair a model's classes with a dataset's."""
 
-from trteval.data.classes import ClassMap, map_classes
+from trteval.backends.runtime import ModelFile
+from trteval.data.classes import ClassMap, is_placeholder, map_classes
 from trteval.data.dataset import Category, Dataset
 from trteval.errors import InputError, examples
 from trteval.model.detector import Detector
-from trteval.runtime.models import ModelFile
 from trteval.settings.data import DataSettings
 from trteval.settings.nms import OperatingPoint
 
@@ -13,14 +13,21 @@ def check_classes(
     dataset: Dataset, model: ModelFile, settings: DataSettings, point: OperatingPoint
 ) -> None:
     """Fail now, where that can be known, and not after minutes of building."""
-    if known := dataset.names if dataset.labelled else settings.names or model.names:
+    if known := expected_classes(dataset, model, settings):
         point.by_class(known)
     if dataset.labelled and (names := _model_names(dataset, model.names, settings.names)):
         map_classes(dataset, len(names), names, settings.class_map)
 
 
+def expected_classes(
+    dataset: Dataset, model: ModelFile, settings: DataSettings
+) -> list[str] | None:
+    """Name the classes that a run will have, if that is known before the model is opened."""
+    return dataset.names if dataset.labelled else _model_names(dataset, model.names, settings.names)
+
+
 def pair_classes(dataset: Dataset, detector: Detector, settings: DataSettings) -> ClassMap:
-    """A dataset without labels takes the model's."""
+    """Pair the classes. A dataset without labels is given the model's."""
     names, classes = _model_names(dataset, detector.names, settings.names), detector.head.classes
     if names and classes and len(names) != classes:
         raise InputError(f"--names has {len(names)} classes, and {detector.path} has {classes}.")
@@ -39,7 +46,7 @@ def _model_names(
     dataset: Dataset, own: list[str] | None, given: list[str] | None
 ) -> list[str] | None:
     """The `given` names serve where the model has none, or only an exporter's placeholders."""
-    if given and all(name in (str(n), f"class{n}") for n, name in enumerate(own or ())):
+    if given and all(is_placeholder(name, n) for n, name in enumerate(own or ())):
         return given
     if given not in (None, own, dataset.names):
         raise InputError(

@@ -8,7 +8,7 @@ import numpy as np
 
 from trteval.boxes import Detections, Floats, pairwise_iou
 from trteval.model.detector import Detector
-from trteval.model.head_layout import Selected
+from trteval.model.head_layout import Selected, layout_of
 from trteval.quantization.harm import LEAST_SIDE, Reference
 
 Outputs: TypeAlias = list[Floats | Selected]  # decoded, for each image
@@ -34,11 +34,9 @@ def _harm(detector: Detector, expected: Outputs, actual: Outputs) -> float | Non
             if isinstance(a, Selected) and isinstance(b, Selected)
         ]
         return _harm_after_nms(found)
-    head, columns = detector.head.decoded(), None
-    if head.best_class:  # rounding may swap two close classes, so only the score is compared
-        head, columns = replace(head, best_class=None, classes=1), 5
+    head, columns = layout_of(detector).steady_part()
     before, tables = (
-        (np.asarray(t, np.float32)[None, :, :columns] for t in side) for side in (expected, actual)
+        (np.asarray(t, np.float32)[None, :, columns] for t in side) for side in (expected, actual)
     )
     reference = Reference(head, before)
     return reference.harm(tables) if reference.mass else None

@@ -17,8 +17,9 @@ import onnx
 
 from trteval.backends.base import Backend
 from trteval.backends.gpu import GpuBackend
+from trteval.backends.recorded import RecordedBackend
+from trteval.backends.runtime import Artifact
 from trteval.boxes import Detections, Floats, Pixels
-from trteval.capture.replay import ReplayBackend
 from trteval.data.images.batches import load_batches
 from trteval.data.images.input_format import to_network_input
 from trteval.errors import InputError, TrtevalError, first_sentence
@@ -29,10 +30,9 @@ from trteval.model.head_layout import Selected, layout_of
 from trteval.model.onnx_file import OnnxFile, declared_shape, load_onnx
 from trteval.model.parts import open_part
 from trteval.nms.cpu import suppress
+from trteval.preparation.models import load_graph
 from trteval.quantization.prepare import for_one_image
 from trteval.run.record import EngineCheck
-from trteval.runtime.models import load_graph
-from trteval.runtime.prepare import Artifact
 from trteval.settings.data import Preprocessing
 from trteval.settings.evaluation import EvalSettings
 from trteval.settings.nms import NmsSettings
@@ -105,7 +105,7 @@ def check_engine(
     how: Preprocessing,
 ) -> EngineCheck | None:
     """None unless an engine ran."""
-    if isinstance(backend, ReplayBackend) and backend.info.engine and own:
+    if isinstance(backend, RecordedBackend) and backend.info.engine and own:
         return _check_capture(backend, own.file, paths, how)
     if not (artifact.engine and isinstance(backend, GpuBackend)):
         return None
@@ -141,14 +141,14 @@ def check_engine(
 
 
 def _check_capture(
-    backend: ReplayBackend, graph: OnnxFile, paths: Sequence[Path], how: Preprocessing
+    backend: RecordedBackend, graph: OnnxFile, paths: Sequence[Path], how: Preprocessing
 ) -> EngineCheck:
     """A capture has no raw outputs, so both sides go through NMS.
 
     The board's own JPEG decoder may round otherwise, so even FP32 gets FP16's tolerance.
     """
     detector = backend.detector
-    run_graph, head = open_graph(graph, detector), detector.head.decoded()
+    run_graph, head = open_graph(graph, detector), layout_of(detector).table
 
     def detect(image: Pixels, noise: float) -> Selected:
         found, counts = suppress(np.asarray(run_graph(image, noise)), head, _CAPTURE_NMS)

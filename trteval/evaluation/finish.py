@@ -58,7 +58,7 @@ class Evaluation:
             counts=_count(data, settings.nms),
             timings=Timings(0, {}, {}),
             warnings=[],
-            environment=describe_environment(settings.coco_eval),
+            environment=describe_environment(),
         )
 
     def store(self, data: RunData, scores: Scores, record: RunRecord, order_fix: str) -> Run:

@@ -5,10 +5,10 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from trteval.backends.base import Backend
-from trteval.capture.replay import Packed, ReplayBackend
+from trteval.backends.recorded import RecordedBackend
+from trteval.backends.runtime import ModelFile, open_artifact
+from trteval.data.dataset import Dataset
 from trteval.data.images.cache import ImageCache
-from trteval.data.load import load_dataset
 from trteval.evaluation import sanity
 from trteval.evaluation.classes import check_classes, pair_classes
 from trteval.evaluation.engine_check import (
@@ -20,49 +20,41 @@ from trteval.evaluation.finish import Evaluation
 from trteval.evaluation.loop import detect_dataset
 from trteval.evaluation.views import detect_views
 from trteval.metrics.scores import coco_scorer
-from trteval.model.onnx_file import OnnxFile
+from trteval.model.head_layout import layout_of
 from trteval.model.provenance import Provenance, fingerprints
-from trteval.progress import Progress
-from trteval.run.destination import Destination
+from trteval.preparation.models import warn_of_faults
+from trteval.preparation.prepare import prepare
 from trteval.run.folder import Run
 from trteval.run.record import ClassPair, Conversion, ImageRecord, Settings
-from trteval.runtime.models import load_model, warn_of_faults
-from trteval.runtime.opening import open_artifact
-from trteval.runtime.prepare import prepare
 from trteval.settings.evaluation import EvalSettings
 from trteval.system.children import usable_cores
 
 
 def evaluate_model(
-    model: Path,
-    data: Path,
+    model: ModelFile,
+    dataset: Dataset,
     wanted: EvalSettings,
-    destination: Destination,
-    progress: Progress,
-    packed: Packed | None = None,
+    job: Evaluation,
     cache: ImageCache | None = None,
+    recorded: RecordedBackend | None = None,
 ) -> Run:
-    job, how = Evaluation(wanted.scoring, destination, progress), wanted.run.preprocessing
-    watch, scoring, workers = job.watch, wanted.scoring, wanted.workers or usable_cores()
-    thresholds, point = wanted.run.thresholds, wanted.run.thresholds.operating_point
-    progress("Loading", 0, 0)
+    """Run the model, or take its `recorded` outputs. The dataset is left as it was."""
+    dataset = dataset.copy()
+    watch, progress, scoring = job.watch, job.progress, job.scoring
+    how = wanted.run.preprocessing
+    workers = wanted.workers or usable_cores()
+    thresholds = wanted.run.thresholds
+    point = thresholds.operating_point
     with ExitStack() as stack:
         with watch.stage("load"):
-            model_file = load_model(model, wanted.run)
-            faults = warn_of_faults(model_file)
-            dataset = packed.dataset() if packed else load_dataset(data, wanted.data)
-            check_classes(dataset, model_file, wanted.data, point)
-            artifact = prepare(model_file, wanted.run, progress)
+            faults = warn_of_faults(model)
+            check_classes(dataset, model, wanted.data, point)
+            artifact = prepare(model, wanted.run, progress)
             coco = stack.enter_context(coco_scorer(scoring, dataset))
-            if packed and packed.capture and isinstance(model_file, OnnxFile):
-                backend: Backend = ReplayBackend(packed, model_file, wanted.run)
-            else:
-                backend = open_artifact(artifact, wanted.run)
+            backend = recorded or open_artifact(artifact, wanted.run)
         with closing(backend), watch.stage("detect"):
             detector = backend.detector
-            nms, deployed = thresholds.applied_to(
-                detector.path, detector.head.graph_nms, detector.head.best_class
-            )
+            nms, deployed = layout_of(detector).nms_settings(thresholds)
             classes = pair_classes(dataset, detector, wanted.data)
             graph = find_graph(artifact, detector, wanted)
             if coco:  # it keeps up with a model on a CPU, however many boxes that finds

@@ -4,6 +4,7 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from trteval.backends.runtime import open_artifact
 from trteval.data.classes import ClassMap
 from trteval.data.dataset import Dataset
 from trteval.data.load import load_dataset
@@ -12,10 +13,9 @@ from trteval.evaluation.loop import detect_dataset
 from trteval.metrics.coco.reference import PycocotoolsScorer
 from trteval.model.describe import describe_onnx
 from trteval.model.onnx_file import OnnxFile
+from trteval.preparation.prepare import prepare
 from trteval.progress import Progress
 from trteval.quantization.search import Tuning
-from trteval.runtime.opening import open_artifact
-from trteval.runtime.prepare import prepare
 from trteval.settings.data import DataSettings, ImageSize
 from trteval.settings.runtime import RunSettings
 

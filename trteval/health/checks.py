@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, TypeAlias
 
+from trteval.backends.tensorrt import packages
+from trteval.backends.tensorrt.versions import import_tensorrt
 from trteval.cuda import preprocess
 from trteval.cuda.choose import DRIVERS, driver_version
 from trteval.cuda.compiler import compilers, cubin_for
 from trteval.cuda.gpus import Gpu
-from trteval.engine import packages
-from trteval.engine.versions import import_tensorrt
 from trteval.errors import SEE_DOCTOR, DeviceError, first_sentence
 from trteval.health.install_line import has_onnxruntime_for
 from trteval.model.ort_library import import_onnxruntime

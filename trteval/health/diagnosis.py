@@ -36,8 +36,6 @@ class Diagnosis(Result):
     install: str | None = None
     bundle: str | None = None
 
-    _SHOWN = "ready self_test checks install"
-
     @property
     def has_onnxruntime(self) -> bool:
         return any((one.name, one.status) == (ONNX_RUNTIME, "ok") for one in self.checks)

@@ -6,10 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from trteval.backends.base import Backend, device_name
+from trteval.backends.runtime import Artifact, open_artifact
+from trteval.backends.tensorrt.runtime import TensorRtRuntime
+from trteval.backends.tensorrt.store import PrecisionError
+from trteval.backends.tensorrt.versions import TensorRT, import_tensorrt
 from trteval.cuda.gpus import Gpu
 from trteval.data.paths import find_images
-from trteval.engine.store import PrecisionError
-from trteval.engine.versions import TensorRT, import_tensorrt
 from trteval.errors import DeviceError
 from trteval.evaluation.engine_check import IMAGES, OwnGraph, check_engine
 from trteval.evaluation.loop import detect
@@ -17,13 +19,12 @@ from trteval.health.checks import Check
 from trteval.health.kernel_tests import as_bytes
 from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.model.provenance import Provenance
+from trteval.preparation.prepare import prepare
 from trteval.progress import Progress, Stopwatch, within
 from trteval.quantization.convert import convert_float, over_fp16, with_provenance
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.int8 import write_qdq
 from trteval.quantization.ranges import measure_limits
-from trteval.runtime.opening import open_artifact
-from trteval.runtime.prepare import Artifact, prepare
 from trteval.settings.runtime import BuildSettings, RunSettings
 from trteval.synthetic import MODEL_PATH
 from trteval.synthetic.dataset import write_dataset
@@ -61,7 +62,7 @@ def _int8(model: OnnxFile, trt: TensorRT, pictures: Sequence[Path], progress: Pr
     source = FloatModel(model, None)
     limits, _ = measure_limits(source, "minmax", pictures[:2], progress)
     graph = write_qdq(source.layout, [conv.at for conv in source.layout.convs[1:-1]], limits)
-    if not trt.is_weakly_typed(needs_flags=False):
+    if TensorRtRuntime(trt).int8_base == "fp16":
         graph = over_fp16(graph, model.path)
     return with_provenance(graph, model, Provenance(source_sha256=model.sha256))
 

@@ -4,9 +4,9 @@ import platform
 import sys
 from importlib import metadata
 
+from trteval.backends.tensorrt.packages import RTX_CAPABILITIES, installed_cuda_majors, is_installed
+from trteval.backends.tensorrt.versions import MODULES
 from trteval.cuda.gpus import Gpu
-from trteval.engine.packages import RTX_CAPABILITIES, installed_cuda_majors, is_installed
-from trteval.engine.versions import MODULES
 
 # PyPI's builds are for CUDA 11 up to 1.18, for CUDA 12 up to 1.26, and then for CUDA 13.
 _ONNXRUNTIME = {

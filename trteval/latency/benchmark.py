@@ -1,17 +1,21 @@
 """Measure a model's latency by stage, and its throughput, at the deployed thresholds."""
 
 import itertools
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
 from trteval.backends.base import Backend
 from trteval.backends.layer_times import LayerTime, reformat_share
+from trteval.backends.runtime import Artifact, ModelFile, input_format_of, open_artifact
 from trteval.boxes import Pixels
-from trteval.data.load import load_dataset
 from trteval.latency.monitor import Monitor
 from trteval.latency.sensors import open_sensors
 from trteval.latency.timing import Frame, Timer, load_images, mean_stages, percentiles, summarise
+from trteval.model.head_layout import layout_of
+from trteval.preparation.models import warn_of_faults
+from trteval.preparation.prepare import prepare
 from trteval.progress import Progress, log, now, within
 from trteval.run.bench import (
     BatchTiming,
@@ -24,9 +28,6 @@ from trteval.run.bench import (
     require_same_model,
 )
 from trteval.run.folder import BENCH, Run
-from trteval.runtime.models import input_format_of, load_model, warn_of_faults
-from trteval.runtime.opening import open_artifact
-from trteval.runtime.prepare import Artifact, prepare
 from trteval.settings.evaluation import BenchSettings, Timing
 from trteval.settings.runtime import RunSettings
 from trteval.system.files import check_target
@@ -35,17 +36,20 @@ _WINDOWS = 10
 
 
 def benchmark(
-    model: Path, data: Path, request: BenchSettings, stored: Run | None, progress: Progress
+    model_file: ModelFile,
+    paths: Sequence[Path],
+    request: BenchSettings,
+    stored: Run | None,
+    progress: Progress,
 ) -> Bench:
-    """The result is added to the `stored` run, which must be of the same file."""
-    progress("Loading", 0, 0)
-    model_file, how = load_model(model, request.run), request.run.preprocessing
+    """Time a model on these images. The result is added to the `stored` run of the same file."""
+    how = request.run.preprocessing
     if stored:
         load_benches(stored)
         check_target(stored.folder / BENCH, overwrite=True)
         require_related(stored, model_file.path, model_file.sha256)
     warn_of_faults(model_file)
-    images = load_images(load_dataset(data, request.data).paths, how.exif)
+    images = load_images(paths, how.exif)
     artifact = prepare(model_file, request.run, progress)
     for warning in input_format_of(artifact.model).overridden(how).warnings:
         log.warning("%s", warning)
@@ -81,7 +85,7 @@ def _measure(
         monitor = Monitor(sensors)
         backend = stack.enter_context(closing(open_artifact(artifact, settings, for_latency=True)))
         detector, on_gpu = backend.detector, backend.info.device != "cpu"
-        _, deployed = settings.thresholds.applied_to(detector.path, detector.head.graph_nms)
+        _, deployed = layout_of(detector).nms_settings(settings.thresholds)
         deployed = replace(deployed, conf=settings.thresholds.timed.conf)
         if stored:
             require_same_model(stored, detector, backend.info)

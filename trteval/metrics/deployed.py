@@ -15,18 +15,15 @@ from trteval.system.results import ClassRows, PerClass, Result
 
 @dataclass(frozen=True)
 class DeployedFigures:
-    """At IoU 0.5. There is no precision without a detection, and no recall without a label.
+    """At IoU 0.5. There is no precision without a detection, and no recall without a label."""
 
-    The counts are None in a run from trteval 0.1.
-    """
-
-    precision: float | None
-    recall: float | None
-    labels: int | None = None
-    true_positives: int | None = None
-    false_positives: int | None = None
-    false_negatives: int | None = None
-    false_positives_per_image: float | None = None
+    precision: float | None = None
+    recall: float | None = None
+    labels: int = 0
+    true_positives: int = 0
+    false_positives: int = 0
+    false_negatives: int = 0
+    false_positives_per_image: float = 0
     f1: float | None = None
 
 
@@ -41,8 +38,6 @@ class DeployedMetrics(Result, DeployedFigures):
     """Over all classes together. `per_class` has those with a label or a detection."""
 
     per_class: PerClass[DeployedClass] = field(default_factory=ClassRows)
-
-    _SHOWN = "precision recall false_positives_per_image per_class"
 
 
 class Counted(NamedTuple):

@@ -47,11 +47,6 @@ class Metrics(Result):
     deployed: DeployedMetrics | None = None
     gap: Gap | None = None
 
-    _SHOWN = (
-        "yolov5.map50 yolov5.map coco.ap coco.ap50 voc.map voc07.map yolov3.map "
-        "deployed.precision deployed.recall"
-    )
-
 
 @dataclass(frozen=True, eq=False)
 class Scores:

@@ -28,8 +28,6 @@ class VocMetrics(Result):
     iou: float
     per_class: PerClass[VocClass]
 
-    _SHOWN = "map per_class"
-
 
 def voc_metrics(dataset: Dataset, results: CocoResults, iou: float) -> dict[str, VocMetrics]:
     """Both protocols, by name."""

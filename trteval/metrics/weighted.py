@@ -7,8 +7,7 @@ import numpy as np
 from trteval.boxes import Floats, Ints
 from trteval.data.dataset import Dataset
 from trteval.data.predictions.results import CocoResults
-from trteval.metrics.curves import as_steps, running
-from trteval.metrics.matching import IGNORED, SIZES, TRUE, Matches, match
+from trteval.metrics.matching import SIZES, Matches, match
 from trteval.system.children import usable_cores
 
 _AT_ONCE = 256  # weightings, whose sums then stay in a core's cache
@@ -46,18 +45,6 @@ def weighted_ap(matches: Matches, weights: Ints, size: str = "all") -> Floats:
 def coco_ap(dataset: Dataset, results: CocoResults) -> float:
     once = np.ones((1, len(dataset.samples)), np.uint8)
     return float(class_mean(weighted_ap(match(dataset, results), once))[0])
-
-
-def precision_by_recall(matches: Matches) -> Floats:
-    """The class mean of COCO's precision at its 101 recalls, at IoU 0.5."""
-    outcome = np.zeros(len(matches.image), np.int8)
-    outcome[matches.events] = matches.outcome[:, 0, 0]
-    labels = np.bincount(matches.label_class[matches.label_fits[:, 0]])
-    curves = []
-    for class_id in np.flatnonzero(labels):
-        true = outcome[(matches.class_id == class_id) & (outcome != IGNORED)] == TRUE
-        curves.append(as_steps(*running(true, labels[class_id])))
-    return np.asarray(np.mean(curves, 0))
 
 
 def class_mean(ap: Floats) -> Floats:

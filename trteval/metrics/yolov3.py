@@ -35,8 +35,6 @@ class Yolov3Metrics(Result):
     map: float
     per_class: PerClass[Yolov3Class]
 
-    _SHOWN = "precision recall map50 map per_class"
-
 
 def yolov3_metrics(
     dataset: Dataset, results: CocoResults, truths: Sequence[Truth]

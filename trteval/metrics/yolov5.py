@@ -60,8 +60,6 @@ class Yolov5Metrics(Result):
     conf: float
     per_class: PerClass[Yolov5Class]
 
-    _SHOWN = "precision recall map50 map conf per_class"
-
 
 @dataclass(frozen=True, eq=False)
 class Curves:

@@ -11,7 +11,7 @@ from trteval.boxes import Floats
 from trteval.data.images.letterbox import Size
 from trteval.errors import InputError
 from trteval.model.detector import Detector
-from trteval.model.graph_nms import best_class_input, find_graph_nms
+from trteval.model.graph_nms import find_graph_nms
 from trteval.model.head import Output
 from trteval.model.head_layout import Signature
 from trteval.model.heads import find_head, settle
@@ -85,9 +85,8 @@ def describe_onnx(
         names=model.names,
         input_format=find_input_format(model).overridden(how),
     )
-    picks_class = bool(best_class_input(model.proto.graph))
     return settle(
-        detector, picks_class, lambda: [run_blank()[one.name] for one in detector.outputs]
+        detector, model.proto.graph, lambda: [run_blank()[one.name] for one in detector.outputs]
     )
 
 

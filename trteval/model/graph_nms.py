@@ -32,14 +32,6 @@ def find_graph_nms(graph: onnx.GraphProto) -> GraphNms | None:
     return None
 
 
-def best_class_input(graph: onnx.GraphProto) -> str | None:
-    """The tensor from which a graph with no NMS picks each anchor's best class, if it does."""
-    topology = Topology(graph)
-    tail = (node for at, node in enumerate(topology.nodes) if at not in topology.body)
-    picked = next((node.input[0] for node in tail if node.op_type == "ArgMax"), None)
-    return None if find_graph_nms(graph) else picked
-
-
 def _thresholds(operator: str, *values: Any) -> GraphNms:
     conf, iou, most = (
         float(f"{np.asarray(value).item():.6g}")

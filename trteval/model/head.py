@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -45,14 +45,6 @@ class GraphNms:
 
 
 @dataclass(frozen=True)
-class Finished:
-    """The released key `head.finished`, which only `InGraphNms` writes. Read `Head.graph_nms`."""
-
-    outputs: dict[str, Output]
-    nms: GraphNms
-
-
-@dataclass(frozen=True)
 class BestClass:
     """Where a graph puts each anchor's best class: by the output's role, and the column in it.
 
@@ -74,16 +66,30 @@ class Unscored:
     first_class: int
 
 
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    """Where a board finds each anchor's figures, as an output's position and a column in it.
+
+    The boxes are the first four columns of the first output.
+    """
+
+    transposed: bool
+    corners: bool
+    objectness: tuple[int, int] | None
+    scores: tuple[int, int]
+    score_count: int
+    index: tuple[int, int] | None
+
+
 @dataclass(frozen=True)
 class Head:
     """The table that NMS reads: for each anchor a centre, a size, perhaps objectness, and classes.
 
-    It is (batch, anchors, channels), or (batch, channels, anchors) when `transposed`. A graph with
-    its own NMS has no anchors, and no classes unless it names them. With `best_class`, a score and
-    a class's number take the place of the classes.
+    It is (batch, anchors, channels), or (batch, channels, anchors) when `transposed`. With
+    `best_class`, a score and a class's number take the place of the classes. With `graph_nms` the
+    model gives final detections, so there are no anchors, and no classes unless it names them.
 
-    `layout` names the module in `heads/` that decodes `outputs`, which are keyed by their role.
-    Runs of trteval 0.1 have neither.
+    `layout` names the module in `heads/` that decodes the `outputs`, which are keyed by their role.
     """
 
     output: str
@@ -91,15 +97,11 @@ class Head:
     classes: int
     objectness: bool = True
     transposed: bool = False
-    finished: Finished | None = None
-    layout: str | None = None
+    graph_nms: GraphNms | None = None
+    layout: str = ""
     outputs: dict[str, Output] = field(default_factory=dict)
     best_class: BestClass | None = None
     unscored: Unscored | None = None
-
-    @property
-    def graph_nms(self) -> GraphNms | None:
-        return self.finished.nms if self.finished else None
 
     @property
     def channels(self) -> int:
@@ -123,13 +125,6 @@ class Head:
             *range(4 + self.objectness),
             *range(self.first_class, self.first_class + self.classes),
         ]
-
-    def decoded(self) -> "Head":
-        """The head of a graph that gives the table itself."""
-        if not self.best_class:
-            return replace(self, unscored=None)
-        table = {"table": Output(self.output, "float32", (1, self.anchors, 6))}
-        return replace(self, outputs=table, best_class=BestClass(False, ("table", 4), ("table", 5)))
 
     @property
     def shape(self) -> tuple[int, int]:

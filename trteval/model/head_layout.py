@@ -3,18 +3,23 @@
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
+import numpy as np
+import onnx
 from numpy.typing import NDArray
 
-from trteval.boxes import Detections, Floats
+from trteval.boxes import Detections, Floats, Ints
 from trteval.data.images.letterbox import Size
 from trteval.model.detector import Detector
-from trteval.model.head import GraphNms, Head, Output
+from trteval.model.head import Columns, GraphNms, Head, Output
+from trteval.model.parts import Tensors
+from trteval.settings.nms import NmsSettings, Thresholds
 
 Arrays: TypeAlias = Sequence[NDArray[Any]]  # a batch's outputs, in the order of `Head.outputs`
+DECODE = "Export the detector with its decoding, or give its ONNX file and --anchors yolov5|FILE"
 _USUAL_STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32), (8, 16, 32, 64, 128))
 _STRIDES = (4, 8, 16, 32, 64, 128)
 STRIDE_SETS = [
@@ -69,16 +74,33 @@ class Selected(NamedTuple):
     nonfinite: int
 
 
+class DeepStreamParser(NamedTuple):
+    """A library that reads a layout's outputs in DeepStream. `note` says where to get it."""
+
+    function: str
+    library: str
+    note: str
+
+
 class HeadLayout(ABC):
-    read_on_gpu: ClassVar[bool] = False  # whether the CUDA NMS reads the outputs in place
+    """All that trteval knows about one family of outputs.
+
+    A new layout needs the three abstract members. The others have defaults that suit a table with
+    a score for every class, which is decoded on the CPU.
+    """
+
+    read_on_gpu: ClassVar[bool] = False
+    """Whether the outputs are that table as they are, so that the CUDA NMS reads them in place."""
+    deepstream_parser: ClassVar[DeepStreamParser | None] = None
 
     def __init__(self, detector: Detector) -> None:
-        self.detector, self.head = detector, detector.head
+        self.detector = detector
+        self.head = detector.head
 
     @classmethod
     @abstractmethod
     def recognise(cls, model: Signature) -> Iterator[Head]:
-        """Each way in which the outputs fit this layout."""
+        """Yield each way in which the outputs fit this layout."""
 
     @property
     @abstractmethod
@@ -87,24 +109,56 @@ class HeadLayout(ABC):
 
     @abstractmethod
     def decode(self, arrays: Arrays, images: int) -> Iterable[Floats | Selected]:
-        """For each of the first images, a table of `head.shape` or its final detections."""
+        """Give each of the first images a table of `table.shape`, or its final detections."""
 
-    def is_ambiguous(self, picks_class: bool | None) -> bool:
-        """Whether shapes and names leave the columns open. See `settled`."""
+    @property
+    def table(self) -> Head:
+        """The description of the tables that `decode` gives."""
+        return replace(self.head, unscored=None)
+
+    @property
+    def table_type(self) -> str:
+        return self.detector.output_type
+
+    def is_ambiguous(self, graph: onnx.GraphProto | None) -> bool:
+        """Whether shapes and names leave the columns open. An engine may have no `graph`."""
         return False
 
-    def settled(self, blank: Arrays, picks_class: bool | None) -> Head:
-        """The head, as the outputs for a blank batch show it to be.
-
-        `picks_class` says whether the graph picks each anchor's best class, if it has been seen.
-        """
+    def settled(self, blank: Arrays, graph: onnx.GraphProto | None) -> Head:
+        """Work out an ambiguous head's columns from its outputs for a blank batch."""
         return self.head
 
     def check_blank(self, arrays: Arrays) -> None:  # noqa: B027
         """Refuse a model whose outputs for a blank batch show it to be something else."""
 
+    def nms_settings(self, thresholds: Thresholds) -> tuple[NmsSettings, NmsSettings]:
+        """Give the scored and the deployed NMS settings, as they apply to these outputs."""
+        return thresholds.scored, thresholds.deployed
 
-def layout_named(name: str | None) -> type[HeadLayout]:
+    def steady_part(self) -> tuple[Head, slice]:
+        """Describe and pick the table's columns in which rounding makes only small changes."""
+        return self.table, slice(None)
+
+    def head_for_harm(self, model: onnx.ModelProto, blank: Tensors) -> Head | None:
+        """Find the tensor with every class's score, on which INT8's harm is measured, if any."""
+        return self.head if self.read_on_gpu else None
+
+    def columns_for_a_board(self) -> Columns | None:
+        """Tell the board script where the figures are. None if it cannot read these outputs."""
+        return None
+
+    def from_a_board(
+        self, boxes: Floats, box: Ints, class_id: Ints, score: Floats
+    ) -> tuple[Floats, Head]:
+        """Rebuild and describe one image's table from a capture. `box` is each score's row."""
+        head = replace(self.table, objectness=False, transposed=False)
+        table = np.zeros((len(boxes), head.channels), np.float32)
+        table[:, :4] = boxes
+        table[box, 4 + class_id] = score
+        return table, head
+
+
+def layout_named(name: str) -> type[HeadLayout]:
     layout: type[HeadLayout] = import_module(f"trteval.model.heads.{name}").LAYOUT
     return layout
 

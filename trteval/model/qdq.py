@@ -182,8 +182,6 @@ class GraphCheck(Result):
     passed: bool
     advice: list[str] = field(default_factory=list)
 
-    _SHOWN = "file precision passed findings advice"
-
     to_dict = to_plain  # the object that `--json` prints
 
 

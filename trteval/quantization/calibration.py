@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from trteval.backends.tensorrt.calibration import is_cache
 from trteval.data.unlabelled import calibration_sample
-from trteval.engine.calibration import is_cache
 from trteval.errors import InputError
 from trteval.progress import Progress, log
 from trteval.quantization.float_model import FloatModel
@@ -31,8 +31,6 @@ class Calibration(Result):
     path: Path
     ranges: Ranges
     reused: bool
-
-    _SHOWN = "path reused"
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""

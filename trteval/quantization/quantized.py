@@ -36,8 +36,6 @@ class Quantized(Result):
     layers: list[QuantizedLayer] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
 
-    _SHOWN = "path precision convolutions int8_share advice"
-
     to_dict = with_file_key  # the object that `--json` prints
 
 

@@ -1,1 +1,5 @@
-"""What people see: terminal tables, plots and pictures."""
+"""What people see, made in three steps.
+
+`overview` gathers a report's results from folders. `present` words any result as the blocks of
+`document`: tables, facts and charts. `render` writes blocks for one medium, and knows nothing else.
+"""

@@ -1,5 +1,6 @@
 """The schema of `bench.json`: the timings that stand beside a run's accuracy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -10,14 +11,15 @@ from trteval.errors import InputError
 from trteval.model.detector import Detector
 from trteval.run.folder import BENCH, Run
 from trteval.run.record import RunRecord
+from trteval.run.upgrade import upgrade_benches
 from trteval.settings.nms import NmsSettings
 from trteval.system.files import write_atomically
 from trteval.system.json_files import read_versioned, to_json, to_plain
 from trteval.system.results import Result
 
-FORMAT, VERSION = "trteval.bench", 1
+FORMAT, VERSION = "trteval.bench", 2
 Scope: TypeAlias = Literal["frame", "no-nms", "inference"]
-SCOPES: dict[Scope, str] = {
+SCOPES: dict[Scope, str] = {  # the widest first
     "frame": "a decoded frame to its boxes",
     "no-nms": "a decoded frame to its candidate boxes, without NMS",
     "inference": "inference only",
@@ -121,11 +123,6 @@ class Bench(Result):
     scope: Scope = "frame"
     inference_ms: Latency | None = None
 
-    _SHOWN = (
-        "backend.name backend.device backend.simulated scope frames latency_ms.p50 "
-        "latency_ms.p99 throughput warnings"
-    )
-
     @property
     def batch(self) -> int:
         return self.by_batch[0].batch
@@ -158,8 +155,13 @@ class _File:
     benches: list[Bench]
 
 
+def main_bench(benches: Sequence[Bench]) -> Bench | None:
+    """Choose the timing that stands for a run: the latest of those that cover the most."""
+    return min(reversed(benches), key=lambda bench: list(SCOPES).index(bench.scope), default=None)
+
+
 def board_of(record: RunRecord) -> Board:
-    """As far as a run with no timing says."""
+    """Describe the board of a run that has no timing, as far as its record says."""
     gpu = record.backend.gpu if record.backend and record.backend.device != "cpu" else None
     kind = gpu.name if gpu else record.environment.get("cpu", "").rpartition(",")[0]
     kind = record.environment.get("board") or (kind if record.model else "unknown")
@@ -200,10 +202,10 @@ def require_same_model(run: Run, model: Detector | None, backend: BackendInfo) -
 
 
 def load_benches(run: Run) -> list[Bench]:
-    """The oldest first."""
+    """Read a run's timings, the oldest first."""
     if not (path := run.folder / BENCH).exists():
         return []
-    benches = read_versioned(path, _File, FORMAT, VERSION).benches
+    benches = read_versioned(path, _File, FORMAT, VERSION, upgrade_benches).benches
     for bench in benches:
         if bench.model or run.record.model:
             require_same_model(run, bench.model, bench.backend)

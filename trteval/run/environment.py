@@ -10,8 +10,7 @@ import numpy as np
 import trteval
 
 
-def describe_environment(coco_eval: str | None = None) -> dict[str, str]:
-    fast = "ultrafast-pycocotools"
+def describe_environment() -> dict[str, str]:
     return {
         "trteval": trteval.__version__,
         "python": platform.python_version(),
@@ -22,7 +21,6 @@ def describe_environment(coco_eval: str | None = None) -> dict[str, str]:
         "opencv": cv2.__version__,
         "onnx": metadata.version("onnx"),
         "pycocotools": metadata.version("pycocotools"),
-        **({fast: metadata.version(fast)} if coco_eval == "fast" else {}),
     }
 
 

@@ -20,9 +20,11 @@ from trteval.data.dataset import Dataset
 from trteval.data.predictions.results import CocoResults
 from trteval.data.predictions.writing import write_results
 from trteval.errors import InputError, examples
+from trteval.metrics.deployed import tally
 from trteval.metrics.scores import Metrics
 from trteval.nms.of_results import suppress_results
 from trteval.run.record import FORMAT, VERSION, ImageRecord, RunRecord, SourceFile
+from trteval.run.upgrade import upgrade_run
 from trteval.settings.data import MOST_VIEWS, DataSettings
 from trteval.settings.nms import FULL_CURVE_CONF, IN_GRAPH, NmsSettings, OperatingPoint
 from trteval.system.files import PathLike, sha256_of, sha256_of_file, write_atomically
@@ -38,7 +40,7 @@ VIEW_FILES = tuple(f"view-{number:02}.npz" for number in range(1, MOST_VIEWS))
 _COLUMNS = ("image", "class_id", "xywh", "score")
 
 
-class PackedView(NamedTuple):
+class ViewFile(NamedTuple):
     """A further view's file, and the anchors that gave NaN or infinity in it."""
 
     content: bytes
@@ -64,7 +66,7 @@ class RunData:
     of_other_classes: int = 0  # detections that were dropped, since the dataset lacks their class
     per_image_ms: dict[str, float] = field(default_factory=dict)
     deployable: CocoResults | None = None
-    views: Sequence[PackedView] = ()  # to be written
+    views: Sequence[ViewFile] = ()  # to be written
 
     def of_images(self, rows: Ints) -> RunData:
         """Only these images, in this order."""
@@ -87,12 +89,6 @@ class Run(Result):
 
     folder: Path
     record: RunRecord
-
-    _SHOWN = (
-        "folder record.images record.precision record.backend.simulated metrics.yolov5.map50 "
-        "metrics.yolov5.map metrics.coco.ap metrics.voc.map metrics.voc07.map "
-        "metrics.yolov3.map metrics.deployed.precision metrics.deployed.recall record.warnings"
-    )
 
     @property
     def metrics(self) -> Metrics:
@@ -149,15 +145,15 @@ def write_data(data: RunData, confusion: Ints, folder: Path) -> dict[str, str]:
     return files | _write_views(data.views, 1, folder)
 
 
-def pack_view(data: RunData) -> PackedView:
-    """Compressed, since a run holds all its views in memory until it is written."""
+def compress_view(data: RunData) -> ViewFile:
+    """Make a view's file. It is compressed, since a run holds every view until it is written."""
     assert data.deployable is not None
     columns = _columns("coco", data.results) | _columns("deployable", data.deployable)
     np.savez_compressed(content := io.BytesIO(), **columns)
-    return PackedView(content.getvalue(), sum(one.nms.nonfinite for one in data.images if one.nms))
+    return ViewFile(content.getvalue(), sum(one.nms.nonfinite for one in data.images if one.nms))
 
 
-def store_views(run: Run, views: Sequence[PackedView]) -> Run:
+def store_views(run: Run, views: Sequence[ViewFile]) -> Run:
     """Add them to a finished run. It stays whole if this is interrupted, as the record is last."""
     record, had = run.record, run.record.settings.views
     nonfinite = record.counts.nonfinite_anchors_in_views + sum(view.nonfinite for view in views)
@@ -171,7 +167,7 @@ def store_views(run: Run, views: Sequence[PackedView]) -> Run:
     return Run(run.folder, record)
 
 
-def _write_views(views: Sequence[PackedView], first: int, folder: Path) -> dict[str, str]:
+def _write_views(views: Sequence[ViewFile], first: int, folder: Path) -> dict[str, str]:
     files = dict(zip(VIEW_FILES[first - 1 :], views, strict=False))
     for name, view in files.items():
         write_atomically(folder / name, view.content)
@@ -205,7 +201,7 @@ def _write_arrays(data: RunData, path: Path) -> None:
 
 
 def read_record(folder: Path) -> RunRecord:
-    return read_versioned(folder / RECORD, RunRecord, FORMAT, VERSION)
+    return read_versioned(folder / RECORD, RunRecord, FORMAT, VERSION, upgrade_run)
 
 
 def load_run(folder: Run | PathLike) -> Run:
@@ -222,7 +218,17 @@ def load_run(folder: Run | PathLike) -> Run:
                 f"{path}: this run is damaged: {name} is missing or has changed since it was "
                 "written. Copy the folder again, or repeat the run."
             )
-    return Run(path, record)
+    run = Run(path, record)
+    return _with_deployed_figures(run) if record.labelled and not record.metrics.deployed else run
+
+
+def _with_deployed_figures(run: Run) -> Run:
+    """Count the deployed figures from the detections, for a run whose upgrade left them out."""
+    data, record = load_data(run), run.record
+    names = data.dataset.names
+    class_conf = record.settings.operating_point.by_class(names)
+    deployed = tally(data.dataset, data.deployed).metrics(names, class_conf)
+    return Run(run.folder, replace(record, metrics=replace(record.metrics, deployed=deployed)))
 
 
 def load_data(run: Run) -> RunData:
@@ -233,9 +239,10 @@ def load_data(run: Run) -> RunData:
             *(arrays[k] for k in ("image", "class_id", "coco_xywh", "coco_score"))
         )
         deployed = _rows("deployed", arrays)
-        deployable = _rows("deployable", arrays) if "deployable_score" in arrays else None
         if "xyxy" not in arrays:
             return RunData(dataset, images, [], results, deployed, from_file=True)
+        # The earliest runs kept no deployed detections below their own confidence.
+        deployable = _rows("deployable", arrays) if "deployable_score" in arrays else deployed
         joined = Detections(arrays["xyxy"], arrays["score"], results.class_id)
     detections = [joined[rows] for rows in results.slices(len(images))]
     return RunData(dataset, images, detections, results, deployed, deployable=deployable)

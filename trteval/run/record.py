@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from trteval.backends.base import BackendInfo
+from trteval.data.classes import is_placeholder
 from trteval.data.dataset import Dataset, ImageId
 from trteval.data.images.letterbox import Letterbox
 from trteval.metrics.scores import Metrics
@@ -15,7 +16,7 @@ from trteval.settings.nms import DEPLOYED, NmsSettings, OperatingPoint
 from trteval.system.results import Result
 from trteval.system.text import count
 
-FORMAT, VERSION = "trteval.run", 1
+FORMAT, VERSION = "trteval.run", 2
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,12 @@ class ClassPair:
     model_name: str | None
     category_id: int | None
     category_name: str | None
+
+    @property
+    def name(self) -> str:
+        """What the class is called: the model's name for it if it has one, else the dataset's."""
+        own = self.model_name or str(self.model_class)
+        return self.category_name or own if is_placeholder(own, self.model_class) else own
 
     @classmethod
     def of(cls, number: int, name: str | None, index: int | None, dataset: Dataset) -> "ClassPair":
@@ -109,7 +116,7 @@ class Settings:
     workers: int | None = None
     threads: int | None = None
     class_conf: dict[str, float] = field(default_factory=dict)
-    deployable_conf: float | None = None  # the deployed NMS's detections are kept down to this
+    deployable_conf: float = 0  # the deployed NMS's detections are known down to this
     views: int = 1
     rect: bool = False
 
@@ -172,8 +179,6 @@ class RunRecord(Result):
     class_map: list[ClassPair] = field(default_factory=list)
     environment: dict[str, str]
     files: dict[str, str] = field(default_factory=dict)  # the folder's other files, by SHA-256
-
-    _SHOWN = "command created images precision backend.simulated metrics.coco.ap warnings"
 
     @property
     def source_sha256(self) -> str | None:

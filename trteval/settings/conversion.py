@@ -49,7 +49,7 @@ class Int8Recipe:
         None,
         "The most links between INT8 and float convolutions.",
         bounds=NOT_NEGATIVE,
-        shown=f"{DEFAULT_BORDERS}, or any with --min-int8 or in a search",
+        shown=f"{DEFAULT_BORDERS}, or any with --min-int8",
     )
     keep_float: tuple[str, ...] = option(
         (), "Hold convolutions in float, by name. Repeatable.", metavar="PATTERN", commas=False
@@ -81,6 +81,11 @@ class ConversionSettings:
             raise InputError(
                 f"{min(self.int8_flags)} is for INT8. Leave it out, or add --precision int8."
             )
+
+    @property
+    def leaves_base_open(self) -> bool:
+        """Whether this makes an INT8 graph, and lets the runtime choose the float layers' type."""
+        return bool(self.calib and not self.recipe.base)
 
     @property
     def int8_flags(self) -> set[str]:

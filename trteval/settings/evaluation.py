@@ -1,7 +1,6 @@
 """What an evaluation computes, and how a model is timed."""
 
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
 from trteval.errors import InputError
@@ -10,7 +9,6 @@ from trteval.settings.nms import Thresholds
 from trteval.settings.option import AT_LEAST_1, NOT_NEGATIVE, POSITIVE, SHARE, option
 from trteval.settings.runtime import RunSettings
 
-FAST_SCORER = "ultrafast_pycocotools"
 VOC_IOU = 0.5
 FRAMES, WARMUP = (200, 2.0), (10, 0.5)  # the least batches, and the least seconds
 _LEAST = "{}, and at least {:g} s".format
@@ -21,7 +19,7 @@ class Scoring:
     protocols: tuple[str, ...] = option(
         ("yolov5", "coco"),
         "A metric to compute. Repeatable.",
-        flag="--protocol",
+        keyword="protocol",
         choices=("yolov5", "coco", "voc", "voc07", "yolov3"),
     )
     match_iou: float | None = option(
@@ -41,10 +39,6 @@ class Scoring:
             raise InputError("--protocol must name at least one metric.")
         if self.match_iou is not None and not self.has_voc:
             raise InputError("--match-iou is for VOC's protocols. Add --protocol voc or voc07.")
-        if self.coco_eval == "fast" and not find_spec(FAST_SCORER):
-            raise InputError(
-                "--coco-eval fast needs ultrafast-pycocotools. Install it, or leave the option out."
-            )
 
     @property
     def has_voc(self) -> bool:

@@ -26,7 +26,9 @@ class NmsSettings:
     )
     max_candidates: int = option(30_000, "Boxes that NMS looks at.", bounds=AT_LEAST_1)
     class_agnostic: bool = option(False, "Let a box suppress other classes too.")
-    multi_label: bool = option(True, "Take one class from each anchor.", flag="--single-label")
+    multi_label: bool = option(
+        True, "Take one class from each anchor.", keyword="single_label", negated=True
+    )
     method: str = option(
         "hard",
         "hard (also called or, vision and batched); or, on the CPU only, merge, and, diou or soft.",
@@ -123,22 +125,6 @@ class Thresholds:
         """The deployed NMS at a low confidence, so that any higher one can be applied later."""
         floor = LOWEST_DEPLOYED_CONF if self.scored.conf_can_follow else 1
         return replace(self.deployed, conf=min(self.operating_point.lowest, floor))
-
-    def applied_to(
-        self, model: str, graph_nms: object, best_class: object = None
-    ) -> tuple[NmsSettings, NmsSettings]:
-        """The scored and the deployed settings. An NMS in the graph is never repeated."""
-        if not graph_nms:
-            return replace(
-                self.scored, multi_label=self.scored.multi_label and not best_class
-            ), self.deployed
-        for flag in self.given:
-            if flag not in ("--conf", "--deploy-conf", "--class-conf", "--max-det"):
-                raise InputError(
-                    f"{model}: its NMS is {graph_nms}, so {flag} cannot apply. Leave the option "
-                    "out, or export the model without NMS."
-                )
-        return self.scored.in_graph(), self.deployed.in_graph()
 
 
 DEPLOYED = Thresholds().deployed

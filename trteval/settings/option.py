@@ -33,12 +33,15 @@ def between(low: int, high: int) -> Bounds:
 
 @dataclass(frozen=True)
 class Option:
-    """`keyword` and `flag` follow the field's name unless given. `shown` describes the default."""
+    """One option. Its `keyword` is the field's name unless given, and its flag follows from that.
+
+    `shown` describes the default. The keyword of a `negated` switch means the field's opposite.
+    """
 
     help: str
     default: Any = None
     keyword: str = ""
-    flag: str = ""
+    negated: bool = False
     metavar: str | None = None
     choices: Collection[str] = ()
     bounds: Bounds | None = None
@@ -47,16 +50,20 @@ class Option:
     parse: Callable[[Any], Any] | None = None  # for a value that is no plain number or text
     type: Any = None
 
+    @property
+    def flag(self) -> str:
+        return f"--{self.keyword.replace('_', '-')}"
+
     def convert(self, value: Any) -> Any:
-        """A keyword's value, checked and in the field's type."""
+        """Check a keyword's value, and give it in the field's type."""
         if self.parse:
             return self.parse(value)
+        if self.negated:
+            return not value
         if self.type == tuple[str, ...]:
-            value = (
-                words(value) if self.commas else (value,) if type(value) is str else tuple(value)
-            )
+            value = words(value) if self.commas else several(value)
         elif self.type == tuple[Path, ...]:
-            value = tuple(Path(os.path.abspath(path)) for path in value)
+            value = tuple(Path(os.path.abspath(path)) for path in several(value))
         elif get_origin(self.type) is dict and not isinstance(value, Mapping):
             raise InputError(f"{self.keyword} takes a dictionary by class name, not {value!r}.")
         elif self.type in (Path, dict[str, str]):
@@ -86,9 +93,8 @@ def options_of(kind: Any) -> Iterator[tuple[str, Option]]:
     for one in fields(kind):
         if declared := one.metadata.get(Option):
             keyword = declared.keyword or one.name
-            flag = declared.flag or f"--{keyword.replace('_', '-')}"
             plain = get_args(one.type)[0] if isinstance(one.type, UnionType) else one.type
-            yield one.name, replace(declared, keyword=keyword, flag=flag, type=plain)
+            yield one.name, replace(declared, keyword=keyword, type=plain)
         elif is_dataclass(one.type):
             yield from options_of(one.type)
 
@@ -110,8 +116,13 @@ def given_flags(kind: type, keywords: Mapping[str, Any]) -> list[str]:
         one.flag
         for _, one in options_of(kind)
         if keywords.get(one.keyword) not in (None, "", (), [], {})
-        and not (one.type is bool and keywords[one.keyword] == one.default)
+        and not (one.type is bool and one.convert(keywords[one.keyword]) == one.default)
     ]
+
+
+def several(given: Any) -> tuple[Any, ...]:
+    """Give the values of a repeatable option, which also takes one value by itself."""
+    return (given,) if isinstance(given, str | os.PathLike) else tuple(given)
 
 
 def words(given: str | Sequence[str]) -> tuple[str, ...]:

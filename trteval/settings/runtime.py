@@ -12,6 +12,10 @@ from trteval.settings.nms import METHODS, Thresholds
 from trteval.settings.option import AT_LEAST_1, NOT_NEGATIVE, between, option
 
 DEFAULT_SIDE = 640
+# The folders are listed and not imported, so that --help stays quick.
+RUNTIMES = sorted(
+    path.parent.name for path in Path(__file__).parents[1].glob("backends/*/runtime.py")
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +41,7 @@ class RunSettings:
     backend: str = option(
         "auto",
         "What runs the model. auto takes TensorRT if it can.",
-        choices=("auto", "tensorrt", "onnxruntime"),
+        choices=("auto", *RUNTIMES),
     )
     device: str | None = option(
         None, "Where the model runs.", metavar="cpu|cuda[:N]", shown="a GPU if one works, else cpu"
@@ -73,7 +77,7 @@ class RunSettings:
     dla_core: int | None = option(
         None, "Run on this DLA core, falling back to the GPU.", metavar="N", bounds=NOT_NEGATIVE
     )
-    plugins: tuple[Path, ...] = option((), "A plugin library.", flag="--plugin", metavar="FILE")
+    plugins: tuple[Path, ...] = option((), "A plugin library.", keyword="plugin", metavar="FILE")
     preprocessing: Preprocessing = AS_YOLOV5
     thresholds: Thresholds = Thresholds()
     workdir: Path = Path()

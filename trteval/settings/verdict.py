@@ -18,6 +18,15 @@ VIEWS_CAP = 16  # the most that `accept` adds by itself
 _PERCENT = Bounds("above 0 and up to 100", lambda number: 0 < number <= 100)
 
 
+def refuse_fraction(name: str, floor: float) -> None:
+    """Refuse a minimum in per cent that is probably meant as a fraction, such as 0.9."""
+    if 0 < floor <= 1:
+        raise InputError(
+            f"{name} is from 0 to 100, and {floor:g} looks like a fraction, which almost "
+            f"anything would pass. Write {floor * 100:g}."
+        )
+
+
 def _file_or_dictionary(limits: object) -> Path | Mapping[str, Any]:
     if isinstance(limits, Mapping):
         return limits
@@ -58,13 +67,9 @@ class Resampling:
 
     @property
     def units(self) -> str:
-        return (
-            "groups of images"
-            if self.group_by
-            else "stretches of video"
-            if self.in_time
-            else "images"
-        )
+        if self.group_by:
+            return "groups of images"
+        return "stretches of video" if self.in_time else "images"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,11 +138,12 @@ class AcceptSettings:
         shown="fp16, and int8 with --calib; none with --candidate",
     )
     candidates: tuple[Path, ...] = option(
-        (), "An ONNX file or an engine to test. Repeatable.", flag="--candidate", metavar="FILE"
+        (), "An ONNX file or an engine to test. Repeatable.", keyword="candidate", metavar="FILE"
     )
     tune_data: Path | None = option(
         None, "Search for the INT8 on this labelled set.", metavar="PATH"
     )
+    calib_seed: int = option(0, "The calibration's seed, which also chooses its images.")
     optimize: bool = option(
         False, "Time INT8 recipes from bold to cautious here, and test the best."
     )
@@ -189,12 +195,11 @@ class ThresholdSettings:
 
     def __post_init__(self) -> None:
         Resampling(group_by=self.group_by)  # refuses a broken pattern
+        refuse_fraction("--min-recall", self.min_recall or 0)
+        refuse_fraction("--min-precision", self.min_precision or 0)
 
     @property
     def floors(self) -> tuple[float | None, float | None]:
-        """Of recall and precision, as fractions. Nobody wants 0.9%, so up to 1 is one already."""
-        recall, precision = (
-            floor and (floor if floor <= 1 else floor / 100)
-            for floor in (self.min_recall, self.min_precision)
-        )
+        """Minimum recall and precision, converted from per cent."""
+        recall, precision = (one and one / 100 for one in (self.min_recall, self.min_precision))
         return recall, precision

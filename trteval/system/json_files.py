@@ -2,9 +2,11 @@
 
 import os
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import msgspec
 
@@ -45,19 +47,40 @@ class _Stamp:
     version: int
 
 
-def read_versioned(path: Path, schema: type[T], format: str, version: int) -> T:
+Upgrade: TypeAlias = Callable[[dict[str, Any]], None]
+"""Rewrites the content of any earlier version of a file, in place, as the current version."""
+
+
+def read_versioned(
+    path: Path, schema: type[T], format: str, version: int, upgrade: Upgrade | None = None
+) -> T:
     """Read one of trteval's own files, which start with their format's name and version."""
-    return decode_versioned(read_text(path, f"{format} file"), path, schema, format, version)
+    text = read_text(path, f"{format} file")
+    return decode_versioned(text, path, schema, format, version, upgrade)
 
 
 def has_format(path: Path, format: str) -> bool:
     return f'"{format}"'.encode() in read_start(path)
 
 
-def decode_versioned(text: str, path: Path, schema: type[T], format: str, version: int) -> T:
-    stamp = _decode_json(text, path, _Stamp, f"{format} file")
+def decode_versioned(
+    text: str,
+    path: Path,
+    schema: type[T],
+    format: str,
+    version: int,
+    upgrade: Upgrade | None = None,
+) -> T:
+    what = f"{format} file"
+    stamp = _decode_json(text, path, _Stamp, what)
     require_version(path, (stamp.format, stamp.version), format, version)
-    found: Any = _decode_json(text, path, schema, f"{format} file")
+    if upgrade and stamp.version < version:
+        content = _decode_json(text, path, dict[str, Any], what)
+        # Content that is too damaged to upgrade fails the validation below, which says where.
+        with suppress(LookupError, TypeError, AttributeError):
+            upgrade(content)
+        text = msgspec.json.encode(content | {"version": version}).decode()
+    found: Any = _decode_json(text, path, schema, what)
     # msgspec leaves an absent key's default on the class, and would not write that key again.
     return msgspec.convert(asdict(found), schema)
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from trteval.boxes import Floats, Ints
 from trteval.data.dataset import Dataset
+from trteval.estimates import Change
 from trteval.metrics.deployed import Counted
 from trteval.metrics.weighted import class_mean
 from trteval.progress import Progress
 from trteval.system.results import ClassRows, PerClass, Result
-from trteval.verdict.bootstrap import Change, change, share, total
+from trteval.verdict.bootstrap import change, share, total
 from trteval.verdict.matched import MatchedRun
 
 
@@ -42,15 +43,16 @@ class Delta(Result):
     false_positives_per_image: Change | None = None
     per_class: PerClass[ClassChange] = field(default_factory=ClassRows)
 
-    _SHOWN = "ap.value ap.low ap.high precision.value recall.value per_class"
 
+class MeasuredDelta(NamedTuple):
+    """`untouched` is the change in AP on the untouched images alone.
 
-class Measured(NamedTuple):
-    """`untouched` is the change in AP in view 0, and `drawn` that of all views in each resample."""
+    `resampled_changes` has the change in AP over all the views, in each resample.
+    """
 
     delta: Delta
     untouched: Change | None
-    drawn: Floats
+    resampled_changes: Floats
 
 
 def measure_delta(
@@ -59,9 +61,10 @@ def measure_delta(
     views: int,
     confidence: float,
     progress: Progress,
-) -> Measured:
-    """Over so many views of the reference and of the candidate."""
-    weights, every, first = runs[0].weights, [], []
+) -> MeasuredDelta:
+    """Measure the changes from the reference to the candidate, over their first `views`."""
+    weights = runs[0].weights
+    every, first = [], []  # each run's AP in all those views, and in the untouched images
     for done, run in enumerate(runs):
         progress("Resampling", done, len(runs))
         every.append(run.ap(views))
@@ -100,15 +103,17 @@ def measure_delta(
     )
     before, after = (class_mean(ap["all"]) for ap in every)
     untouched = change([class_mean(ap["all"]) for ap in first], confidence)
-    return Measured(delta, untouched, (after - before)[1:])
+    return MeasuredDelta(delta, untouched, (after - before)[1:])
 
 
-def by_evidence(classes: Sequence[ClassChange], doubts: Mapping[str, str]) -> list[ClassChange]:
-    """Losses first, by their size against their interval's, unless `doubts` says it is invalid."""
+def surest_loss_first(
+    classes: Sequence[ClassChange], invalid_interval_reasons: Mapping[str, str]
+) -> list[ClassChange]:
+    """Sort the classes: losses first, and among those the largest for its interval's width."""
 
     def rank(row: ClassChange) -> tuple[bool, bool, float]:
         width = row.ap.high - row.ap.low
-        is_sound = width > 0 and not doubts[row.name]
+        is_sound = width > 0 and not invalid_interval_reasons[row.name]
         # Without an interval, take the noise to fall with the root of the number of labels.
         return (
             row.ap.value >= 0,
@@ -120,6 +125,6 @@ def by_evidence(classes: Sequence[ClassChange], doubts: Mapping[str, str]) -> li
 
 
 def _rates(views: Sequence[Counted], weights: Ints, drawn_images: Ints) -> tuple[Floats, ...]:
-    """Precision, recall and false positives an image, under each row of the weights."""
+    """Compute precision, recall and false positives per image, in each resample."""
     true, found, labels = (total(weights, counts) for counts in np.sum(views, 0))
     return share(true, found), share(true, labels), (found - true) / (drawn_images * len(views))

@@ -14,8 +14,9 @@ from trteval.boxes import (
     paired_iou,
 )
 from trteval.data.predictions.results import CocoResults
+from trteval.estimates import Estimate
 from trteval.run.folder import RunData
-from trteval.verdict.bootstrap import Estimate, estimate, ratio
+from trteval.verdict.bootstrap import estimate, ratio
 
 SAME_OBJECT_IOU = 0.5
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -14,14 +14,15 @@ from trteval.data.frames import groups_in_time
 from trteval.data.images.video import frame_number
 from trteval.data.paths import posix
 from trteval.errors import InputError
+from trteval.estimates import Change, Estimate
 from trteval.settings.verdict import Resampling
 
 
-def too_few(resampling: Resampling, units: int) -> str:
-    """Why so few images or groups give no valid interval, or nothing if they do.
+def invalid_interval_reason(resampling: Resampling, units: int) -> str:
+    """Say why so few images or groups give no valid interval. The text is empty if they do.
 
-    All n of them fall on one side of the true value once in 2^n times, which must be rarer than
-    the interval's tail.
+    The bootstrap cannot reach beyond its sample. All n images fall on one side of the true value
+    once in 2^n times, and that must be rarer than the interval's tail.
     """
     fewest = math.ceil(1 - math.log2(1 - resampling.confidence))
     if not resampling.confidence or units >= fewest:
@@ -33,7 +34,7 @@ def too_few(resampling: Resampling, units: int) -> str:
 
 
 def image_groups(files: Sequence[str], group_by: str | None) -> Ints:
-    """The number of each image's group. `group_by` is "folder" or a pattern; a video needs none."""
+    """Number each image's group. `group_by` is "folder" or a pattern, and a video needs none."""
     if not group_by:
         return np.arange(len(files)) if (stretches := groups_in_time(files)) is None else stretches
     names = [_group_of(file.replace("\\", "/"), group_by) for file in files]
@@ -46,14 +47,15 @@ def image_groups(files: Sequence[str], group_by: str | None) -> Ints:
 
 
 def for_images(resampling: Resampling, dataset: Dataset) -> Resampling:
-    """With the right word for what is resampled."""
+    """Record whether the images are a video's frames, which are resampled in stretches."""
     is_video = frame_number(posix(dataset.samples[0].file)) is not None
     return replace(resampling, in_time=is_video and not resampling.group_by)
 
 
 def draw_weights(resampling: Resampling, groups: Ints) -> Ints:
-    """How often each image is drawn, in each row. The first row is the set as it is."""
-    count, random = int(groups.max()) + 1, np.random.default_rng(resampling.seed)
+    """Count how often each resample draws each image. The first row is the set as it is."""
+    count = int(groups.max()) + 1
+    random = np.random.default_rng(resampling.seed)
     rows = 1 + (resampling.resamples if resampling.confidence else 0)
     weights = np.ones((rows, len(groups)), np.uint8)
     for row in weights[1:]:
@@ -69,28 +71,8 @@ def _group_of(file: str, group_by: str) -> str:
     return found[1 if found.lastindex else 0] or ""
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """A measured `value` and its interval. At a confidence of 0, all three are the same."""
-
-    value: float
-    low: float
-    high: float
-
-
-@dataclass(frozen=True)
-class Change(Estimate):
-    """Candidate minus reference. Only a difference gets an interval: AP itself is biased.
-
-    `reference` and `candidate` are of the untouched images, and the change is of all the views.
-    """
-
-    reference: float
-    candidate: float
-
-
 def estimate(values: Floats, confidence: float) -> Estimate | None:
-    """From a figure under each row of the weights. None if it is undefined."""
+    """Make the interval of a figure that has a value for each resample. None if it is undefined."""
     value, drawn = float(values[0]), values[1:][np.isfinite(values[1:])]
     if not np.isfinite(value) or (confidence and not len(drawn)):
         return None
@@ -101,16 +83,16 @@ def estimate(values: Floats, confidence: float) -> Estimate | None:
 def change(
     pooled: Sequence[Floats], confidence: float, untouched: Sequence[Floats] = ()
 ) -> Change | None:
-    """From the reference's figure and the candidate's, under each row of the weights."""
-    found, sides = estimate(pooled[1] - pooled[0], confidence), untouched or pooled
-    reference, candidate = (float(side[0]) for side in sides)
+    """Make the interval of a change, from each run's value in each resample."""
+    found = estimate(pooled[1] - pooled[0], confidence)
+    reference, candidate = (float(side[0]) for side in untouched or pooled)
     if found is None or math.isnan(reference + candidate):
         return None
     return Change(found.value, found.low, found.high, reference, candidate)
 
 
 def total(weights: Ints, values: Floats | Ints) -> Floats:
-    """The sum over the images, under each row of the weights."""
+    """Sum the images' values in each resample."""
     used = np.flatnonzero(values)
     return np.asarray(np.einsum("ri,i->r", weights.take(used, 1), values[used].astype(float)))
 
@@ -120,5 +102,15 @@ def share(top: Floats, bottom: Floats) -> Floats:
 
 
 def ratio(weights: Ints, above: Floats | Ints, below: Floats | Ints) -> Floats:
-    """Of two sums over the images, under each row of the weights."""
+    """Divide one sum over the images by another, in each resample."""
     return share(total(weights, above), total(weights, below))
+
+
+def speed_up(slow_ms: Sequence[float], fast_ms: Sequence[float]) -> Estimate:
+    """Estimate a speed-up from alternating rounds, as the geometric mean of their ratios."""
+    resampling = Resampling()
+    gains = np.log(np.divide(slow_ms, fast_ms))
+    weights = draw_weights(resampling, np.arange(len(gains)))
+    found = estimate(np.exp(ratio(weights, gains, np.ones(len(gains)))), resampling.confidence)
+    assert found is not None
+    return found

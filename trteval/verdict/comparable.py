@@ -1,83 +1,100 @@
-"""Refuse two runs whose difference could come from anything but the model."""
+"""Refuse two runs whose difference could come from anything but the model.
+
+One check serves runs that have been made and, before any work, runs that are only planned.
+"""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from trteval.boxes import Floats
 from trteval.data.dataset import Dataset
 from trteval.errors import InputError, examples
 from trteval.model.head import GraphNms
 from trteval.run.folder import Run, RunData
-from trteval.run.record import Settings
-from trteval.settings.nms import FULL_CURVE_CONF
+from trteval.run.record import RunRecord, Settings
+from trteval.settings.nms import FULL_CURVE_CONF, IN_GRAPH
 
 _SWAPPED = {("int8", "fp32"), ("int8", "fp16"), ("fp16", "fp32")}
+_SURELY_CUT = 0.05  # a model that leaves NMS to us gives most of its scores below this
 
 
-def require_comparable(
-    runs: tuple[Run, Run], data: tuple[RunData, RunData], any_settings: bool
-) -> list[str]:
-    """Raises InputError, or returns warnings about the differences that are allowed."""
-    first, second = (run.record for run in runs)
-    found = list(label_differences(data[0].dataset, data[1].dataset))
-    if found and first.data.path != second.data.path:
-        found.append(f"datasets: {first.data.path} against {second.data.path}")
-    hashes = [image.sha256 for image in data[1].images]
-    changed = [] if found else changed_images(data[0], hashes)
-    if not first.labelled:
-        found += changed
-    settings = [*setting_differences(first.settings, second.settings), *_cut_short(runs, data)]
-    own = [one.model.head.graph_nms for one in (first, second) if one.model]
-    fixed = [str(nms) for nms in own if nms not in (None, GraphNms())]
-    if fixed[1:] and fixed[0] != fixed[1]:
-        settings.append(f"NMS: {fixed[0]}, against {fixed[1]}")
-    (changed if any_settings else found).extend(settings)
-    named = first.labelled or all(one.model and one.model.names for one in (first, second))
-    names = [one.dataset.names for one in data]
-    if len(names[0]) != len(names[1]) or (named and names[0] != names[1]):
-        odd = sorted(set(names[0]) ^ set(names[1]))
-        found.append(f"classes: only one has {examples(odd, 3)}" if odd else "classes: their order")
-    if found:
-        raise InputError(
-            "\n".join([f"{runs[0].folder} and {runs[1].folder} are not comparable:", *found])
-            + "\nEvaluate both on the same data, with the same settings."
-            + (" `trteval explain` says what the difference costs." if found == settings else "")
+@dataclass(frozen=True)
+class Setup:
+    """How a run was made, or will be. What is not known before it has run is None.
+
+    The classes `have_names` unless they are only numbers. `sha256s` are the images' hashes.
+    """
+
+    name: str
+    dataset: Dataset
+    data_path: str
+    sha256s: Sequence[str | None]
+    settings: Settings
+    classes: list[str] | None
+    have_names: bool
+    graph_nms: GraphNms | None = None
+    scores: Floats | None = None
+
+    @classmethod
+    def of(cls, run: Run, data: RunData) -> "Setup":
+        model = run.record.model
+        return cls(
+            name=str(run.folder),
+            dataset=data.dataset,
+            data_path=run.record.data.path,
+            sha256s=[image.sha256 for image in data.images],
+            settings=run.record.settings,
+            classes=data.dataset.names,
+            have_names=run.record.labelled or bool(model and model.names),
+            graph_nms=model.head.graph_nms if model else None,
+            scores=data.results.score,
         )
-    notes = [f"The runs differ in their {difference}." for difference in changed]
-    if first.model and second.model and (first.model.precision, second.model.precision) in _SWAPPED:
-        notes.append("The reference has the lower precision. It comes first: are the two swapped?")
+
+
+def require_comparable(first: Setup, second: Setup, any_settings: bool = False) -> list[str]:
+    """Raise InputError, and name the differences, unless only the models differ.
+
+    With `any_settings`, only the labels and the classes must agree. The other differences are then
+    returned as warnings.
+    """
+    labels = list(_label_differences(first, second))
+    pixels = [] if labels else list(_changed_images(first, second))
+    settings = [
+        *_setting_differences(first, second),
+        *_cut_scores(first, second),
+        *_cut_scores(second, first),
+    ]
+    allowed = []
+    if any_settings:  # without labels, only the pixels show that the images are the same
+        allowed = pixels + settings if first.dataset.labelled else settings
+    differences = [*labels, *pixels, *settings, *_class_differences(first, second)]
+    if refused := [one for one in differences if one not in allowed]:
+        fix = "Evaluate both on the same data, with the same settings."
+        if refused == settings and second.scores is not None:
+            fix += " `trteval explain` says what the difference costs."
+        lead = f"{first.name} and {second.name} are not comparable:"
+        raise InputError("\n".join([lead, *refused, fix]))
+    return [f"The runs differ in their {difference}." for difference in allowed]
+
+
+def comparison_notes(first: RunRecord, second: RunRecord) -> Iterator[str]:
+    """Say what else a reader should know about two runs that are comparable."""
+    if (first.precision, second.precision) in _SWAPPED:
+        yield "The reference has the lower precision. It comes first: are the two swapped?"
     if first.settings.rect != second.settings.rect:
-        notes.append("Only one run has --rect, so the change includes what the square input costs.")
+        yield "Only one run has --rect, so the change includes what the square input costs."
     for role, record in (("reference", first), ("candidate", second)):
-        notes += [f"The {role}: {warning}" for warning in record.warnings]
+        yield from (f"The {role}: {warning}" for warning in record.warnings)
     if not (first.model and second.model):
-        notes.append(
-            "A run was scored from a file, so its confidence, NMS and resize are unknown and not "
-            "checked. If it has faint detections, both sides' deployed ones are filtered from the "
-            "scored ones."
+        unchecked = (
+            "A run was scored from a file, so trteval cannot check that it had the same "
+            "confidence, NMS and resize."
         )
-        for evaluated in (one for one in (first, second) if one.settings.nms):
-            notes[-1] += f" {_how_to_match(evaluated.settings)}"
-    return notes
-
-
-def _cut_short(runs: tuple[Run, Run], data: tuple[RunData, RunData]) -> Iterator[str]:
-    """A predictions file does not state its confidence threshold, so infer a high one."""
-    for run, own, other in zip(runs, data, data[::-1], strict=True):
-        lowest, scores = own.results.score.min(initial=np.inf), other.results.score
-        cut = not run.record.model and FULL_CURVE_CONF < lowest < np.inf
-        # Agreement needs only what the application keeps.
-        if (
-            not run.record.labelled
-            and lowest < min(one.record.settings.deployed.conf for one in runs) + 0.05
-        ):
-            continue
-        if cut and (below := int((scores < lowest).sum())) > len(scores) / 2:
-            yield (
-                f"conf: {run.folder} has no score below {lowest:.3g}, where the other has "
-                f"{below:,} of its {len(scores):,} detections"
-            )
+        known = (_how_to_match(one.settings) for one in (first, second) if one.settings.nms)
+        yield " ".join([unchecked, *known])
 
 
 def _how_to_match(settings: Settings) -> str:
@@ -91,43 +108,84 @@ def _how_to_match(settings: Settings) -> str:
     )
 
 
-def setting_differences(first: Settings, second: Settings) -> Iterator[str]:
-    """A setting that one of them does not record is not compared, nor are deployed thresholds."""
-    one, other = first.nms, second.nms
-    for name, value in dataclasses.asdict(one).items() if one and other else ():
-        if value != getattr(other, name):
-            yield f"{name}: {value} against {getattr(other, name)}"
-    if one and other and one.multi_label != other.multi_label:
-        yield "--single-label takes one class an anchor, as DeepStream-Yolo's exports always do"
-    for name in ("resize", "exif") if first.nms and second.nms else ():
-        if getattr(first, name) != getattr(second, name):
-            yield f"{name}: {getattr(first, name)} against {getattr(second, name)}"
-
-
-def label_differences(one: Dataset, other: Dataset) -> Iterator[str]:
-    ids = [{str(sample.id) for sample in dataset.samples} for dataset in (one, other)]
+def _label_differences(first: Setup, second: Setup) -> Iterator[str]:
+    one, other = first.dataset, second.dataset
+    ids, other_ids = ({str(sample.id) for sample in dataset.samples} for dataset in (one, other))
     if one.labelled != other.labelled:
         yield "labels: only one has any"
-    elif ids[0] != ids[1]:
-        odd = examples(sorted(ids[0] ^ ids[1]), 3)
-        yield f"images: {len(ids[0]):,} against {len(ids[1]):,}; only one has the ids {odd}"
-        if ids[0] & ids[1]:
-            yield f"--common-images judges them on the {len(ids[0] & ids[1]):,} that they share"
-    elif odd_labels := [
+    elif ids != other_ids:
+        odd = examples(sorted(ids ^ other_ids), 3)
+        yield f"images: {len(ids):,} against {len(other_ids):,}; only one has the ids {odd}"
+        if shared := ids & other_ids:
+            yield f"--common-images judges them on the {len(shared):,} that they share"
+    elif files := _images_with_other_labels(one, other):
+        yield f"labels or sizes: those of {len(files):,} images, {examples(files, 3)}"
+    else:
+        return
+    if first.data_path != second.data_path:
+        yield f"datasets: {first.data_path} against {second.data_path}"
+
+
+def _images_with_other_labels(one: Dataset, other: Dataset) -> list[str]:
+    rows = zip(one.samples, other.samples, one.label_bytes(), other.label_bytes(), strict=True)
+    return [
         a.file
-        for a, b, own, others in zip(
-            one.samples, other.samples, one.label_bytes(), other.label_bytes(), strict=True
-        )
-        if (str(a.id), a.size, own) != (str(b.id), b.size, others)
-    ]:
-        yield f"labels or sizes: those of {len(odd_labels):,} images, {examples(odd_labels, 3)}"
-
-
-def changed_images(run: RunData, sha256s: Sequence[str | None]) -> list[str]:
-    """The images whose content differs, in words. Images that were never read are skipped."""
-    files = [
-        sample.file
-        for sample, image, other in zip(run.dataset.samples, run.images, sha256s, strict=True)
-        if image.sha256 and other and image.sha256 != other
+        for a, b, a_labels, b_labels in rows
+        if (str(a.id), a.size, a_labels) != (str(b.id), b.size, b_labels)
     ]
-    return [f"images: the content of {len(files):,}, {examples(files, 3)}"] if files else []
+
+
+def _changed_images(first: Setup, second: Setup) -> Iterator[str]:
+    """Name the images whose content differs. One that was never read has no hash to compare."""
+    rows = zip(first.dataset.samples, first.sha256s, second.sha256s, strict=True)
+    if files := [sample.file for sample, one, other in rows if one and other and one != other]:
+        yield f"images: the content of {len(files):,}, {examples(files, 3)}"
+
+
+def _setting_differences(first: Setup, second: Setup) -> Iterator[str]:
+    """Compare the settings behind the scored detections. A run from a file records none."""
+    one, other = first.settings, second.settings
+    if not (one.nms and other.nms):
+        return
+    ours, theirs = (
+        {**dataclasses.asdict(nms), "resize": settings.resize, "exif": settings.exif}
+        for nms, settings in ((one.nms, one), (other.nms, other))
+    )
+    for name, value in ours.items():
+        if value != theirs[name]:
+            yield f"{name}: {value} against {theirs[name]}"
+    if one.nms.multi_label != other.nms.multi_label:
+        yield "--single-label takes one class an anchor, as DeepStream-Yolo's exports always do"
+    known = [nms for nms in (first.graph_nms, second.graph_nms) if nms and nms != GraphNms()]
+    if len(known) == 2 and str(known[0]) != str(known[1]):
+        yield f"NMS: {known[0]}, against {known[1]}"
+
+
+def _cut_scores(own: Setup, other: Setup) -> Iterator[str]:
+    """Notice a predictions file that was cut at a high confidence, which such a file never says."""
+    if own.settings.nms or own.scores is None:
+        return
+    lowest = own.scores.min(initial=np.inf)
+    if not FULL_CURVE_CONF < lowest < np.inf:
+        return
+    deployed_conf = min(one.settings.deployed.conf for one in (own, other))
+    if not own.dataset.labelled and lowest < deployed_conf + 0.05:
+        return  # agreement needs only what the application keeps
+    cut = f"conf: {own.name} has no score below {lowest:.3g}"
+    if other.scores is not None:
+        below = int((other.scores < lowest).sum())
+        if below > len(other.scores) / 2:
+            yield f"{cut}, where the other has {below:,} of its {len(other.scores):,} detections"
+        return
+    nms = other.settings.nms  # of a run that is only planned
+    if nms and nms.method != IN_GRAPH and lowest > max(_SURELY_CUT, 2 * nms.conf):
+        yield f"{cut}, where {other.name} keeps those above {nms.conf:g}"
+
+
+def _class_differences(first: Setup, second: Setup) -> Iterator[str]:
+    one, other = first.classes, second.classes
+    if one is None or other is None:
+        return
+    if len(one) != len(other) or (first.have_names and second.have_names and one != other):
+        odd = sorted(set(one) ^ set(other))
+        yield f"classes: only one has {examples(odd, 3)}" if odd else "classes: their order"

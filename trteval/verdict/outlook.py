@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from trteval.boxes import Floats
+from trteval.estimates import Change
 from trteval.settings.data import MOST_VIEWS
 from trteval.system.text import count
-from trteval.verdict.bootstrap import Change
 
 _MOST_IMAGES = 1_000_000
 _USUAL_NOISE = 0.85  # the share of one view's variance that views remove, in benchmarks/views.py

@@ -11,17 +11,18 @@ from trteval.boxes import Bools, Floats, Ints
 from trteval.data.predictions.results import CocoResults
 from trteval.errors import InputError
 from trteval.metrics.deployed import DeployedFigures, Tally, tally
-from trteval.metrics.sweep import best_conf, conf_for_count, conf_grid, count_above
-from trteval.run.deployed import deployable, lowest_conf
+from trteval.metrics.sweep import best_conf, conf_grid, count_above
+from trteval.run.deployed import deployable
 from trteval.run.folder import Run, RunData, filter_deployed, load_data
-from trteval.settings.nms import OperatingPoint
+from trteval.settings.nms import LOWEST_DEPLOYED_CONF, OperatingPoint
 from trteval.settings.verdict import Pairing, ThresholdSettings
 from trteval.system.json_files import to_plain
 from trteval.system.results import ClassRows, PerClass, Result
 from trteval.verdict.bootstrap import image_groups
-from trteval.verdict.comparison import Side, describe_side, why_no_verdict
+from trteval.verdict.comparison import Side, describe_side
+from trteval.verdict.faults import why_no_verdict
 from trteval.verdict.limits import Limits
-from trteval.verdict.pair import pair_runs
+from trteval.verdict.pairing import ConfMatcher, pair_runs
 
 FOLDS = 10
 FEWEST = 10  # labels, or detections of the reference, for a class to get its own confidence
@@ -63,7 +64,7 @@ class SuggestedThresholds(Result):
     """`conf` is the one confidence for all classes, or None if none meets the `goal`.
 
     `common` is what it gives, and `by_class` what the confidences in `per_class` give together.
-    `current` is at the run's own thresholds. Figures need labels.
+    The figures need labels.
     """
 
     run: Side
@@ -76,8 +77,6 @@ class SuggestedThresholds(Result):
     by_class: Outcome | None
     curve: list[CurvePoint]
     warnings: list[str]
-
-    _SHOWN = "run.name goal images conf per_class warnings"
 
     to_dict = to_plain  # the object that `--json` prints
 
@@ -149,7 +148,7 @@ def suggest(run: Run, reference: Run | None, settings: ThresholdSettings) -> Sug
             "cross-validated figures. Ask for more than you need, or label more images."
         )
     return SuggestedThresholds(
-        run=_side(run, search.data),
+        run=describe_side(run),
         reference=search.reference,
         goal=search.goal,
         images=len(fold),
@@ -189,9 +188,9 @@ def _for_goal(run: Run, settings: ThresholdSettings) -> _Search:
             "works without them."
         )
     data, warnings, made = load_data(run), [], run.record.settings
-    rows, lowest = deployable(run, data), lowest_conf(run)
+    rows, lowest = deployable(run, data), made.deployable_conf
     if run.record.model and not (
-        made.deployable_conf is not None and made.deployed.conf_can_follow
+        made.deployable_conf <= LOWEST_DEPLOYED_CONF and made.deployed.conf_can_follow
     ):
         anything = OperatingPoint(lowest := 0, made.deployed.iou)
         rows = filter_deployed(data.results, made.deployed, anything, data.dataset.names)
@@ -217,17 +216,14 @@ def _for_goal(run: Run, settings: ThresholdSettings) -> _Search:
 
 
 def _to_match(run: Run, reference: Run) -> _Search:
-    """Restoring the number of detections needs no labels, and so cannot fit their noise."""
     pair, warnings = pair_runs(reference, run, Pairing(match_conf=True), Limits())
-    (rows, grid), (before, _), data = pair.candidate_sweep(), pair.untouched, load_data(run)
-    theirs, point = before.deployed, pair.points[0]
-    class_conf = point.by_class(before.dataset.names)
+    matcher = ConfMatcher(pair)
+    rows, grid, theirs = matcher.rows, matcher.grid, matcher.wanted
+    data = load_data(run)
+    names = pair.untouched[0].dataset.names
 
     def choose(images: Bools, class_id: int | None) -> float:
-        wanted = _among(theirs.image, theirs.class_id, images, class_id).sum()
-        score = rows.score[_among(rows.image, rows.class_id, images, class_id)]
-        near = point.conf if class_id is None else class_conf[class_id]
-        return conf_for_count(score, wanted, grid, near)
+        return matcher.conf(images, None if class_id is None else names[class_id])
 
     if len(rows) < len(theirs):
         warnings.append(
@@ -235,23 +231,17 @@ def _to_match(run: Run, reference: Run) -> _Search:
             f"against the reference's {len(theirs):,}."
         )
     goal = f"as many detections as the reference has ({len(theirs):,})"
-    evidence = np.bincount(theirs.class_id, minlength=len(class_conf))
-    counted, side = tally(data.dataset, rows), _side(reference, before)
+    evidence = np.bincount(theirs.class_id, minlength=len(names))
+    counted = tally(data.dataset, rows)
+    side = describe_side(reference)
+    if side.deployed:  # beside a scored file, the reference's detections are filtered as the file's
+        figures = tally(data.dataset, theirs).metrics(names, side.thresholds.by_class(names))
+        side = replace(side, deployed=figures)
     return _Search(data, rows, counted, grid, choose, evidence, goal, warnings, side)
 
 
 def _among(image: Ints, class_id: Ints, images: Bools, wanted: int | None) -> Bools:
     return images[image] if wanted is None else images[image] & (class_id == wanted)
-
-
-def _side(run: Run, data: RunData) -> Side:
-    point, names = run.record.settings.operating_point, data.dataset.names
-    side = replace(describe_side(run), thresholds=point)
-    if not run.record.labelled:
-        return side
-    return replace(
-        side, deployed=tally(data.dataset, data.deployed).metrics(names, point.by_class(names))
-    )
 
 
 def _curve(search: _Search, conf: float | None) -> list[CurvePoint]:

@@ -18,11 +18,6 @@ from trteval.system.files import PathLike
 Keywords: TypeAlias = Mapping[str, Any]
 
 
-def require_known(options: Keywords, kind: type) -> None:
-    if unknown := sorted(options.keys() - kind.__annotations__.keys()):
-        raise TypeError(f"got an unexpected keyword argument {unknown[0]!r}")
-
-
 def optional_path(path: PathLike | None) -> Path | None:
     return None if path is None else Path(path)
 
@@ -52,7 +47,8 @@ def accept_settings(options: Keywords, workdir: Path) -> AcceptSettings:
     evaluation = eval_settings(
         {**options, "plots": False}, conversion=ConversionSettings(), workdir=workdir
     )
-    # --seed is the bootstrap's too, so it is no error where nothing is calibrated.
-    sampling = replace(sampling_settings({**options, "seed": None}), seed=options.get("seed") or 0)
+    # Here --seed is the bootstrap's, and must not change the INT8 that is tested.
+    sampling = sampling_settings({**options, "seed": None})
+    sampling = replace(sampling, seed=options.get("calib_seed") or 0)
     int8 = resolve(ConversionSettings, options, precision="int8", sampling=sampling)
     return resolve(AcceptSettings, options, evaluation=evaluation, int8=int8)

@@ -8,8 +8,10 @@ from trteval.progress import Progress, silent
 from trteval.run.bench import Bench, add_bench
 from trteval.run.folder import Run, load_run
 from trteval.system.files import PathLike
+from trteval.workflows.verb import verb
 
 
+@verb
 def attach(
     run: Run | PathLike,
     times: PathLike,

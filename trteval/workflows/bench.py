@@ -6,8 +6,10 @@ from pathlib import Path
 
 from typing_extensions import Unpack
 
+from trteval.data.load import load_dataset
 from trteval.errors import InputError
 from trteval.latency.benchmark import benchmark
+from trteval.preparation.models import load_model
 from trteval.progress import Progress, silent
 from trteval.run.bench import Bench
 from trteval.run.folder import Run, load_run
@@ -17,10 +19,12 @@ from trteval.settings.nms import Thresholds
 from trteval.settings.option import given_flags, resolve
 from trteval.settings.runtime import RunSettings
 from trteval.system.files import PathLike
-from trteval.workflows.arguments import data_settings, require_known, run_settings
+from trteval.workflows.arguments import data_settings, run_settings
 from trteval.workflows.keywords import BenchOptions
+from trteval.workflows.verb import verb
 
 
+@verb
 def bench(
     model: PathLike,
     data: PathLike,
@@ -37,7 +41,6 @@ def bench(
 
     >>> bench("yolov5s.engine", "images/val").latency_ms.p99
     """
-    require_known(options, BenchOptions)
     timing, stored = resolve(Timing, options), None if run is None else load_run(run)
     sizes = dict.fromkeys([batch] if isinstance(batch, int) else batch)
     each = [run_settings({**options, "batch": size}) for size in sizes] or [run_settings(options)]
@@ -46,7 +49,9 @@ def bench(
         options, need_labels=False, use_labels=False, preprocessing=settings.preprocessing
     )
     request = BenchSettings(reading, settings, timing, tuple(sizes)[1:])
-    return benchmark(Path(model), Path(data), request, stored, progress)
+    progress("Loading", 0, 0)
+    model_file = load_model(Path(model), settings)
+    return benchmark(model_file, load_dataset(Path(data), reading).paths, request, stored, progress)
 
 
 def _as_in_run(asked: RunSettings, run: Run, options: BenchOptions) -> RunSettings:

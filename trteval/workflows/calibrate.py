@@ -5,16 +5,18 @@ from pathlib import Path
 
 from typing_extensions import Unpack
 
+from trteval.preparation.models import load_graph
 from trteval.progress import Progress, silent
 from trteval.quantization.calibration import Calibration, obtain_ranges
 from trteval.quantization.float_model import FloatModel
-from trteval.runtime.models import load_graph
 from trteval.system.files import PathLike, check_target, write_atomically
 from trteval.system.json_files import to_json
 from trteval.workflows import arguments
 from trteval.workflows.keywords import CalibrateOptions
+from trteval.workflows.verb import verb
 
 
+@verb
 def calibrate(
     model: PathLike,
     calib: PathLike,
@@ -28,7 +30,6 @@ def calibrate(
 
     The arguments are the options of `trteval calibrate`. Raises `TrtevalError` when it cannot run.
     """
-    arguments.require_known(options, CalibrateOptions)
     settings, sampling = arguments.run_settings(options), arguments.sampling_settings(options)
     progress("Loading", 0, 0)
     graph = load_graph(Path(model), "calibrate", settings)

@@ -4,12 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from trteval.model.qdq import GraphCheck, check_graph
+from trteval.preparation.models import load_graph
 from trteval.progress import Progress, silent
 from trteval.quantization.advice import advice_on
-from trteval.runtime.models import load_graph
 from trteval.system.files import PathLike
+from trteval.workflows.verb import verb
 
 
+@verb
 def check(model: PathLike, *, progress: Progress = silent) -> GraphCheck:
     """Check an ONNX file with ONNX's own checker and TensorRT's rules for Q/DQ."""
     progress("Checking", 0, 0)

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from typing_extensions import Unpack
 
-from trteval.acceptance.collecting import CollectedPlan, CollectedTrial, collect_run
+from trteval.acceptance.folder import claim
+from trteval.acceptance.judging import judge_test
 from trteval.acceptance.record import Acceptance
-from trteval.acceptance.trial import claim_folder
-from trteval.capture.pack import read_pack
-from trteval.capture.result import read_capture
+from trteval.board.capture_format import read_capture
+from trteval.board.collecting import collect_run, collect_test, read_test
+from trteval.board.pack_format import Pack, read_pack
 from trteval.errors import InputError
 from trteval.evaluation.finish import run_destination
 from trteval.progress import Progress, silent
@@ -19,11 +20,14 @@ from trteval.settings.evaluation import EvalSettings
 from trteval.settings.option import given_flags, resolve
 from trteval.settings.verdict import AcceptSettings, VerdictSettings
 from trteval.system.files import PathLike
+from trteval.verdict.judge import Judge
 from trteval.workflows.accept import sign_off
-from trteval.workflows.arguments import optional_path, require_known, run_settings
+from trteval.workflows.arguments import Keywords, optional_path, run_settings
 from trteval.workflows.keywords import CollectOptions
+from trteval.workflows.verb import verb
 
 
+@verb
 def collect(
     folder: PathLike,
     *,
@@ -40,26 +44,35 @@ def collect(
     give an `Acceptance`, as `accept` does. The arguments are the options of `trteval collect`.
     Raises `TrtevalError` when it cannot run.
     """
-    require_known(options, CollectOptions)
     progress("Loading", 0, 0)
-    home = (pack := read_pack(Path(folder))).home
+    pack = read_pack(Path(folder))
     captures = [read_capture(Path(folder), pack, model) for model in pack.models]
     verdict = resolve(VerdictSettings, options)
-    is_judged = pack.models[1:] or reference or (verdict.limits, verdict.max_drop) != (None, None)
+    has_limits = verdict.limits is not None or verdict.max_drop is not None
+    if not (pack.models[1:] or reference or has_limits):
+        if flags := given_flags(VerdictSettings, options):
+            raise InputError(f"{flags[0]} is for a verdict. Add --max-drop or --limits.")
+        destination = run_destination(optional_path(out), "eval", overwrite)
+        return collect_run(captures[0], _evaluation(pack, options), destination, progress)
+
+    evaluation = _evaluation(pack, {**options, "plots": False})
+    settings = resolve(AcceptSettings, options, evaluation=evaluation, int8=ConversionSettings())
+    stored = None if reference is None else load_run(reference)
+    test = read_test(captures, settings, stored)
+    names = [one.spec.folder for one in test.candidates]
+    needed = [Path(folder), *([stored.folder] if stored else [])]
+    inputs = [pack, test.machine, test.evaluation]
+    with claim(optional_path(out), inputs, names, overwrite, needed) as claimed:
+        measured = collect_test(test, claimed, progress)
+        result = judge_test(measured, test.terms, Judge(test.terms.criteria), progress)
+        return sign_off(result, title, progress)
+
+
+def _evaluation(pack: Pack, options: Keywords) -> EvalSettings:
+    """Take the input and the classes from the pack, and NMS and scoring from the options."""
+    home = pack.home
     run = run_settings(options, device="cpu", imgsz=home.imgsz, preprocessing=home.preprocessing)
     data = DataSettings(
         names=home.names, class_map=home.class_map, preprocessing=home.preprocessing
     )
-    scoring = {**options, "plots": False} if is_judged else options
-    evaluation = resolve(EvalSettings, scoring, run=run, data=data, views=len(pack.views))
-    if not is_judged:
-        if flags := given_flags(VerdictSettings, options):
-            raise InputError(f"{flags[0]} is for a verdict. Add --max-drop or --limits.")
-        destination = run_destination(optional_path(out), "eval", overwrite)
-        return collect_run(captures[0], evaluation, destination, progress)
-    settings = resolve(AcceptSettings, options, evaluation=evaluation, int8=ConversionSettings())
-    plan = CollectedPlan(
-        captures, settings, None if reference is None else load_run(reference), progress
-    )
-    with claim_folder(plan, optional_path(out), overwrite) as claimed:
-        return sign_off(CollectedTrial(plan, claimed, progress), title)
+    return resolve(EvalSettings, options, run=run, data=data, views=len(pack.views))

@@ -9,11 +9,13 @@ from trteval.synthetic import MODEL_PATH
 from trteval.synthetic.dataset import write_dataset
 from trteval.system.files import PathLike
 from trteval.workflows.accept import accept
+from trteval.workflows.verb import verb
 
 PICTURES, CALIBRATION_PICTURES = 500, 64
 MIN_INT8 = 0.6  # so that this small model's first layers, which do most of its harm, can be float
 
 
+@verb
 def demo(
     *, out: PathLike | None = None, overwrite: bool = False, progress: Progress = silent
 ) -> Acceptance:

@@ -10,8 +10,10 @@ from trteval.health.diagnosis import Diagnosis, diagnose, with_self_test
 from trteval.progress import Progress, log, silent
 from trteval.settings.runtime import RunSettings
 from trteval.system.files import PathLike, check_target
+from trteval.workflows.verb import verb
 
 
+@verb
 def doctor(
     *,
     device: str | None = None,

@@ -4,17 +4,21 @@ from pathlib import Path
 
 from typing_extensions import Unpack
 
-from trteval.engine.file import is_engine
+from trteval.backends.tensorrt.file import is_engine
+from trteval.data.load import load_dataset
 from trteval.errors import InputError
-from trteval.evaluation.finish import run_destination
+from trteval.evaluation.finish import Evaluation, run_destination
 from trteval.evaluation.of_model import evaluate_model
+from trteval.preparation.models import load_model
 from trteval.progress import Progress, silent
 from trteval.run.folder import Run
 from trteval.system.files import PathLike
-from trteval.workflows.arguments import eval_settings, optional_path, require_known
+from trteval.workflows.arguments import eval_settings, optional_path
 from trteval.workflows.keywords import EvalOptions
+from trteval.workflows.verb import verb
 
 
+@verb
 def evaluate(
     model: PathLike,
     data: PathLike,
@@ -32,9 +36,13 @@ def evaluate(
     >>> run = evaluate("yolov5s.onnx", "data.yaml")
     >>> run.metrics.coco.ap, run.metrics.yolov5.map50
     """
-    require_known(options, EvalOptions)
     settings = eval_settings(options)
     if settings.onnx and not is_engine(Path(model)):
         raise InputError("--onnx is for an engine. One built here is checked against MODEL itself.")
     destination = run_destination(optional_path(out), "eval", overwrite)
-    return evaluate_model(Path(model), Path(data), settings, destination, progress)
+    job = Evaluation(settings.scoring, destination, progress)
+    progress("Loading", 0, 0)
+    with job.watch.stage("load"):
+        model_file = load_model(Path(model), settings.run)
+        dataset = load_dataset(Path(data), settings.data)
+    return evaluate_model(model_file, dataset, settings, job)

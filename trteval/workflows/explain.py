@@ -11,12 +11,14 @@ from trteval.run.folder import Run, load_run
 from trteval.settings.option import resolve
 from trteval.settings.verdict import VerdictSettings
 from trteval.system.files import PathLike
-from trteval.verdict.comparison import compare_runs
+from trteval.verdict.judge import Criteria, Judge
 from trteval.verdict.limits import Limits
-from trteval.workflows.arguments import optional_path, require_known
+from trteval.workflows.arguments import optional_path
 from trteval.workflows.keywords import ExplainOptions
+from trteval.workflows.verb import verb
 
 
+@verb
 def explain(
     reference: Run | PathLike,
     candidate: Run | PathLike,
@@ -33,12 +35,12 @@ def explain(
     >>> for cause in explain("runs/eval-1", "runs/score-1", model="yolov5s.onnx").causes:
     ...     print(cause.name, cause.evidence, cause.fix, cause.recovered)
     """
-    require_known(options, ExplainOptions)
     if images is not None and model is None:
         raise InputError("--images is where --model finds the pictures. Add --model.")
-    settings, runs = resolve(VerdictSettings, options), (load_run(reference), load_run(candidate))
+    settings = resolve(VerdictSettings, options)
+    runs = load_run(reference), load_run(candidate)
     settings = replace(settings, pairing=replace(settings.pairing, any_settings=True))
-    comparison = compare_runs(*runs, Limits(), settings, progress)
+    comparison = Judge(Criteria(Limits(), settings)).compare(*runs, progress)
     for warning in comparison.warnings:
         log.warning("%s", warning)
     return explain_runs(

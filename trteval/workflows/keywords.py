@@ -13,6 +13,7 @@ from trteval.system.files import PathLike
 class ImageOptions(TypedDict, total=False):
     resize: str
     exif: bool
+    no_exif: bool
     every: int
 
 
@@ -44,7 +45,7 @@ class EngineOptions(InputOptions, total=False):
     opt_level: int | None
     timing_cache: PathLike | None
     dla_core: int | None
-    plugins: Sequence[PathLike]
+    plugin: PathLike | Sequence[PathLike]
 
 
 class DeployOptions(TypedDict, total=False):
@@ -60,6 +61,7 @@ class RunOptions(DataOptions, EngineOptions, DeployOptions, total=False):
     nms_device: str
     driver: str
     cuda_graph: bool
+    no_cuda_graph: bool
     threads: int | None
 
 
@@ -73,7 +75,7 @@ class DetectionOptions(RunOptions, LabelOptions, ClassConfOptions, total=False):
     iou: float
     max_det: int
     max_candidates: int
-    multi_label: bool
+    single_label: bool
     workers: int | None
     onnx: PathLike | None
 
@@ -83,10 +85,11 @@ class CocoOptions(TypedDict, total=False):
 
 
 class ScoringOptions(CocoOptions, total=False):
-    protocols: str | Sequence[str]
+    protocol: str | Sequence[str]
     match_iou: float | None
     explain_gap: bool
     plots: bool
+    no_plots: bool
     label: str | None
 
 
@@ -171,14 +174,15 @@ class AcceptOptions(
     DetectionOptions, RecipeOptions, CocoOptions, TimingOptions, VerdictOptions, total=False
 ):
     precision: str | Sequence[str]
-    candidates: Sequence[PathLike]
+    candidate: PathLike | Sequence[PathLike]
+    calib_seed: int
     optimize: bool
     require: str
 
 
 class PackOptions(LabelOptions, InputOptions, RecipeOptions, total=False):
     precision: str | Sequence[str]
-    candidates: Sequence[PathLike]
+    candidate: PathLike | Sequence[PathLike]
     calib: PathLike | None
     seed: int
     max_drop: float | None
@@ -193,7 +197,7 @@ class CollectOptions(DeployOptions, ClassConfOptions, ScoringOptions, VerdictOpt
     iou: float
     max_det: int
     max_candidates: int
-    multi_label: bool
+    single_label: bool
     nms: str
     class_agnostic: bool
     require: str

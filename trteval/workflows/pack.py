@@ -4,14 +4,16 @@ from pathlib import Path
 
 from typing_extensions import Unpack
 
-from trteval.acceptance.packing import BoardFolder, make_pack
+from trteval.board.packing import BoardFolder, make_pack
 from trteval.errors import InputError
 from trteval.progress import Progress, silent
 from trteval.system.files import PathLike
-from trteval.workflows.arguments import accept_settings, require_known
+from trteval.workflows.arguments import accept_settings
 from trteval.workflows.keywords import PackOptions
+from trteval.workflows.verb import verb
 
 
+@verb
 def pack(
     model: PathLike,
     data: PathLike,
@@ -24,7 +26,8 @@ def pack(
 
     The arguments are the options of `trteval pack`. Raises `TrtevalError` when it cannot run.
     """
-    require_known(options, PackOptions)
     if options.get("max_drop") is not None and not options.get("tune_data"):
         raise InputError("Here --max-drop is for --tune-data. Give the verdict's to `collect`.")
-    return make_pack(Path(model), Path(data), accept_settings(options, Path()), Path(out), progress)
+    # There is no bootstrap here, so --seed is the calibration's.
+    settings = accept_settings({**options, "calib_seed": options.get("seed")}, Path())
+    return make_pack(Path(model), Path(data), settings, Path(out), progress)

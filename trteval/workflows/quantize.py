@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 from typing_extensions import Unpack
 
-from trteval.engine.file import ENGINE_SUFFIXES
+from trteval.backends.tensorrt.file import ENGINE_SUFFIXES
 from trteval.errors import InputError
 from trteval.evaluation.tuning import tuning_on
 from trteval.model.graph import conv_precisions
+from trteval.preparation.conversion import int8_maker
+from trteval.preparation.models import load_graph, warn_of_conversion, warn_of_faults
 from trteval.progress import Progress, silent
 from trteval.quantization.advice import advice_on
 from trteval.quantization.convert import convert_float
 from trteval.quantization.quantized import Quantized, write_converted
-from trteval.quantization.search import search
+from trteval.quantization.search import first_within_limit
 from trteval.quantization.selection import held_in_float
-from trteval.runtime.conversion import int8_maker
-from trteval.runtime.models import load_graph, warn_of_conversion, warn_of_faults
 from trteval.settings.conversion import (
     NEEDS_CALIBRATION,
     PRECISIONS,
@@ -29,8 +29,10 @@ from trteval.settings.option import given_flags, resolve
 from trteval.system.files import PathLike, check_target
 from trteval.workflows import arguments
 from trteval.workflows.keywords import QuantizeOptions
+from trteval.workflows.verb import verb
 
 
+@verb
 def quantize(
     model: PathLike,
     *,
@@ -45,7 +47,6 @@ def quantize(
     The arguments are the options of `trteval quantize`; `max_drop` is in AP points. A search that
     fails writes nothing, and returns a `path` of None. Raises `TrtevalError` when it cannot run.
     """
-    arguments.require_known(options, QuantizeOptions)
     _check_options(precision, options)
     wanted, sampling = resolve(SearchSettings, options), arguments.sampling_settings(options)
     is_implied = precision == options.get("base") == "fp16"
@@ -65,10 +66,11 @@ def quantize(
     if wanted.tune_data and wanted.max_drop is not None:
         reading = arguments.data_settings(options)
         tuning = tuning_on(wanted.tune_data, wanted.max_drop, source, reading, settings.imgsz)
-    maker, ranges = int8_maker(source, settings, None, progress)
-    made, record = (
-        search(maker, tuning, progress) if tuning else (maker.make(maker.choose(), progress), None)
-    )
+    maker, ranges = int8_maker(source, settings, "fp32", progress)
+    if tuning:
+        made, record = first_within_limit(maker, tuning, progress)
+    else:
+        made, record = maker.make(maker.choose(), progress), None
     if passed := not record or record.passed:
         warn_of_faults(made)
         warn_of_conversion(made.provenance, made.precision)

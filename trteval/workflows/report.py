@@ -8,22 +8,29 @@ from typing_extensions import Unpack
 
 from trteval.errors import InputError
 from trteval.progress import Progress, log, silent
-from trteval.reports.page.html import OUR_PAGE, to_html
-from trteval.reports.table import to_csv, to_markdown
+from trteval.reports.overview.details import make_details
+from trteval.reports.overview.entries import read_folders, with_labels
+from trteval.reports.overview.judging import judge_entries, with_gap
+from trteval.reports.overview.overview import Overview, Report, make_overview
+from trteval.reports.present.page import page_of
+from trteval.reports.present.table import table_blocks, table_of_values
+from trteval.reports.render.html import OUR_PAGE, to_page
+from trteval.reports.render.markdown import to_markdown
+from trteval.reports.render.spreadsheet import to_csv
 from trteval.run.folder import Run, load_run
-from trteval.settings.option import POSITIVE, given_flags, resolve
+from trteval.settings.option import POSITIVE, given_flags, resolve, several
 from trteval.settings.verdict import VerdictSettings
-from trteval.summary.entries import read_folders, with_labels
-from trteval.summary.judging import judge_entries, with_gap
-from trteval.summary.results import Report, Summary
 from trteval.system.files import PathLike, check_target, read_start, write_atomically
-from trteval.verdict.limits import choose_limits
-from trteval.workflows.arguments import optional_path, require_known
+from trteval.verdict.judge import Criteria
+from trteval.verdict.limits_file import choose_limits
+from trteval.workflows.arguments import optional_path
 from trteval.workflows.keywords import ReportOptions
+from trteval.workflows.verb import verb
 
 _FORMS = (".html", ".md", ".csv")
 
 
+@verb
 def report(
     folders: Sequence[Run | PathLike] | Run | PathLike,
     *,
@@ -32,19 +39,21 @@ def report(
     budget_ms: float | None = None,
     images: PathLike | None = None,
     title: str | None = None,
-    labels: Mapping[str, str] | Sequence[str] = (),
+    label: Mapping[str, str] | Sequence[str] | str = (),
     overwrite: bool = False,
     progress: Progress = silent,
     **options: Unpack[ReportOptions],
 ) -> Report:
     """Write HTML, Markdown or CSV, as the extension of `out` says.
 
-    The arguments are the options of `trteval report`. `labels` name runs: by their folders, or one
-    for each of `folders`. Raises `TrtevalError` when it cannot run.
+    The arguments are the options of `trteval report`. `label` names runs: by their folders, or
+    once for each of `folders`. Raises `TrtevalError` when it cannot run.
     """
-    require_known(options, ReportOptions)
-    settings, explain_gap = resolve(VerdictSettings, options), options.get("explain_gap")
-    limits, target, suffix = choose_limits(settings), Path(out), Path(out).suffix.lower()
+    settings = resolve(VerdictSettings, options)
+    criteria = Criteria(choose_limits(settings), settings)
+    explain_gap = options.get("explain_gap")
+    target = Path(out)
+    suffix = target.suffix.lower()
     given = [folders] if isinstance(folders, Run | str | os.PathLike) else folders
     if suffix not in _FORMS:
         raise InputError(f"{target}: the extension chooses the form. Use {', '.join(_FORMS)}.")
@@ -63,14 +72,30 @@ def report(
     named = None if reference is None else load_run(reference)
     if tests and (named or given_flags(VerdictSettings, options)):
         log.warning("An accept folder keeps its verdicts. To judge its runs anew, name them.")
-    entries = judge_entries(entries, named, limits, settings, progress)
-    entries = list(map(with_gap, entries)) if explain_gap else entries
-    if not isinstance(labels, Mapping):
-        if labels and len(labels) != len(paths):
-            raise InputError("Give --label once for each folder, or as FOLDER=TEXT.")
-        labels = dict(zip(map(str, paths), labels, strict=False))
-    summary = Summary(with_labels(entries, labels), tests, budget_ms, optional_path(images), title)
+    entries = judge_entries(entries, named, criteria, progress)
+    if explain_gap:
+        entries = list(map(with_gap, entries))
+    entries = with_labels(entries, _labels_by_folder(label, paths))
+    overview = make_overview(entries, tests, title, budget_ms)
     progress("Writing the report", 0, 0)
-    render = {".html": to_html, ".md": to_markdown, ".csv": to_csv}[suffix]
-    write_atomically(target, render(summary).encode())
-    return Report(target, summary.rows, summary.choices)
+    write_atomically(target, _in_form(suffix, overview, optional_path(images)).encode())
+    return Report(target, overview.rows, overview.choices)
+
+
+def _labels_by_folder(
+    given: Mapping[str, str] | Sequence[str] | str, folders: list[Path]
+) -> Mapping[str, str]:
+    if isinstance(given, Mapping):
+        return given
+    labels = several(given)
+    if labels and len(labels) != len(folders):
+        raise InputError("Give --label once for each folder, or as FOLDER=TEXT.")
+    return dict(zip(map(str, folders), labels, strict=False))
+
+
+def _in_form(suffix: str, overview: Overview, images: Path | None) -> str:
+    if suffix == ".csv":
+        return to_csv(table_of_values(overview))
+    if suffix == ".md":
+        return to_markdown(table_blocks(overview))
+    return to_page(page_of(overview, make_details(overview, images)))

@@ -16,10 +16,12 @@ from trteval.run.folder import Run
 from trteval.settings.evaluation import ScoreSettings
 from trteval.settings.option import resolve
 from trteval.system.files import PathLike
-from trteval.workflows.arguments import data_settings, optional_path, require_known
+from trteval.workflows.arguments import data_settings, optional_path
 from trteval.workflows.keywords import ScoreOptions
+from trteval.workflows.verb import verb
 
 
+@verb
 def score(
     predictions: PathLike | Sequence[Mapping[str, Any]],
     data: PathLike,
@@ -35,7 +37,6 @@ def score(
     labels through a letterbox of that size and back, as YOLOv5 and `evaluate` do. Raises
     `TrtevalError` when it cannot run.
     """
-    require_known(options, ScoreOptions)
     settings = resolve(
         ScoreSettings, options, data=data_settings(options, need_images=False, need_labels=False)
     )

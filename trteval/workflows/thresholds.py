@@ -9,10 +9,11 @@ from trteval.settings.option import resolve
 from trteval.settings.verdict import ThresholdSettings
 from trteval.system.files import PathLike
 from trteval.verdict.thresholds import SuggestedThresholds, suggest
-from trteval.workflows.arguments import require_known
 from trteval.workflows.keywords import ThresholdOptions
+from trteval.workflows.verb import verb
 
 
+@verb
 def thresholds(
     run: Run | PathLike,
     *,
@@ -26,7 +27,6 @@ def thresholds(
 
     >>> thresholds("runs/eval-1", min_recall=90).conf
     """
-    require_known(options, ThresholdOptions)
     settings = resolve(ThresholdSettings, options)
     if match is not None and any(settings.floors):
         raise InputError(

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -21,7 +20,7 @@ from trteval.data.predictions.numbering import (
     image_numberings,
 )
 from trteval.data.predictions.results import CocoResults
-from trteval.data.predictions.results_file import reading_results
+from trteval.data.predictions.results_file import read_results
 from trteval.data.predictions.rows import Rows
 from trteval.data.predictions.text_folder import read_text_rows
 from trteval.data.selection import UNKNOWN_SIZE
@@ -85,11 +84,13 @@ def load_predictions(
     given: PredictionSettings,
     origin: Origin | None = None,
 ) -> tuple[Dataset, Predictions]:
-    """The dataset is loaded while a results file is being parsed."""
-    with nullcontext() if os.path.isdir(path) else reading_results(path) as wait_for_rows:
-        dataset = load_dataset(data, settings)
-        samples = [*dataset.samples, *(one for group in dataset.left_out.values() for one in group)]
-        rows = wait_for_rows() if wait_for_rows else read_text_rows(path, samples, dataset.names)
+    """Load the dataset, and pair the predictions' images and classes with its own."""
+    dataset = load_dataset(data, settings)
+    samples = [*dataset.samples, *(one for group in dataset.left_out.values() for one in group)]
+    if os.path.isdir(path):
+        rows = read_text_rows(path, samples, dataset.names)
+    else:
+        rows = read_results(path)
     if not dataset.categories:
         dataset.categories = _own_categories(path, rows, settings, origin)
     unsized = [sample.file for sample in dataset.samples if sample.size == UNKNOWN_SIZE]

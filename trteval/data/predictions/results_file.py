@@ -1,35 +1,36 @@
-"""Read a COCO results file. A long one is parsed by worker processes."""
+"""Read a COCO results file."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from trteval.boxes import Floats
-from trteval.data.predictions import result_rows
-from trteval.data.predictions.result_rows import Distinct, Packed, ResultRow, pack, parse_pieces
-from trteval.data.predictions.rows import Column, Rows
+from trteval.data.dataset import ImageId
+from trteval.data.predictions.rows import Distinct, Rows
 from trteval.errors import InputError
 from trteval.system import input_limits
-from trteval.system.children import Children
-from trteval.system.files import reading, sha256_of_file
+from trteval.system.files import read_bytes, sha256_of
 from trteval.system.json_files import read_json
 
-T = TypeVar("T")
 _WHAT = "COCO results file"
 _FORM = (
     'Write one list of {"image_id": 7, "category_id": 1, "bbox": [left, top, width, height], '
     '"score": 0.9}, with a record for each detection.'
 )
-_PIECES_AT_ONCE = 16
-_FEW_PIECES = 64
-_FLOAT = np.dtype([("tag", "u1"), ("value", ">f8")])
-_BOX = np.dtype([("tag", "u1"), ("floats", _FLOAT, 4)])
+ROWS_AT_ONCE = 4096  # as Python objects, all the rows of a long file would double the memory
+
+
+class ResultRow(msgspec.Struct, gc=False):
+    image_id: int | str
+    category_id: int
+    bbox: tuple[float, float, float, float]
+    score: float
 
 
 class _Image(msgspec.Struct):
@@ -50,68 +51,43 @@ class _Wrapped(msgspec.Struct):
     categories: list[_Category] | None = None
 
 
-@contextmanager
-def reading_results(path: Path) -> Iterator[Callable[[], Rows]]:
-    """Start on the file, and yield the function that waits for its rows. Call that once."""
-    with reading(path, _WHAT):
-        input_limits.FILE_BYTES.check(path.stat().st_size, path)
-        pieces = result_rows.find_pieces(path)
-    starts = range(0, len(pieces), _PIECES_AT_ONCE)
-    workers = Children.workers(len(starts) if len(pieces) > _FEW_PIECES else 0)
-    with closing(workers), ThreadPoolExecutor(1, "trteval-hash") as beside:
-        sha256 = beside.submit(sha256_of_file, path)
-        jobs = [workers.submit(parse_pieces, path, pieces[n : n + _PIECES_AT_ONCE]) for n in starts]
-
-        def rows() -> Rows:
-            parts = []
-            while jobs:
-                with reading(path, _WHAT):
-                    if (packed := workers.result(jobs.pop(0))) is None:
-                        workers.close()
-                        return _read_whole(path, sha256.result())
-                parts.append(_unpacked(packed))
-            workers.close()
-            return _joined(path, sha256.result(), parts, is_plain=True)
-
-        yield rows
-
-
-def _read_whole(path: Path, sha256: str) -> Rows:
+def read_results(path: Path) -> Rows:
+    content = read_bytes(path, _WHAT)
+    sha256 = sha256_of(content)
+    try:
+        return replace(_as_columns(path, sha256, _standard_rows(content)), is_plain=True)
+    except (msgspec.MsgspecError, RecursionError):
+        del content
+    # It is in another form, such as with numbers as strings, or it has a fault to be named.
     either: Any = list[ResultRow] | _Wrapped
-    content = read_json(path, either, _WHAT, _FORM)
-    file = content if isinstance(content, _Wrapped) else _Wrapped(content)
+    parsed = read_json(path, either, _WHAT, _FORM)
+    file = parsed if isinstance(parsed, _Wrapped) else _Wrapped(parsed)
     return replace(
-        _joined(path, sha256, [_unpacked(pack([file.annotations]))], is_plain=False),
+        _as_columns(path, sha256, [file.annotations]),
         class_names={one.id: str(one.name) for one in file.categories or () if one.name},
         image_files={str(one.id): one.file_name for one in file.images or () if one.file_name},
     )
 
 
-def _unpacked(packed: Packed) -> Rows:
-    images, categories = packed.images, packed.categories
-    return Rows(
-        sha256="",
-        image=Column(images[0], np.frombuffer(images[1], np.intc)),
-        category=Column(categories[0], np.frombuffer(categories[1], np.intc)),
-        box=np.frombuffer(packed.boxes, _BOX)["floats"]["value"].astype(np.float64),
-        score=np.frombuffer(packed.scores, _FLOAT)["value"].astype(np.float64),
-    )
+def _standard_rows(content: bytes) -> Iterator[list[ResultRow]]:
+    records = msgspec.json.decode(content, type=list[msgspec.Raw])
+    decode = msgspec.json.Decoder(ResultRow).decode
+    for start in range(0, len(records), ROWS_AT_ONCE):
+        yield list(map(decode, records[start : start + ROWS_AT_ONCE]))
 
 
-def _joined(path: Path, sha256: str, parts: Sequence[Rows], is_plain: bool) -> Rows:
-    xywh = np.concatenate([part.box for part in parts])
-    score = np.concatenate([part.score for part in parts])
+def _as_columns(path: Path, sha256: str, parts: Iterable[list[ResultRow]]) -> Rows:
+    images, categories = Distinct[ImageId](), Distinct[int]()
+    boxes, scores = [np.empty(0)], [np.empty(0)]
+    for rows in parts:
+        images.extend(map(attrgetter("image_id"), rows))
+        categories.extend(map(attrgetter("category_id"), rows))
+        numbers = itertools.chain.from_iterable(map(attrgetter("bbox"), rows))
+        boxes.append(np.fromiter(numbers, float, 4 * len(rows)))
+        scores.append(np.fromiter(map(attrgetter("score"), rows), float, len(rows)))
+    xywh, score = np.concatenate(boxes).reshape(-1, 4), np.concatenate(scores)
     _require_sound(path, xywh, score)
-    images, categories = _merged([p.image for p in parts]), _merged([p.category for p in parts])
-    return Rows(sha256, images, categories, xywh, score, is_plain)
-
-
-def _merged(columns: Sequence[Column[T]]) -> Column[T]:
-    seen, indices = Distinct[T](), []
-    for column in columns:
-        places = np.array([seen.place[value] for value in column.values], np.int32)
-        indices.append(places[column.index])
-    return Column(list(seen.place), np.concatenate(indices))
+    return Rows(sha256, images.column(), categories.column(), xywh, score)
 
 
 def _require_sound(path: Path, xywh: Floats, score: Floats) -> None:

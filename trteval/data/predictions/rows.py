@@ -1,7 +1,13 @@
 """The rows of a predictions file or folder, as they are written."""
 
+import itertools
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
+
+import numpy as np
 
 from trteval.boxes import Floats, Ints
 from trteval.data.dataset import ImageId
@@ -15,6 +21,20 @@ class Column(Generic[T]):
 
     values: list[T]
     index: Ints
+
+
+class Distinct(Generic[T]):
+    """Builds a column, numbering the values in the order of their first use."""
+
+    def __init__(self) -> None:
+        self.place = defaultdict[T, int](itertools.count().__next__)
+        self._index = array("i")
+
+    def extend(self, values: Iterable[T]) -> None:
+        self._index.fromlist(list(map(self.place.__getitem__, values)))
+
+    def column(self) -> Column[T]:
+        return Column(list(self.place), np.frombuffer(self._index, np.intc))
 
 
 @dataclass(frozen=True, eq=False)

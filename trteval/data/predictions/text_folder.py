@@ -16,8 +16,7 @@ from trteval.data.named.annotation import corners, number
 from trteval.data.named.text_lines import CORNERS, NAME, NUMBER
 from trteval.data.paths import image_stem, posix
 from trteval.data.predictions.kitti import KITTI_LINE, frame_owners, kitti_row
-from trteval.data.predictions.result_rows import Distinct
-from trteval.data.predictions.rows import Column, Rows
+from trteval.data.predictions.rows import Column, Distinct, Rows
 from trteval.data.yolo.labels import read_rows
 from trteval.data.yolo.pairing import texts_below
 from trteval.errors import InputError, examples

@@ -1,63 +1,55 @@
-"""The same figures from ultrafast-pycocotools."""
-
-import contextlib
-import io
+"""The COCO figures from trteval's own matcher, which the bootstrap of a verdict uses too."""
 
 import numpy as np
 
-from trteval.boxes import ROWS_IN_CACHE, Floats, Ints
+from trteval.boxes import Floats
+from trteval.data.dataset import Dataset
 from trteval.data.predictions.results import CocoResults
 from trteval.metrics.coco.figures import LANES, Scorer
-from trteval.progress import Progress
-from trteval.system.grouping import run_starts
-
-_DETECTIONS_AT_ONCE = 1 << 21  # classes do not affect each other, so memory can be bounded
-_TABLE = 2000  # detections take as much memory as a class's table of precisions
+from trteval.metrics.curves import RECALLS, as_steps
+from trteval.metrics.matching import THRESHOLDS, TRUE, UNMATCHED, Matches, match
+from trteval.progress import Progress, silent
+from trteval.system.grouping import ranks_in_groups
 
 
 class FastScorer(Scorer):
     def _tables(self, results: CocoResults, progress: Progress) -> tuple[Floats, Floats]:
-        counts = np.bincount(results.class_id, minlength=len(self.dataset.categories))
-        starts = run_starts((counts[self.classes] + _TABLE).cumsum() // _DETECTIONS_AT_ONCE)
-        tables = []
-        for done, classes in enumerate(np.split(self.classes, starts[1:])):
-            progress("Scoring", done, len(starts))
-            tables.append(self._score(results, classes))
+        progress("Scoring", 0, 0)
+        matches = match(self.dataset, results)
+        tables = [_class_tables(matches, class_id) for class_id in self.classes.tolist()]
         precision, recall = zip(*tables, strict=True)
-        return np.concatenate(precision, axis=2), np.concatenate(recall, axis=1)
-
-    def _score(self, results: CocoResults, classes: Ints) -> tuple[Floats, Floats]:
-        from ultrafast_pycocotools import COCO, COCOeval  # some platforms have no wheel
-
-        own = np.isin(self.labels.class_id, classes)
-        labels, image = self.labels[own], self.label_image[own]
-        columns = (image, labels.class_id, labels.xywh, labels.area, labels.crowd * 1)
-        rows = enumerate(zip(*(one.tolist() for one in columns), strict=True), 1)
-        content = {
-            "images": [{"id": index} for index in range(len(self.dataset.samples))],
-            "categories": [{"id": index} for index in classes.tolist()],
-            "annotations": [
-                {"id": n, "image_id": i, "category_id": c, "bbox": b, "area": a, "iscrowd": crowd}
-                for n, (i, c, b, a, crowd) in rows
-            ],
-        }
-        with contextlib.redirect_stdout(io.StringIO()):  # it prints every step
-            truth = COCO(content)
-            found = truth.loadRes(_as_table(results, classes))
-            evaluation = COCOeval(truth, found, "bbox")
-            evaluation.evaluate()
-            evaluation.accumulate()
-        areas = [area for area, _ in LANES]
-        caps = [evaluation.params.maxDets.index(cap) for _, cap in LANES]
-        precision, recall = (evaluation.eval[key] for key in ("precision", "recall"))
-        return precision[..., areas, caps], recall[..., areas, caps]
+        return np.stack(precision, axis=2), np.stack(recall, axis=1)
 
 
-def _as_table(results: CocoResults, classes: Ints) -> Floats:
-    rows = np.flatnonzero((classes[0] <= results.class_id) & (results.class_id <= classes[-1]))
-    columns = (results.image, results.xywh, results.score, results.class_id)
-    table = np.empty((len(rows), 7))
-    for start in range(0, len(rows), ROWS_IN_CACHE):
-        some = slice(start, start + ROWS_IN_CACHE)
-        table[some] = np.column_stack([column.take(rows[some], 0) for column in columns])
-    return table
+def precision_at_iou_50(dataset: Dataset, results: CocoResults) -> Floats:
+    """Compute the mean of the classes' precision at each of COCO's 101 recalls."""
+    precision, _ = FastScorer(dataset)._tables(results, silent)
+    return np.asarray(precision[0, :, :, 0].mean(1))
+
+
+def _class_tables(matches: Matches, class_id: int) -> tuple[Floats, Floats]:
+    """Compute one class's precision (IoU, recall, lane) and recall (IoU, lane).
+
+    Both are -1 in a lane that has no label, as in pycocotools.
+    """
+    rows = slice(*matches.class_id.searchsorted([class_id, class_id + 1]))
+    own_events = slice(*matches.events.searchsorted([rows.start, rows.stop]))
+    events = matches.events[own_events] - rows.start
+    rank = ranks_in_groups(matches.image[rows])
+    labels = matches.label_fits[matches.label_class == class_id].sum(0)
+    precision = np.full((len(THRESHOLDS), len(RECALLS), len(LANES)), -1.0)
+    recall = np.full((len(THRESHOLDS), len(LANES)), -1.0)
+    for lane, (size, cap) in enumerate(LANES):
+        if not labels[size]:
+            continue
+        # A detection of this size is false unless it took a label, which only an event can do.
+        counted = matches.fits[rows, size] & (rank < cap)
+        outcome = matches.outcome[own_events, size].T
+        not_false = counted[events] & (outcome != UNMATCHED)
+        false_so_far = counted.cumsum()[events] - not_false.cumsum(1)
+        for threshold, true in enumerate((outcome == TRUE) & (rank[events] < cap)):
+            hits = np.arange(1, true.sum() + 1)
+            at_hits = hits / (hits + false_so_far[threshold, true])
+            precision[threshold, :, lane] = as_steps(hits / labels[size], at_hits)
+            recall[threshold, lane] = len(hits) / labels[size]
+    return precision, recall

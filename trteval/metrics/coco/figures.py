@@ -44,8 +44,6 @@ class CocoMetrics(Result):
     ar_large: float | None
     per_class: PerClass[CocoClass]
 
-    _SHOWN = "ap ap50 ap75 ap_small ap_medium ap_large ar100 per_class"
-
 
 def summarise(precision: Floats, recall: Floats, names: list[str]) -> CocoMetrics:
     """From tables of (IoU, recall, class, lane) and (IoU, class, lane)."""

@@ -5,16 +5,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import onnx
+
 from trteval.errors import InputError
 from trteval.model.detector import Detector
 from trteval.model.head import Head
-from trteval.model.head_layout import Arrays, Signature, layout_named, layout_of
-from trteval.model.heads.yolov5 import DECODE
+from trteval.model.head_layout import DECODE, Arrays, Signature, layout_named, layout_of
 from trteval.system import input_limits
 
 
 def find_head(path: Path, model: Signature) -> Head:
-    """Outputs that fit no layout, or several, are refused."""
+    """Find the one layout that the outputs fit. Fitting none, or several, is an error."""
     heads = [
         replace(head, layout=module.name)
         for module in pkgutil.iter_modules(__path__)
@@ -32,11 +33,11 @@ def find_head(path: Path, model: Signature) -> Head:
 
 
 def settle(
-    detector: Detector, picks_class: bool | None, run_blank: Callable[[], Arrays]
+    detector: Detector, graph: onnx.GraphProto | None, run_blank: Callable[[], Arrays]
 ) -> Detector:
     """Work out which columns are the classes. `run_blank` is called only if that is in doubt."""
-    if (layout := layout_of(detector)).is_ambiguous(picks_class):
-        detector = replace(detector, head=layout.settled(run_blank(), picks_class))
+    if (layout := layout_of(detector)).is_ambiguous(graph):
+        detector = replace(detector, head=layout.settled(run_blank(), graph))
     if detector.names is not None and len(detector.names) != detector.head.classes:
         raise InputError(
             f"{detector.path}: its metadata names {len(detector.names)} classes, but "

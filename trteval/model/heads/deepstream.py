@@ -6,19 +6,32 @@ Its versions differ in their columns and in the form of a box, so the values for
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import onnx
 
-from trteval.boxes import Floats
+from trteval.boxes import Floats, Ints
 from trteval.errors import InputError
-from trteval.model.head import BestClass, Head
-from trteval.model.head_layout import Arrays, HeadLayout, Signature
+from trteval.model.edit import needed_nodes
+from trteval.model.graph_nms import find_graph_nms
+from trteval.model.head import BestClass, Columns, Head, Output
+from trteval.model.head_layout import Arrays, DeepStreamParser, HeadLayout, Signature
+from trteval.model.heads import find_head
+from trteval.model.parts import Tensors, open_part
+from trteval.model.topology import Topology
+from trteval.settings.nms import NmsSettings, Thresholds
 
 
 class DeepStreamHead(HeadLayout):
     """This recognises the three outputs. One output looks like YOLOv5's until it has been run."""
 
     read_on_gpu = True
+    deepstream_parser = DeepStreamParser(
+        "NvDsInferParseYolo",
+        "libnvdsinfer_custom_impl_Yolo.so",
+        "Build the parser from the DeepStream-Yolo version that exported this model.",
+    )
 
     @classmethod
     def recognise(cls, model: Signature) -> Iterator[Head]:
@@ -55,10 +68,57 @@ class DeepStreamHead(HeadLayout):
                 boxes = np.concatenate([(near + far) * np.float32(0.5), far - near], 2)
         return np.dstack([boxes, score, index])
 
-    def is_ambiguous(self, picks_class: bool | None) -> bool:
+    @property
+    def table(self) -> Head:
+        outputs = {"table": Output(self.head.output, "float32", (1, self.head.anchors, 6))}
+        best = BestClass(corners=False, score=("table", 4), index=("table", 5))
+        return replace(self.head, outputs=outputs, best_class=best)
+
+    @property
+    def table_type(self) -> str:
+        return "float32"
+
+    def nms_settings(self, thresholds: Thresholds) -> tuple[NmsSettings, NmsSettings]:
+        return replace(thresholds.scored, multi_label=False), thresholds.deployed
+
+    def steady_part(self) -> tuple[Head, slice]:
+        """Leave the class out, since rounding may swap two classes of nearly the same score."""
+        return replace(self.table, best_class=None, classes=1), slice(5)
+
+    def head_for_harm(self, model: onnx.ModelProto, blank: Tensors) -> Head:
+        """Take the last join of the grids, which still has every class's score."""
+        nodes, path = model.graph.node, Path(self.detector.path)
+        before = needed_nodes(nodes, [_picked_from(model.graph) or ""])
+        joins = [nodes[at].output[0] for at in before if nodes[at].op_type == "Concat"]
+        arrays = open_part(model, blank, joins[-1:] or [self.head.output], path)(blank)
+        outputs = [Output(name, "float32", one.shape) for name, one in arrays.items()]
+        return find_head(path, Signature(outputs, 1, self.detector.size, None, None))
+
+    def columns_for_a_board(self) -> Columns:
+        best, roles = self.head.best_class, list(self.head.outputs)
+        assert best
+
+        def place(role: str, column: int) -> tuple[int, int]:
+            return roles.index(role), column
+
+        return Columns(
+            transposed=False,
+            corners=best.corners,
+            objectness=best.factor and place(*best.factor),
+            scores=place(*best.score),
+            score_count=1,
+            index=place(*best.index),
+        )
+
+    def from_a_board(
+        self, boxes: Floats, box: Ints, class_id: Ints, score: Floats
+    ) -> tuple[Floats, Head]:
+        return np.column_stack([boxes[box], score, class_id]).astype(np.float32), self.table
+
+    def is_ambiguous(self, graph: onnx.GraphProto | None) -> bool:
         return not self.head.best_class
 
-    def settled(self, blank: Arrays, picks_class: bool | None) -> Head:
+    def settled(self, blank: Arrays, graph: onnx.GraphProto | None) -> Head:
         by_role = {role: array[0] for role, array in self._by_role(blank, 1).items()}
         boxes = next(iter(by_role.values()))[:, :4]
         places = [
@@ -104,10 +164,25 @@ class DeepStreamHead(HeadLayout):
 LAYOUT = DeepStreamHead
 
 
-def picks_a_class(table: Floats) -> bool:
-    """Whether a table of 6 or 7 columns, with a box at every anchor, has a class in the sixth."""
-    if table.shape[1] not in (6, 7) or not table[:, :4].any(1).all():
+def may_fit(head: Head, graph: onnx.GraphProto | None) -> bool:
+    """Whether a single output that looks like YOLOv5's could be this layout instead."""
+    return head.channels in (6, 7) and (graph is None or bool(_picked_from(graph)))
+
+
+def fits(table: Floats, graph: onnx.GraphProto | None) -> bool:
+    """Whether it is this layout. The graph shows that, or else the table of a blank image does."""
+    if graph is not None:
+        return bool(_picked_from(graph))
+    has_every_box = table[:, :4].any(1).all()
+    if table.shape[1] not in (6, 7) or not has_every_box:
         return False
-    return bool(
-        not (table[:, 5] % 1).any() and (table[:, 5] != 1).any() and (table[:, 4] % 1).any()
-    )
+    score, index = table[:, 4], table[:, 5]
+    return bool(not (index % 1).any() and (index != 1).any() and (score % 1).any())
+
+
+def _picked_from(graph: onnx.GraphProto) -> str | None:
+    """Find the tensor from which a graph with no NMS picks each anchor's best class, if it does."""
+    topology = Topology(graph)
+    tail = (node for at, node in enumerate(topology.nodes) if at not in topology.body)
+    picked = next((node.input[0] for node in tail if node.op_type == "ArgMax"), None)
+    return None if find_graph_nms(graph) else picked

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from trteval.boxes import Detections, Floats
 from trteval.errors import InputError
-from trteval.model.head import Finished, Head, Output
+from trteval.model.head import Head, Output
 from trteval.model.head_layout import Arrays, HeadLayout, Selected, Signature
+from trteval.settings.nms import NmsSettings, Thresholds
 from trteval.system import input_limits
 
+_APPLY_AFTERWARDS = ("--conf", "--deploy-conf", "--class-conf", "--max-det")
 _ROLES = {"class_id": "class|label|cls", "score": "score|conf"}
 
 
@@ -26,7 +28,7 @@ class InGraphNms(HeadLayout):
         if model.nms and roles and (model.surely_has_nms or not model.has_anchor_rows):
             roles = {role: model.bounded(output) for role, output in roles.items()}
             first, classes = next(iter(roles.values())).name, len(model.names or ())
-            yield Head(first, 0, classes, False, finished=Finished(roles, model.nms), outputs=roles)
+            yield Head(first, 0, classes, False, graph_nms=model.nms, outputs=roles)
 
     @property
     def columns(self) -> str:
@@ -46,6 +48,16 @@ class InGraphNms(HeadLayout):
             own = live[live[:, 0] == image]
             detections = Detections(own[:, 1:5], own[:, 6], own[:, 5].astype(np.int32))
             yield Selected(detections, int((rows[~finite, 0] == image).sum()))
+
+    def nms_settings(self, thresholds: Thresholds) -> tuple[NmsSettings, NmsSettings]:
+        """Keep only the confidence and the cap, since the graph's NMS is never repeated."""
+        for flag in thresholds.given:
+            if flag not in _APPLY_AFTERWARDS:
+                raise InputError(
+                    f"{self.detector.path}: its NMS is {self.head.graph_nms}, so {flag} cannot "
+                    "apply. Leave the option out, or export the model without NMS."
+                )
+        return thresholds.scored.in_graph(), thresholds.deployed.in_graph()
 
     def _require_sound(self, rows: Floats) -> None:
         whole, classes = rows[:, [0, 5]], self.head.classes

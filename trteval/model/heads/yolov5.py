@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
+import onnx
 
 from trteval.boxes import Floats
 from trteval.errors import InputError
-from trteval.model.head import Head, Unscored
-from trteval.model.head_layout import Arrays, HeadLayout, Signature
+from trteval.model.head import Columns, Head, Unscored
+from trteval.model.head_layout import DECODE, Arrays, HeadLayout, Signature
 from trteval.model.heads import deepstream
 
-DECODE = "Export the detector with its decoding, or give its ONNX file and --anchors yolov5|FILE"
 IN_PIXELS = "They are shares of the input, so export it with boxes in pixels"
 _CORNERS = "its boxes are two corners. Export it with centres and sizes, as YOLOv5 does"
 _NO_PROBABILITY = 16  # a coarse INT8 output overshoots 1, but not by this much
@@ -46,14 +46,24 @@ class Yolov5Head(HeadLayout):
             return arrays[0][:images]
         return arrays[0][:images].take(self.head.scored_columns, 1 if self.head.transposed else 2)
 
-    def is_ambiguous(self, picks_class: bool | None) -> bool:
-        may_pick = picks_class is not False and self.head.channels in (6, 7)
-        return may_pick or len(self.detector.names or ()) != self.head.classes
+    def columns_for_a_board(self) -> Columns:
+        return Columns(
+            transposed=self.head.transposed,
+            corners=False,
+            objectness=(0, 4) if self.head.objectness else None,
+            scores=(0, self.head.first_class),
+            score_count=self.head.classes,
+            index=None,
+        )
 
-    def settled(self, blank: Arrays, picks_class: bool | None) -> Head:
+    def is_ambiguous(self, graph: onnx.GraphProto | None) -> bool:
+        classes_differ = len(self.detector.names or ()) != self.head.classes
+        return classes_differ or deepstream.may_fit(self.head, graph)
+
+    def settled(self, blank: Arrays, graph: onnx.GraphProto | None) -> Head:
         head, table, names = self.head, self._rows(blank[0]), self.detector.names
-        if picks_class or (picks_class is None and deepstream.picks_a_class(table)):
-            return deepstream.DeepStreamHead(self.detector).settled(blank, picks_class)
+        if deepstream.fits(table, graph):
+            return deepstream.DeepStreamHead(self.detector).settled(blank, graph)
         if head.unscored:
             return head
         start, low, high = 4 + head.objectness, table.min(0), table.max(0)

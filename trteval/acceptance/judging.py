@@ -1,0 +1,163 @@
+"""Judge the runs of an acceptance test, and choose what ships. `accept` and `collect` end here."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from trteval.acceptance import shipping
+from trteval.acceptance.candidates import CandidateSpec
+from trteval.acceptance.measurements import Measured, Measurements, cause_of
+from trteval.acceptance.record import REFERENCE, Acceptance, Candidate, combine
+from trteval.acceptance.terms import Terms
+from trteval.backends.runtime import runtime_named
+from trteval.causes.explanation import Explanation, explain_runs
+from trteval.model.detector import precision_rank
+from trteval.progress import Progress, log, now, within
+from trteval.run.bench import load_benches, main_bench
+from trteval.run.folder import Run, load_run
+from trteval.system.children import call_in_child
+from trteval.system.text import simulated_mark
+from trteval.verdict.bootstrap import speed_up
+from trteval.verdict.choice import Contender, choose
+from trteval.verdict.comparison import Comparison, reasons
+from trteval.verdict.judge import Judge
+
+
+def judge_test(
+    measured: Measurements, terms: Terms, judge: Judge, progress: Progress
+) -> Acceptance:
+    """Give each candidate its verdict, and write the settings that ship with its file."""
+    candidates = [_judged(one, measured, terms, judge, progress) for one in measured.candidates]
+    candidates = _with_speed_ups(candidates, measured.candidates)
+    _describe_reference(measured)
+    choice = choose(
+        [
+            Contender(
+                name=one.name,
+                verdict=one.verdict,
+                precision=one.precision,
+                simulated=one.simulated,
+                rounds=own.rounds,
+            )
+            for one, own in zip(candidates, measured.candidates, strict=True)
+        ]
+    )
+    ladder = measured.ladder
+    why_no_int8 = [ladder.outcome] if ladder and not ladder.chosen else []
+    return Acceptance(
+        folder=str(measured.folder),
+        created=now(),
+        verdict=combine([one.verdict for one in candidates], terms.require),
+        require=terms.require,
+        recommended=choice.name,
+        recommendation=" ".join([*why_no_int8, choice.reason]),
+        backend=measured.machine.runtime + simulated_mark(any(one.simulated for one in candidates)),
+        board=measured.machine.board,
+        model=terms.model,
+        limits=terms.criteria.limits,
+        limits_note=terms.limits_note,
+        rule=terms.rule,
+        candidates=candidates,
+        ladder=ladder,
+    )
+
+
+def _judged(
+    one: Measured, measured: Measurements, terms: Terms, judge: Judge, progress: Progress
+) -> Candidate:
+    spec = one.spec
+    if one.error:
+        return _with_error(spec, one.error)
+    progress = within(progress, spec.name)
+    try:
+        reference = load_run(measured.folder / REFERENCE)
+        run = load_run(measured.folder / spec.folder)
+        comparison = judge.compare(reference, run, progress)
+        tested = shipping.require_tested_file(run.folder)
+        shipping.write_settings(tested, run.record, comparison.candidate.thresholds)
+    except Exception as error:
+        cause = cause_of(error)
+        log.warning("%s could not be judged: %s", spec.name, cause)
+        return _with_error(spec, f"It ran, but could not be judged: {cause}")
+    warnings = terms.warnings + comparison.warnings
+    if terms.views_warning and (comparison.views_could_settle or terms.criteria.settings.views):
+        warnings.append(terms.views_warning)
+    comparison = replace(comparison, warnings=warnings)
+    explanation = None
+    if comparison.verdict != "pass":
+        explanation = _explain(spec, measured, (reference, run), comparison, progress)
+    bench = main_bench(load_benches(run))
+    assert run.record.backend and comparison.verdict
+    return Candidate(
+        name=spec.name,
+        run=spec.folder,
+        backend=run.record.backend.name,
+        simulated=comparison.candidate.simulated,
+        verdict=comparison.verdict,
+        reasons=list(dict.fromkeys([*spec.faults, *reasons(comparison)])),
+        precision=comparison.candidate.precision,
+        int8=run.record.int8,
+        delta=comparison.delta,
+        latency_ms=bench.latency_ms if bench else None,
+        latency_scope=bench.scope if bench else "frame",
+        file=str(tested.path.absolute()),
+        sha256=tested.sha256,
+        comparison=comparison,
+        source=str(spec.path.absolute()),
+        explanation=explanation,
+    )
+
+
+def _with_error(spec: CandidateSpec, cause: str) -> Candidate:
+    backend = spec.settings.backend
+    return Candidate(
+        name=spec.name,
+        run=spec.folder,
+        backend=backend,
+        simulated=backend != "auto" and runtime_named(backend).simulates,
+        verdict="error",
+        reasons=[*spec.faults, cause],
+        precision=spec.settings.conversion.precision,
+        source=str(spec.path.absolute()),
+    )
+
+
+def _explain(
+    spec: CandidateSpec,
+    measured: Measurements,
+    runs: tuple[Run, Run],
+    comparison: Comparison,
+    progress: Progress,
+) -> Explanation | None:
+    """Look for the causes of a loss. A failure here leaves the verdict alone."""
+    explain = partial(explain_runs, *runs, comparison, calib=spec.settings.conversion.calib)
+    model = measured.reference_model
+    try:
+        # Only a file that was made elsewhere can want another input, which means running the model.
+        if model and model.absolute() != spec.path.absolute():
+            return call_in_child(partial(explain, model=model), progress)
+        return explain(progress)
+    except Exception as error:
+        log.warning("%s could not be explained: %s", spec.name, cause_of(error))
+        return None
+
+
+def _with_speed_ups(candidates: list[Candidate], measured: Sequence[Measured]) -> list[Candidate]:
+    """Add each one's speed-up over the candidate of the highest precision that was timed."""
+    rounds = {one.spec.name: one.rounds for one in measured if one.rounds}
+    timed = [one for one in candidates if one.name in rounds]
+    if not timed:
+        return candidates
+    base = min(timed, key=lambda one: precision_rank(one.precision)).name
+    gains = {name: speed_up(rounds[base], times) for name, times in rounds.items() if name != base}
+    return [replace(one, speed_up=gains.get(one.name)) for one in candidates]
+
+
+def _describe_reference(measured: Measurements) -> None:
+    """Write the settings beside a reference that was made for this test, which may ship too."""
+    folder = measured.folder / REFERENCE
+    if any(not one.error for one in measured.candidates) and (
+        tested := shipping.tested_file(folder)
+    ):
+        record = load_run(folder).record
+        shipping.write_settings(tested, record, record.settings.operating_point)

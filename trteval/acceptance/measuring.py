@@ -1,0 +1,217 @@
+"""Make, evaluate and time each model of a plan, and reuse the steps that are finished."""
+
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from trteval.acceptance import shipping, steps
+from trteval.acceptance.candidates import CandidateSpec
+from trteval.acceptance.folder import remove
+from trteval.acceptance.measurements import (
+    Machine,
+    Measured,
+    Measurements,
+    cause_of,
+    copy_reference,
+    could_not_run,
+    without_reference,
+)
+from trteval.acceptance.optimize import optimize, with_recipe
+from trteval.acceptance.plan import Plan
+from trteval.acceptance.record import LADDER, REFERENCE
+from trteval.acceptance.worker import Worker
+from trteval.data.images.cache import ImageCache
+from trteval.errors import InputError, TrtevalError
+from trteval.progress import Progress, log, within
+from trteval.quantization.ladder import Ladder, read_ladder
+from trteval.run.bench import load_benches
+from trteval.run.folder import BENCH, DATA_FILES, RECORD, VIEW_FILES, Run, load_run, read_record
+from trteval.settings.evaluation import BenchSettings, EvalSettings
+from trteval.settings.runtime import RunSettings
+from trteval.system.files import write_atomically
+from trteval.system.json_files import to_json
+from trteval.verdict.judge import Judge
+from trteval.verdict.limits import Limits
+from trteval.verdict.pairing import pair_runs
+
+
+def measure(
+    plan: Plan, machine: Machine, folder: Path, worker: Worker, judge: Judge, progress: Progress
+) -> Measurements:
+    """Fill the folder with runs. The `judge` is only asked whether a run needs more views."""
+    made_here = plan.reference if isinstance(plan.reference, CandidateSpec) else None
+    shares_images = made_here or plan.candidates[1:]
+    with ImageCache.temporary() if shares_images else nullcontext() as images:
+        session = _Session(plan, folder, worker, judge, images, progress)
+        candidates = session.measure_all()
+    return Measurements(
+        folder, machine, candidates, session.ladder, made_here.path if made_here else None
+    )
+
+
+@dataclass
+class _Session:
+    plan: Plan
+    folder: Path
+    worker: Worker
+    judge: Judge
+    images: ImageCache | None
+    progress: Progress
+    ladder: Ladder | None = None
+
+    def measure_all(self) -> list[Measured]:
+        plan = self.plan
+        try:
+            if isinstance(plan.reference, Run):
+                copy_reference(plan.reference, self.folder)
+            else:
+                self._measure(plan.reference)
+        except Exception as error:
+            return without_reference(plan.candidates, error)
+        measured = []
+        for planned in plan.candidates:
+            try:
+                if spec := self._optimized(planned):
+                    self._measure(spec)
+                    self._add_views_while_undecided(spec)
+                    measured.append(Measured(spec))
+            except Exception as error:
+                measured.append(could_not_run(planned, error))
+        return self._time_in_turns(measured)
+
+    def _optimized(self, spec: CandidateSpec) -> CandidateSpec | None:
+        """Give the INT8 the recipe that --optimize chooses. None if no recipe is fast enough."""
+        if not (self.plan.settings.optimize and spec.settings.conversion.calib):
+            return spec
+        try:  # a resumed test keeps its choice, so that no second recipe meets the test set
+            self.ladder = read_ladder(self.folder / LADDER)
+        except InputError:
+            self.ladder = self._search(spec)
+        if not (rung := self.ladder.chosen):
+            return None
+        settings = with_recipe(spec.settings, rung.float_layers, self.ladder.tuning_images)
+        return replace(spec, settings=settings)
+
+    def _search(self, spec: CandidateSpec) -> Ladder:
+        plan = self.plan
+        remove(self.folder, [spec.folder])
+        max_drop = plan.terms.criteria.limits.max_drop
+        if max_drop is None:  # there are no labels
+            max_drop = Limits().defaults(labelled=True)["max_drop"]
+        timing = self._timing(spec.settings)
+        step = partial(optimize, spec, plan.dataset.paths, timing, plan.tuning, max_drop)
+        ladder = self.worker.run(step, within(self.progress, "Ladder"))
+        write_atomically(self.folder / LADDER, to_json(ladder))
+        return ladder
+
+    def _measure(self, spec: CandidateSpec) -> None:
+        """Make the model, and then evaluate and time the very copy that ships."""
+        plan = self.plan
+        folder = self.folder / spec.folder
+        progress = within(self.progress, spec.name)
+        if not shipping.tested_file(folder):
+            remove(self.folder, [spec.folder])
+            searches = spec.settings.conversion.calib and not plan.settings.optimize
+            tuning = plan.tuning if searches else None
+            self.worker.run(partial(steps.make, spec, tuning, folder), progress)
+        file = self._tested_file(spec)
+        try:
+            run = load_run(folder)
+            is_timed = bool(load_benches(run))
+            log.info("%s: reusing its evaluation%s", spec.name, " and timing" if is_timed else "")
+        except InputError:
+            remove(folder, [RECORD, *DATA_FILES, *VIEW_FILES, BENCH])
+            settings = self._evaluation(spec, self._first_views)
+            step = partial(steps.evaluate, file, plan.dataset, settings, folder, self.images)
+            run = self.worker.run(step, progress)
+            is_timed = False
+        if not is_timed:
+            timing = self._timing(self._as_judged(spec, run))
+            self.worker.time(
+                partial(steps.time_alone, file, plan.dataset.paths, timing, run), progress
+            )
+
+    def _add_views_while_undecided(self, spec: CandidateSpec) -> None:
+        views: int | None = self._first_views
+        while views:
+            reference = self._reference_with_views(views)
+            run = self._with_views(spec, views)
+            try:
+                comparison = self.judge.compare(reference, run, within(self.progress, spec.name))
+            except InputError:  # no view can change that, and judging will report it
+                return
+            if views := self.judge.views_wanted(comparison):
+                log.info("%s is inconclusive so far. Going on with %d views.", spec.name, views)
+
+    def _reference_with_views(self, views: int) -> Run:
+        if isinstance(self.plan.reference, Run):
+            return load_run(self.folder / REFERENCE)
+        try:
+            return self._with_views(self.plan.reference, views)
+        except Exception as error:
+            raise TrtevalError(f"The reference could not run: {cause_of(error)}") from None
+
+    def _with_views(self, spec: CandidateSpec, views: int) -> Run:
+        run = load_run(self.folder / spec.folder)
+        if run.record.settings.views >= views:
+            return run
+        file = self._tested_file(spec)
+        settings = self._evaluation(spec, views)
+        step = partial(steps.add_views, file, self.plan.dataset, settings, run, self.images)
+        return self.worker.run(step, within(self.progress, spec.name))
+
+    def _time_in_turns(self, measured: list[Measured]) -> list[Measured]:
+        """Time the candidates side by side, if several ran and are not simulated."""
+        real = [one.spec for one in measured if not one.error and not self._is_simulated(one.spec)]
+        if len(real) < 2:
+            return measured
+        timing = self._timing(self.plan.settings.evaluation.run)
+        try:
+            files = list(map(self._tested_file, real))
+            step = partial(steps.time_in_turns, files, self.plan.dataset.paths, timing)
+            found = self.worker.time(step, within(self.progress, "Candidates"))
+        except Exception as error:
+            log.warning("The candidates could not be timed side by side: %s", cause_of(error))
+            return measured
+        rounds = {spec.folder: times for spec, times in zip(real, found, strict=True)}
+        return [replace(one, rounds=rounds.get(one.spec.folder, ())) for one in measured]
+
+    def _is_simulated(self, spec: CandidateSpec) -> bool:
+        backend = read_record(self.folder / spec.folder).backend
+        return bool(backend and backend.simulated)
+
+    def _tested_file(self, spec: CandidateSpec) -> Path:
+        return shipping.require_tested_file(self.folder / spec.folder).path
+
+    @property
+    def _first_views(self) -> int:
+        return self.plan.terms.criteria.looks[0].views
+
+    def _as_judged(self, spec: CandidateSpec, run: Run) -> RunSettings:
+        """Give a candidate the confidences that it is judged at and ships with, for its timing."""
+        criteria = self.plan.terms.criteria
+        pairing = criteria.settings.pairing
+        if spec is not self.plan.reference and pairing.moves_conf:
+            with suppress(InputError):  # the runs are not comparable, and judging will report it
+                pair, _ = pair_runs(
+                    load_run(self.folder / REFERENCE), run, pairing, criteria.limits
+                )
+                point = pair.points[1]
+                thresholds = replace(
+                    spec.settings.thresholds, deploy_conf=point.conf, class_conf=point.class_conf
+                )
+                return replace(spec.settings, thresholds=thresholds)
+        return spec.settings
+
+    def _evaluation(self, spec: CandidateSpec, views: int) -> EvalSettings:
+        run = spec.settings.for_prepared_file()
+        settings = replace(self.plan.settings.evaluation, run=run, views=views)
+        if not spec.foreign:
+            return replace(settings, onnx=None)
+        beside = spec.path.with_suffix(".onnx")
+        return replace(settings, likely_onnx=beside if beside.exists() else self.plan.model)
+
+    def _timing(self, run: RunSettings) -> BenchSettings:
+        settings = self.plan.settings
+        return BenchSettings(settings.evaluation.data, run.for_prepared_file(), settings.timing)

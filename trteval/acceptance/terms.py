@@ -1,0 +1,251 @@
+"""Settle how an acceptance test will be judged, and refuse now what judging would refuse later."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from trteval.backends.runtime import ModelFile
+from trteval.backends.tensorrt.file import EngineFile
+from trteval.data.dataset import Dataset
+from trteval.errors import InputError
+from trteval.evaluation.classes import check_classes, expected_classes
+from trteval.model.graph_nms import find_graph_nms
+from trteval.model.head_layout import layout_of
+from trteval.model.onnx_file import OnnxFile
+from trteval.run.deployed import OWN_NMS, deployed_at
+from trteval.run.folder import Run, load_data
+from trteval.run.record import RunRecord, Settings
+from trteval.settings.data import MOST_VIEWS
+from trteval.settings.nms import OperatingPoint, Thresholds
+from trteval.settings.verdict import VIEWS_CAP, AcceptSettings, Pairing
+from trteval.system.text import count
+from trteval.verdict.bootstrap import for_images, image_groups
+from trteval.verdict.comparable import Setup, require_comparable
+from trteval.verdict.comparison import describe_side
+from trteval.verdict.judge import Criteria
+from trteval.verdict.limits import Limits
+from trteval.verdict.looks import describe_looks, plan_looks
+from trteval.verdict.pair import shared_images
+
+
+class Images(NamedTuple):
+    """The dataset that a test is on, and the hash of each of its images."""
+
+    dataset: Dataset
+    sha256s: Sequence[str | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """`limits_note` and `rule` say the criteria in words, and `warnings` concern every candidate.
+
+    `views_warning` says why there cannot be more views, for a candidate that would want them.
+    """
+
+    model: str
+    criteria: Criteria
+    require: str
+    limits_note: str
+    rule: str
+    warnings: list[str]
+    views_warning: str | None
+
+
+def with_pinned_thresholds(settings: AcceptSettings, limits: Limits) -> AcceptSettings:
+    """Run and time the models at the thresholds that the limits pin. No option may differ."""
+    run = settings.evaluation.run
+    own = run.thresholds.operating_point
+    point = limits.pinned(own)
+    for flag in _differing_flags(own, replace(point, class_conf=_among(point, own))):
+        if flag in run.thresholds.given:
+            raise InputError(
+                f"{settings.verdict.limits_source}: it pins "
+                f"{point.describe(run.thresholds.deployed)}, and {flag} says otherwise. "
+                "Leave the option out."
+            )
+    thresholds = replace(
+        run.thresholds, deploy_conf=point.conf, deploy_iou=point.iou, class_conf=point.class_conf
+    )
+    run = replace(run, thresholds=thresholds)
+    return replace(settings, evaluation=replace(settings.evaluation, run=run))
+
+
+def _among(point: OperatingPoint, other: OperatingPoint) -> dict[str, float]:
+    return {name: conf for name, conf in point.class_conf.items() if name in other.class_conf}
+
+
+def _differing_flags(one: OperatingPoint, other: OperatingPoint) -> Iterator[str]:
+    if one.conf != other.conf:
+        yield "--deploy-conf"
+    if one.iou != other.iou:
+        yield "--deploy-iou"
+    if one.class_conf != other.class_conf:
+        yield "--class-conf"
+
+
+def settle_terms(
+    model: ModelFile,
+    images: Images,
+    settings: AcceptSettings,
+    limits: Limits,
+    reference: Run | None,
+    packed_views: int | None = None,
+) -> Terms:
+    """Check the settings against the model, the images and a stored `reference`.
+
+    `packed_views` is the number of views that a board captured, to which none can be added.
+    """
+    dataset = images.dataset
+    resampling = for_images(settings.verdict.resampling, dataset)
+    image_groups([sample.file for sample in dataset.samples], resampling.group_by)
+    _check_thresholds(model, dataset, settings, limits)
+    if settings.verdict.pairing.common_images and not reference:
+        raise InputError("--common-images is for a --reference run of other images.")
+    warnings = []
+    if reference:
+        _check_reference(reference, model, images, settings, limits)
+        warnings += _other_file_warnings(reference, model)
+
+    most_views = min(
+        packed_views or MOST_VIEWS, reference.record.settings.views if reference else MOST_VIEWS
+    )
+    looks = plan_looks(resampling.confidence, settings.views, most_views)
+    wanted_views = settings.views or VIEWS_CAP
+    views_warning = None
+    if resampling.confidence and most_views < wanted_views:
+        whose, verb = ("pack", "pack") if most_views == packed_views else ("reference", "eval")
+        views_warning = (
+            f"The {whose} has {count(most_views, 'view')} of each image, so no more are used. "
+            f"Make it with {verb} --views {wanted_views}."
+        )
+    defaults = limits.defaults(dataset.labelled)
+    return Terms(
+        model=model.path.name,
+        criteria=Criteria(replace(limits, **defaults), settings.verdict, looks),
+        require=settings.require,
+        limits_note=_limits_note(limits, defaults, dataset.labelled),
+        rule=f"{resampling}{describe_looks(looks)}",
+        warnings=warnings,
+        views_warning=views_warning,
+    )
+
+
+def _limits_note(given: Limits, defaults: dict[str, float], labelled: bool) -> str:
+    others = list(given.in_force)
+    if labelled:
+        drop = defaults.get("max_drop", given.max_drop)
+        origin = "the default" if given.max_drop is None else "as given"
+        note = f"COCO AP may drop by {drop:g} {'point' if drop == 1 else 'points'}, {origin}."
+        others = [key for key in others if key != "max_drop"]
+    elif defaults:
+        listed = ", ".join(f"{key} {limit}" for key, limit in defaults.items())
+        note = f"There are no labels, so the default limits on agreement apply: {listed}."
+    else:
+        return "There are no labels, so the given limits on agreement apply."
+    return f"{note} The other limits are {', '.join(others)}." if others else note
+
+
+def _check_thresholds(
+    model: ModelFile, dataset: Dataset, settings: AcceptSettings, limits: Limits
+) -> None:
+    """Refuse thresholds at which a candidate's run could not be judged."""
+    thresholds = settings.evaluation.run.thresholds
+    pairing = settings.verdict.pairing
+    point = limits.for_candidate(thresholds.operating_point, pairing)
+    if limits.deploy_iou is not None and _has_own_nms(model):
+        raise InputError(f"{model.path}: {OWN_NMS}")
+    check_classes(dataset, model, settings.evaluation.data, point)
+    _check_candidate_conf(pairing, thresholds)
+
+
+def _has_own_nms(model: ModelFile) -> bool:
+    return isinstance(model, OnnxFile) and bool(find_graph_nms(model.proto.graph))
+
+
+def _check_candidate_conf(pairing: Pairing, thresholds: Thresholds) -> None:
+    if pairing.moves_conf and not thresholds.scored.conf_can_follow:
+        raise InputError(
+            f"With --nms {thresholds.scored.method}, a candidate's confidence cannot be changed "
+            "after it has run. Give it with --deploy-conf, and the reference with --reference."
+        )
+    lowest = pairing.applied_to(thresholds.operating_point).lowest
+    if lowest < thresholds.deployable.conf:
+        raise InputError(
+            f"A candidate's confidence must be at least {thresholds.deployable.conf:g}, "
+            f"not {lowest:g}."
+        )
+
+
+def _check_reference(
+    reference: Run, model: ModelFile, images: Images, settings: AcceptSettings, limits: Limits
+) -> None:
+    """Refuse a stored run that is not comparable with the test's, or is unfit as its reference."""
+    record = reference.record
+    data = load_data(reference)
+    if settings.verdict.pairing.common_images:
+        theirs, ours = shared_images(data.dataset, images.dataset)
+        data = data.of_images(theirs)
+        images = Images(images.dataset.of_images(ours), [images.sha256s[n] for n in ours])
+    planned = _planned_setup(model, images, settings, record)
+    require_comparable(Setup.of(reference, data), planned)
+
+    point = limits.pinned(record.settings.operating_point)
+    given = settings.evaluation.run.thresholds.given
+    if set(_differing_flags(point, planned.settings.operating_point)) - set(given):
+        raise InputError(
+            f"{reference.folder}: it is deployed at {record.settings.deployment}, against the "
+            f"default {planned.settings.deployment}. Give this test its thresholds with "
+            "--deploy-conf, --deploy-iou and --class-conf."
+        )
+    deployed_at(reference, data, point)  # which refuses thresholds that the run cannot give
+    if record.settings.rect:
+        raise InputError(
+            f"{reference.folder}: it was made with --rect, and the candidates are not. Make the "
+            "reference without that."
+        )
+    if record.precision not in (None, "fp32"):
+        raise InputError(
+            f"{reference.folder}: this run is {str(record.precision).upper()}, and would hide "
+            "what that loses. Make the reference with eval --precision fp32."
+        )
+
+
+def _planned_setup(
+    model: ModelFile, images: Images, settings: AcceptSettings, reference: RunRecord
+) -> Setup:
+    """Describe the runs that the test will make, as far as that is known before it starts."""
+    run = settings.evaluation.run
+    nms, deployed = run.thresholds.scored, run.thresholds.deployed
+    if reference.model:  # a candidate has its reference's kind of outputs
+        nms, deployed = layout_of(reference.model).nms_settings(run.thresholds)
+    elif _has_own_nms(model):
+        nms, deployed = nms.in_graph(), deployed.in_graph()
+    classes = expected_classes(images.dataset, model, settings.evaluation.data)
+    knows_all_classes = reference.labelled or reference.model  # a file lists only what it found
+    return Setup(
+        name="this test",
+        dataset=images.dataset,
+        data_path=str(images.dataset.source.absolute()),
+        sha256s=images.sha256s,
+        settings=Settings(
+            protocols=[],
+            resize=run.preprocessing.resize,
+            exif=run.preprocessing.exif,
+            nms=nms,
+            deployed=deployed,
+            class_conf=run.thresholds.class_conf,
+        ),
+        classes=classes if knows_all_classes else None,
+        have_names=images.dataset.labelled or bool(model.names),
+    )
+
+
+def _other_file_warnings(reference: Run, model: ModelFile) -> list[str]:
+    """Warn of a reference from another file. It may be another export of the same weights."""
+    if isinstance(model, EngineFile):
+        return []
+    source = model.provenance.source_sha256 if model.provenance else model.sha256
+    if source == reference.record.source_sha256:
+        return []
+    name = describe_side(reference).name
+    return [f"The reference is a run of another file than {model.path.name}: {name}."]

@@ -1,0 +1,1 @@
+"""ONNX Runtime, on the CPU or on CUDA. It only simulates FP16 and INT8."""

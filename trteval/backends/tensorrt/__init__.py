@@ -1,0 +1,1 @@
+"""TensorRT: building, storing, loading and running engines, on each of its versions."""

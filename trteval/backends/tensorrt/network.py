@@ -1,0 +1,205 @@
+"""A TensorRT engine as a network. One runtime API serves every version from 8.5 on."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import onnx
+
+from trteval.backends.gpu import Network
+from trteval.backends.layer_times import RUNS, LayerTime, medians
+from trteval.backends.tensorrt.layers import Layer, inspect_layers, lowest_precision, require_dla
+from trteval.backends.tensorrt.loading import LoadedEngine
+from trteval.backends.tensorrt.versions import DTYPE_BYTES, dtype_name
+from trteval.cuda.driver import Driver, Stream
+from trteval.errors import InputError
+from trteval.model.describe import choose_shape
+from trteval.model.detector import Detector
+from trteval.model.head import GraphNms, Output
+from trteval.model.head_layout import Signature
+from trteval.model.heads import find_head, settle
+from trteval.settings.data import ImageSize
+
+_FLOATS = ("float32", "float16")
+_MOST_BYTES = 64 << 20
+
+
+class TrtNetwork(Network):
+    """Types and shapes come from the engine. `batch` and `imgsz` default to its profile's best.
+
+    With `least_batch`, the batch defaults to the profile's least. `graph` is what the engine was
+    built from, if that is at hand.
+    """
+
+    _context: Any
+
+    def __init__(
+        self,
+        driver: Driver,
+        loaded: LoadedEngine,
+        graph: onnx.GraphProto | None,
+        batch: int | None,
+        imgsz: ImageSize | None,
+        least_batch: bool = False,
+    ) -> None:
+        self._loaded = loaded
+        self._graph = graph
+        file, stream = loaded.file, driver.stream()
+        self._context = self._runtime_config = self._profiler = None
+        driver.on_close(self._release)
+        image, outputs = self._tensor_names()
+        profile, shape = self._choose_profile(image, batch, imgsz, least_batch)
+        self._start_context(image, profile, shape, stream)
+
+        batch, size = choose_shape(file.path, shape, None, None)
+        described = [self._output(name) for name in outputs]
+        manifest = file.manifest
+        nms = manifest.graph_nms if manifest else GraphNms()
+        signature = Signature(described, batch, size, file.names, nms, self._at_most)
+        head = find_head(file.path, signature)
+        self._open_ended = [one.name for one in described if -1 in one.shape]
+        if head.anchors and (self._open_ended or set(head.outputs.values()) - set(described)):
+            raise InputError(
+                f"{file.path}: its outputs, {', '.join(map(str, described))}, do not follow from "
+                f"an input of {list(shape)}. Export the detector again, and do not edit its axes."
+            )
+        self.layers: Sequence[Layer] = inspect_layers(loaded.trt, loaded.engine)
+        require_dla(file.path, self.layers, loaded.dla_core)
+        detector = Detector(
+            path=str(file.path.absolute()),
+            sha256=file.sha256,
+            precision=manifest.recipe.precision if manifest else lowest_precision(self.layers),
+            input=image,
+            input_type=self._plain_float_type(image),
+            output_type=self._plain_float_type(head.output),
+            batch=batch,
+            size=size,
+            head=head,
+            names=file.names,
+        )
+        super().__init__(driver, stream, detector)
+
+        addresses = dict(zip((one.name for one in detector.outputs), self.outputs, strict=True))
+        addresses[image] = self.input
+        for one in described:  # TensorRT writes every output, wanted or not
+            if one.name not in addresses:
+                nbytes = max(math.prod(one.shape), 1) * DTYPE_BYTES.get(one.dtype, 1)
+                addresses[one.name] = driver.allocate(nbytes)
+        for name, address in addresses.items():
+            if not self._context.set_tensor_address(name, address):
+                raise loaded.failure(f"bind {name}")
+
+    def settled_detector(self) -> Detector:
+        return settle(self.detector, self._graph, self.run_blank)
+
+    def enqueue(self) -> None:
+        # Clear variable-length outputs, so that no row of the last image is left in them.
+        for output, address in zip(self.detector.outputs, self.outputs, strict=True):
+            if output.name in self._open_ended:
+                self._driver.zero(address, output.nbytes, self.stream)
+        if not self._context.execute_async_v3(self.stream):
+            raise self._loaded.failure("run it")
+
+    def can_capture(self) -> bool:
+        # For a variable-length output TensorRT waits for the GPU, which a capture forbids.
+        return not self._open_ended and self._loaded.trt.can_capture(self._context, self.stream)
+
+    def time_layers(self) -> list[LayerTime]:
+        reports: list[tuple[str, float]] = []
+        self._profiler = self._loaded.trt.profile(self._context, lambda *one: reports.append(one))
+        for _ in range(RUNS):
+            self.enqueue()  # with a profiler, it waits for the GPU and then reports
+        return _layer_times(reports, self.layers)
+
+    def _output(self, name: str) -> Output:
+        dtype = dtype_name(self._loaded.engine.get_tensor_dtype(name))
+        return Output(name, dtype, tuple(self._context.get_tensor_shape(name)))
+
+    def _at_most(self, output: Output) -> Output:
+        """With room for the most rows that TensorRT can write. They must follow one another."""
+        if -1 not in output.shape:
+            return output
+        lead = output.shape.index(-1)
+        row = replace(output, shape=output.shape[lead + 1 :])
+        most = self._context.get_max_output_size(output.name)
+        if -1 in row.shape or math.prod(output.shape[:lead]) > 1 or not 0 < most <= _MOST_BYTES:
+            raise InputError(
+                f"{self._loaded.file.path}: its output {output} has no bounded list of rows. "
+                "Export it with a cap on the detections and a batch of 1, or without NMS."
+            )
+        return replace(output, shape=(*output.shape[:lead], -(-most // row.nbytes), *row.shape))
+
+    def _release(self) -> None:
+        self._context = None  # before all that it uses, and the engine before its runtime
+        self._runtime_config = self._profiler = None
+        self._loaded.close()
+
+    def _tensor_names(self) -> tuple[str, list[str]]:
+        loaded = self._loaded
+        names = [loaded.engine.get_tensor_name(n) for n in range(loaded.engine.num_io_tensors)]
+        is_input = loaded.trt.api.TensorIOMode.INPUT
+        inputs = [name for name in names if loaded.engine.get_tensor_mode(name) == is_input]
+        if len(inputs) != 1:
+            raise InputError(
+                f"{loaded.file.path}: it has {len(inputs)} inputs, {inputs}. "
+                "Export the detector with the image as its only input."
+            )
+        return inputs[0], [name for name in names if name not in inputs]
+
+    def _choose_profile(
+        self, image: str, batch: int | None, imgsz: ImageSize | None, least_batch: bool
+    ) -> tuple[int, tuple[int, ...]]:
+        """The first profile that holds the shape asked for, and that shape."""
+        loaded, path = self._loaded, self._loaded.file.path
+        declared = [side if side > 0 else None for side in loaded.engine.get_tensor_shape(image)]
+        fixed_batch, size = choose_shape(path, declared, batch, imgsz)
+        if None not in declared:
+            return 0, (fixed_batch, 3, size.height, size.width)
+        ranges = []
+        for profile in range(loaded.engine.num_optimization_profiles):
+            low, best, high = map(list, loaded.engine.get_tensor_profile_shape(image, profile))
+            sides = (size.height, size.width) if imgsz else best[2:]
+            shape = (batch or (low if least_batch else best)[0], 3, *sides)
+            if all(a <= side <= b for a, side, b in zip(low, shape, high, strict=True)):
+                return profile, shape
+            ranges.append(f"{low} to {high}")
+        raise InputError(
+            f"{path}: an input of {list(shape)} is outside its profile, {' or '.join(ranges)}. "
+            "Change --batch or --imgsz, or build the engine again with them."
+        )
+
+    def _start_context(
+        self, image: str, profile: int, shape: tuple[int, ...], stream: Stream
+    ) -> None:
+        self._context, self._runtime_config = self._loaded.trt.create_context(self._loaded.engine)
+        if self._context is None:
+            raise self._loaded.failure("prepare it to run")
+        if profile and not self._context.set_optimization_profile_async(profile, stream):
+            raise self._loaded.failure(f"select profile {profile}")
+        if not self._context.set_input_shape(image, shape):
+            raise self._loaded.failure(f"take an input of {list(shape)}")
+
+    def _plain_float_type(self, name: str) -> str:
+        loaded = self._loaded
+        dtype = dtype_name(loaded.engine.get_tensor_dtype(name))
+        layout = loaded.engine.get_tensor_format(name).name
+        if dtype not in _FLOATS or layout != "LINEAR":
+            raise InputError(
+                f"{loaded.file.path}: its tensor {name} is {dtype} in the format {layout}. "
+                "Build it with linear FP32 or FP16 inputs and outputs."
+            )
+        return dtype
+
+
+def _layer_times(reports: Iterable[tuple[str, float]], layers: Sequence[Layer]) -> list[LayerTime]:
+    """Turn what TensorRT's profiler reported in RUNS runs into a time for each kernel."""
+    known = {layer.name: layer for layer in layers}
+    times = []
+    for name, ms in medians(reports).items():
+        layer = known.get(name, Layer(name, "", None))
+        if layer.is_kernel:
+            times.append(
+                LayerTime(name, ms, layer.precision, layer.type, layer.is_reformat, layer.nodes)
+            )
+    return times

@@ -1,1 +1,0 @@
-"""TensorRT engines as files: building, storing, recognising and loading them."""

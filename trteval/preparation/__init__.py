@@ -1,0 +1,1 @@
+"""The one path from a model file to what runs: load it, choose a runtime, convert and build."""

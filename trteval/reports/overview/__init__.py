@@ -1,0 +1,1 @@
+"""Gather and compute all that a report shows, from run and accept folders."""

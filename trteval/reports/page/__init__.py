@@ -1,1 +1,0 @@
-"""The report: one HTML page, or its table as Markdown or CSV."""

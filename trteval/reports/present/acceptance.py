@@ -1,0 +1,111 @@
+"""An acceptance test, and a folder for a board."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from trteval.acceptance.record import JUNIT, REPORT, Acceptance, Candidate
+from trteval.board.pack_format import SCRIPT
+from trteval.board.packing import BoardFolder
+from trteval.estimates import interval, times
+from trteval.quantization.ladder import Ladder
+from trteval.reports.document import Blocks, Cell, Facts, Heading, Paragraph, Span, Table, status
+from trteval.reports.present.comparison import compared_thresholds
+from trteval.reports.present.explanation import cause_blocks
+from trteval.reports.present.parts import under_one_name
+from trteval.run.bench import SCOPES
+from trteval.system.text import count
+
+
+def acceptance_blocks(result: Acceptance) -> Blocks:
+    if result.ladder:
+        yield ladder_table(result.ladder)
+        yield Paragraph(result.ladder.outcome)
+    rows = list(map(_figures, result.candidates))
+    yield Table.of(f"Candidates, on {result.backend}", rows)
+    yield Facts(list(_reasons(result)))
+    for one in result.candidates:
+        if one.explanation:
+            yield Heading(f"Likely causes for {one.name}")
+            yield from cause_blocks(one.explanation)
+    yield Facts(list(_setup(result)))
+    scope = f" (--require {result.require}, on {result.backend})"
+    yield Paragraph([Span("Verdict: ", "strong"), status(result.verdict), scope])
+
+
+def _figures(candidate: Candidate) -> dict[str, Cell]:
+    row: dict[str, Cell] = {"Name": candidate.name, "Verdict": status(candidate.verdict)}
+    if comparison := candidate.comparison:
+        if ap := comparison.delta.ap:
+            row |= {"COCO AP": f"{ap.candidate * 100:.2f}", "Change": interval(ap)}
+        elif lost := comparison.agreement.lost:
+            row["Objects lost, %"] = interval(lost, signed=False)
+        row["Views"] = comparison.views
+    if latency := candidate.latency_ms:
+        row |= {"p50 ms": f"{latency.p50:.2f}", "p99 ms": f"{latency.p99:.2f}"}
+    if candidate.speed_up:
+        row["Speed-up"] = times(candidate.speed_up)
+    return row
+
+
+def _reasons(result: Acceptance) -> Iterator[tuple[str, str]]:
+    for one in result.candidates:
+        lines = [*one.reasons, *([str(one.int8)] if one.int8 else [])]
+        judged = one.comparison
+        if judged and judged.candidate.thresholds != judged.reference.thresholds:
+            lines.append(f"Judged with {compared_thresholds(judged)}.")
+        yield from under_one_name(one.name, lines)
+    for warning in dict.fromkeys(text for one in result.candidates for text in one.warnings):
+        yield "Warning", warning
+    for scope in {one.latency_scope for one in result.candidates} - {"frame"}:
+        yield "Latency", f"It covers {SCOPES[scope]}."
+
+
+def _setup(result: Acceptance) -> Iterator[tuple[str, str]]:
+    folder = Path(result.folder)
+    yield "Board", f"{result.board.model}, {result.board.host}"
+    yield "Limit", result.limits_note
+    yield "Rule", result.rule
+    yield "Report", str(folder / REPORT)
+    yield "JUnit", str(folder / JUNIT)
+    for one in result.candidates:
+        if one.name == result.recommended and one.file:
+            yield "Recommend", f"{one.name}. {result.recommendation}"
+            file = Path(one.file)
+            is_inside = file.is_relative_to(folder.absolute())
+            yield "File", str(folder / file.relative_to(folder.absolute()) if is_inside else file)
+            yield "SHA-256", one.sha256 or ""
+
+
+def ladder_table(ladder: Ladder) -> Table:
+    estimate = "Corrected estimate" if ladder.corrected else "Estimated speed-up"
+    rows = [
+        {
+            "Recipe": rung.name,
+            "Borders": str(rung.borders),
+            "Harm x 1,000": "" if rung.harm is None else f"{rung.harm * 1000:.2f}",
+            "Tuning AP lost": "" if rung.drop is None else f"{rung.drop * 100:.2f}",
+            estimate: f"{1 / rung.estimated_time:.2f}",
+            "Speed-up": times(rung.speed_up) if rung.speed_up else "",
+            "Result": rung.error or {"kept": "not chosen"}.get(rung.status, rung.status),
+        }
+        for rung in ladder.rungs
+    ]
+    if ladder.ranked_by == "estimate":
+        title = "INT8 recipes, ranked by an estimate, since no engine was timed"
+    else:
+        title = "INT8 recipes, timed against FP16"
+    return Table.of(title, rows, words=(0, -1))
+
+
+def pack_blocks(made: BoardFolder) -> Blocks:
+    views = f", in {made.views} views each" if made.views > 1 else ""
+    steps = f"Copy it to the board, and there run: python3 {SCRIPT}. Copy it back, and run: "
+    yield Facts(
+        [
+            ("Models", ", ".join(made.models)),
+            ("Data", count(made.images, "image") + views),
+            ("Saved", f"{made.folder}, {made.megabytes:,.0f} MB"),
+            ("Next", steps + shlex.join(["trteval", "collect", made.folder])),
+        ]
+    )

@@ -1,0 +1,143 @@
+"""A comparison. The verdict comes last, so that in a terminal it stays on screen."""
+
+from collections.abc import Sequence
+
+from trteval.estimates import Change, interval
+from trteval.reports.document import Blocks, Cell, Facts, Lines, Paragraph, Span, Table, status
+from trteval.reports.present.parts import value_and_interval
+from trteval.system.text import count, simulated_mark
+from trteval.verdict.accuracy import ClassChange
+from trteval.verdict.comparison import Comparison, Side, check_lines
+
+_CLASSES = 15
+_CHANGE_HEADERS = ("Reference", "Candidate", "Change", "Interval")
+
+
+def comparison_blocks(result: Comparison) -> Blocks:
+    simulated = either_simulated(result.reference, result.candidate)
+    classes = result.delta.per_class
+    yield class_change_table(classes, simulated, _CLASSES)
+    yield operating_table(result, simulated, _CLASSES)
+    yield accuracy_table(result, simulated)
+    yield agreement_table(result, simulated)
+    labels = "" if classes else ", unlabelled: agreement is no measure of accuracy"
+    yield Facts(
+        [
+            ("Reference", side_line(result.reference)),
+            ("Candidate", side_line(result.candidate)),
+            ("Data", compared_data(result) + labels),
+            ("Deployed", compared_thresholds(result)),
+            ("Rule", result.rule),
+        ]
+    )
+    if result.verdict is None:
+        option = "--max-drop or --limits" if result.delta.ap else "--limits"
+        yield Paragraph(f"No verdict, since there is not a limit. Give {option}.")
+        return
+    yield Facts([(status(one.status), Lines([*check_lines(one, result)])) for one in result.checks])
+    partial = ", partial" if result.partial else ""
+    yield Paragraph([Span("Verdict: ", "strong"), status(result.verdict), simulated + partial])
+
+
+def either_simulated(reference: Side, candidate: Side) -> str:
+    return simulated_mark(reference.simulated or candidate.simulated)
+
+
+def side_line(side: Side) -> str:
+    precision = side.precision and side.precision.upper()
+    return ", ".join(filter(None, [side.folder, side.name, precision, side.backend]))
+
+
+def compared_data(comparison: Comparison) -> str:
+    text = count(comparison.images, "image")
+    if comparison.partial:
+        text = f"PARTIAL: the {text} that both runs have"
+    return f"{text}, in {comparison.views} views each" if comparison.views > 1 else text
+
+
+def compared_thresholds(comparison: Comparison) -> str:
+    first = comparison.reference.thresholds.describe(comparison.deployed)
+    second = comparison.candidate.thresholds.describe(comparison.deployed)
+    return first if first == second else f"the reference at {first}. The candidate at {second}"
+
+
+def class_change_table(classes: Sequence[ClassChange], simulated: str, shown: int) -> Table:
+    return Table(
+        f"COCO AP by class, the surest loss first{simulated}",
+        ["Class", "Labels", *_CHANGE_HEADERS],
+        [[row.name, f"{row.labels:,}", *_change_cells(row.ap)] for row in classes],
+        shown=shown,
+    )
+
+
+def operating_table(comparison: Comparison, simulated: str, shown: int) -> Table:
+    """List each class as deployed: first those with limits, and then those with the most labels."""
+    named = {check.subject for check in comparison.checks}
+    classes = sorted(comparison.delta.per_class, key=lambda c: (c.name not in named, -c.labels))
+    rows = [
+        [
+            one.name,
+            *_from_and_to(one.recall),
+            *_from_and_to(one.precision),
+            *_from_and_to(one.false_positives_per_image, scale=1, digits=2),
+        ]
+        for one in classes
+        if one.recall
+    ]
+    headers = ["Class", "Recall", "Change", "Precision", "Change", "FP/image", "Change"]
+    return Table(f"As deployed, by class{simulated}", headers, rows, shown=shown)
+
+
+def accuracy_table(comparison: Comparison, simulated: str) -> Table:
+    delta = comparison.delta
+    changes = {
+        "COCO AP": delta.ap,
+        "AP, small objects": delta.ap_small,
+        "AP, medium objects": delta.ap_medium,
+        "AP, large objects": delta.ap_large,
+        "Precision as deployed": delta.precision,
+        "Recall as deployed": delta.recall,
+        "False positives per 100 images": delta.false_positives_per_image,
+    }
+    note = ""
+    if comparison.views > 1 and comparison.untouched:
+        note = (
+            f"The changes are over all {comparison.views} views. The reference's and the "
+            "candidate's figures are of the untouched images, where COCO AP changed by "
+            f"{interval(comparison.untouched)}."
+        )
+    rows = [[name, *_change_cells(change)] for name, change in changes.items() if change]
+    return Table(f"Accuracy, in points{simulated}", ["", *_CHANGE_HEADERS], rows, note=note)
+
+
+def agreement_table(comparison: Comparison, simulated: str) -> Table:
+    agreement = comparison.agreement
+    faded = f"; {agreement.faded:,} are still found at a lower score" if agreement.faded else ""
+    figures = [
+        ("Lost", agreement.lost, False, f"% of the reference's objects{faded}"),
+        ("New", agreement.new, False, "% of that number"),
+        ("Reclassified", agreement.reclassified, False, "% of that number"),
+        ("Box drift", agreement.box_drift, False, "mean of 100 - IoU in %"),
+        ("Score drift", agreement.score_drift, True, "mean change in confidence, in points"),
+    ]
+    rows: list[list[Cell]] = [
+        [name, *value_and_interval(found, signed), Span(unit, "soft")]
+        for name, found, signed, unit in figures
+        if found
+    ]
+    objects = count(agreement.objects, "deployed detection")
+    title = f"Agreement with the reference's {objects}{simulated}"
+    return Table(title, ["", "Value", "Interval", ""], rows, words=(0, -1))
+
+
+def _change_cells(change: Change) -> list[Cell]:
+    style = "fail" if change.has_interval and change.high < 0 else ""
+    levels = (f"{level * 100:.2f}" for level in (change.reference, change.candidate))
+    return [*levels, *(Span(text, style) for text in value_and_interval(change))]
+
+
+def _from_and_to(change: Change | None, scale: int = 100, digits: int = 1) -> list[str]:
+    if change is None:
+        return ["n/a", ""]
+    levels = (f"{level * scale:.{digits}f}" for level in (change.reference, change.candidate))
+    return [" to ".join(levels), interval(change, scale=scale, digits=digits)]

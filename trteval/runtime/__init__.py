@@ -1,1 +1,0 @@
-"""The one path from a model file to a running backend: `prepare`, then `open_artifact`."""

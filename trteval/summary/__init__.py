@@ -1,1 +1,0 @@
-"""The results that a report shows, computed from run and accept folders."""
