@@ -1,4 +1,7 @@
-"""The whole `score` process against ultrafast-pycocotools on the same files, at two sizes."""
+"""The whole `score` process against ultrafast-pycocotools on the same files, at two sizes.
+
+It needs `pip install ultrafast-pycocotools`.
+"""
 
 import statistics
 import sys

@@ -52,7 +52,7 @@ def obtain_ranges(
         agreeing = {"--method"} if sampling.method == ranges.conditions.method else set()
         if set(sampling.given) - agreeing:
             raise InputError(
-                f"{calib}: these ranges are measured already, so --method, --samples and --seed "
+                f"{calib}: these ranges are measured already, so --method, --samples and a seed "
                 "cannot apply. Leave them out, or give --calib the images."
             )
         return Calibration(calib, ranges, reused=True)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from trteval.estimates import LEAST_GAIN, is_worthwhile, times
 from trteval.model.detector import precision_rank
+from trteval.run.bench import SCOPES
 from trteval.verdict.bootstrap import speed_up
 from trteval.verdict.checks import Check, check_limits
 from trteval.verdict.limits import Limits
@@ -84,30 +85,36 @@ def _fastest(passed: Sequence[Contender]) -> Choice:
 def _within_budget(passed: Sequence[Contender], budget_ms: float, earlier: Choice | None) -> Choice:
     checks = {one.name: _check_budget(one, budget_ms) for one in passed}
     budget = f"the budget of {budget_ms:g} ms"
+
+    def timing(one: Contender) -> str:
+        if checks[one.name].status == "unmeasured":
+            return f"Its {checks[one.name].reason}"
+        scope = one.boards[0].benches[0].scope
+        return f"Its p99 is {_p99_ms(one):.1f} ms, from {SCOPES[scope]}."
+
     sentences = []
     if earlier and earlier.name in checks:
-        check = checks[earlier.name]
-        if check.status == "pass":
-            return Choice(earlier.name, f"{earlier.reason} It fits {budget}: {check.reason}")
-        problem = "is over" if check.status == "fail" else "cannot be checked against"
-        sentences.append(
-            f"The test recommended {earlier.name}, but it {problem} {budget}: {check.reason}"
-        )
+        own = timing(next(one for one in passed if one.name == earlier.name))
+        status = checks[earlier.name].status
+        if status == "pass":
+            return Choice(earlier.name, f"{earlier.reason} It fits {budget}. {own}")
+        problem = "is over" if status == "fail" else "cannot be checked against"
+        sentences += [f"The test recommended {earlier.name}, but it {problem} {budget}.", own]
     fitting = [one for one in passed if checks[one.name].status == "pass"]
     if best := max(fitting, key=lambda one: (one.ap or 0, -_p99_ms(one)), default=None):
-        accuracy = "" if best.ap is None else f", at a COCO AP of {best.ap * 100:.1f}"
-        sentences.append(
-            f"{best.name} is the most accurate that fits {budget}{accuracy}: "
-            f"{checks[best.name].reason}"
-        )
+        accuracy = "" if best.ap is None else f", with a COCO AP of {best.ap * 100:.1f}"
+        sentences += [
+            f"{best.name} is the most accurate that fits {budget}{accuracy}.",
+            timing(best),
+        ]
     elif sentences:
         sentences.append("No other candidate passed and fits.")
     else:
         nearest = min(passed, key=lambda one: (checks[one.name].status != "fail", _p99_ms(one)))
-        sentences.append(
-            f"Nothing is known to fit {budget}. The nearest is {nearest.name}: "
-            f"{checks[nearest.name].reason}"
-        )
+        sentences += [
+            f"Nothing is known to fit {budget}. The nearest is {nearest.name}.",
+            timing(nearest),
+        ]
     return Choice(best.name if best else None, " ".join(sentences))
 
 

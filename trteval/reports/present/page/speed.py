@@ -105,7 +105,10 @@ def latency(overview: Overview, details: Details) -> Blocks:
     differing = [key for key in ("Device", "Data") if len({str(row[key]) for row in rows}) > 1]
     for row in rows:
         row |= dict.fromkeys({"Device", "Data"} - set(differing), "")
-    yield replace(Table.of("", rows, words=range(1 + len(differing))), name="runs")
+    yield replace(
+        Table.of("", rows, words=range(1 + len(differing) + any(row["Verdict"] for row in rows))),
+        name="runs",
+    )
     for text in dict.fromkeys(one.few_frames for one in found if one.few_frames):
         yield Paragraph(["* ", *warning(text)])
 
