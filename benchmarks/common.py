@@ -80,7 +80,7 @@ def measure(*arguments: object, python: str = sys.executable) -> tuple[float, fl
 
 
 def yolov5n_run(data: Path, folder: Path, conf: float = 0.001) -> RunData:
-    options = {"conf": conf, "protocols": ["yolov5"], "plots": False, "out": folder / "yolov5n"}
+    options = {"conf": conf, "protocol": ["yolov5"], "plots": False, "out": folder / "yolov5n"}
     return load_data(trteval.evaluate(YOLOV5N, data, device="cpu", **options))
 
 

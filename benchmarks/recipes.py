@@ -104,7 +104,7 @@ def main(wanted: argparse.Namespace) -> int:
         return (session.run([source.detector.head.output], x)[0] for x in source.inputs(unseen))
 
     def ap(path: Path) -> float:
-        options = {"protocols": ["coco"], "coco_eval": "fast", "plots": False}
+        options = {"protocol": ["coco"], "coco_eval": "fast", "plots": False}
         return trteval.evaluate(path, labelled, device="cpu", **options).metrics.coco.ap * 100
 
     def figures(path: Path) -> tuple[float, ...]:

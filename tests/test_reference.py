@@ -52,7 +52,7 @@ def test_fp32(real):
             "yolov5n_fp32",
             "coco400/data.yaml",
             "coco400_fp32",
-            {"protocols": ["yolov5"]},
+            {"protocol": ["yolov5"]},
             marks=pytest.mark.full,
         ),
     ],

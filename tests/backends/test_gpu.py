@@ -24,7 +24,7 @@ from trteval.synthetic.pictures import NAMES
 
 
 def evaluate(model, data, **options):
-    return trteval.evaluate(model, data, **{"plots": False, "protocols": ["yolov5"], **options})
+    return trteval.evaluate(model, data, **{"plots": False, "protocol": ["yolov5"], **options})
 
 
 def assert_same_detections(run, expected):

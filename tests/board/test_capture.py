@@ -160,7 +160,7 @@ def test_engines_that_are_wrong_alike_fail(shapes):
         write(path, {**result, **changes, "engine_sha256": sha256_of_file(engine)})
     assert trteval.collect("pack", confidence=0, out="out").verdict == "pass"
     trteval.report("out", budget_ms=1, out="page.html")
-    assert "no timing of whole frames" in Path("page.html").read_text("utf-8")
+    assert "the run has no timing" in Path("page.html").read_text("utf-8")
     assert "--overwrite" in capture("--backend=onnxruntime").stderr
     for path in Path("pack/results").glob("*/*.bin"):
         move_the_boxes(path)

@@ -24,7 +24,7 @@ from trteval.model.onnx_file import load_onnx
 from trteval.progress import silent
 from trteval.synthetic import MODEL_PATH
 
-QUICK = {"plots": False, "protocols": ["yolov5"]}
+QUICK = {"plots": False, "protocol": ["yolov5"]}
 
 
 @pytest.fixture(scope="module")

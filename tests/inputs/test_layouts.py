@@ -20,7 +20,7 @@ from trteval.settings.data import DataSettings
 from trteval.synthetic import MODEL_PATH
 
 JSON = "coco112/annotations/instances_val2017.json"
-EVERY = {"protocols": ["yolov5", "coco", "voc", "voc07", "yolov3"], "plots": False}
+EVERY = {"protocol": ["yolov5", "coco", "voc", "voc07", "yolov3"], "plots": False}
 each_layout = pytest.mark.parametrize("layout", LAYOUTS, ids=lambda writer: writer.__name__)
 
 

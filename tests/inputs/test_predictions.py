@@ -192,7 +192,7 @@ def test_an_empty_list_scores_zero_and_fails_the_gate(truth):
 
 
 def test_ties_keep_the_files_order_and_rescoring_repeats_every_figure(shapes):
-    every = {"protocols": "yolov5,coco,voc,voc07,yolov3", "plots": False}
+    every = {"protocol": "yolov5,coco,voc,voc07,yolov3", "plots": False}
     run = trteval.evaluate(MODEL_PATH, shapes, max_det=30, **every)
     again = trteval.score(run.folder / "predictions.json", shapes, imgsz=256, **every).metrics
     for protocol in ("coco", "voc", "voc07", "yolov3"):

@@ -38,7 +38,7 @@ def figures(run):
     ], metrics.yolov5.map
 
 
-OPTIONS = {"protocols": ["coco", "yolov5", "voc"], "plots": False}
+OPTIONS = {"protocol": ["coco", "yolov5", "voc"], "plots": False}
 
 
 @settings(max_examples=15)

@@ -92,13 +92,13 @@ def test_yolov3_against_the_slow_reference(seed):
     assert [found.precision, found.recall, found.map50, found.map] == pytest.approx(expected)
 
 
-def scored(*found, protocols, difficult=False):
+def scored(*found, protocol, difficult=False):
     """Both labels are cats: (0, 0, 20, 20) and (30, 30, 20, 20)."""
     truth = coco_content(["cat"])
     truth["annotations"][1]["difficult"] = difficult
     rows = [{"image_id": 7, "category_id": 10, "bbox": box, "score": s} for *box, s in found]
     files = write("found.json", rows), write("truth.json", truth)
-    return trteval.score(*files, protocol=protocols, plots=False).metrics
+    return trteval.score(*files, protocol=protocol, plots=False).metrics
 
 
 def test_yolov3_lets_the_first_claim_shut_out_a_better_box():

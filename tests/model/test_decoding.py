@@ -13,7 +13,7 @@ from trteval.model.anchors import read_anchors
 from trteval.model.edit import drop_unused
 from trteval.run.folder import load_data
 
-QUICK = {"plots": False, "protocols": ["yolov5"], "device": "cpu"}
+QUICK = {"plots": False, "protocol": ["yolov5"], "device": "cpu"}
 YOLOV5 = [[10, 13, 16, 30, 33, 23], [30, 61, 62, 45, 59, 119], [116, 90, 156, 198, 373, 326]]
 
 

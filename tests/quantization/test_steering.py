@@ -84,9 +84,11 @@ def test_accept_takes_every_option_and_makes_the_same_graph(int8, calib, steps_i
     ]
     assert flags[0] <= flags[1]
     options = ["--base=fp16", "--min-int8=0.7", "--keep-float=side_raw", "--method=minmax"]
-    options += ["--samples=5", "--seed=2", "--max-borders=7"]
+    options += ["--samples=5", "--max-borders=7"]
     test = ["accept", "tiny.onnx", "--data", coco_file(), "--backend=onnxruntime", "--frames=1"]
-    [made] = json.loads(cli(*test, *int8[2:5], *options, "--json").stdout)["candidates"]
-    assert made["sha256"] == cli_json(*int8, *options)["sha256"]
+    [made] = json.loads(cli(*test, *int8[2:5], *options, "--calib-seed=2", "--json").stdout)[
+        "candidates"
+    ]
+    assert made["sha256"] == cli_json(*int8, *options, "--seed=2")["sha256"]
     assert mentions(refusal(*test, "--min-int8=0.7"), "--min-int8", "INT8")
     assert "nothing" in refusal(*test, "--calib", calib, "--keep-float=nothing")

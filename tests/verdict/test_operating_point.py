@@ -12,7 +12,7 @@ from tests.support.runs import counted_case, random_case, scored
 from trteval.run.bench import load_benches
 from trteval.synthetic import MODEL_PATH
 
-QUICK = {"plots": False, "max_det": 20, "protocols": ["yolov5"]}
+QUICK = {"plots": False, "max_det": 20, "protocol": ["yolov5"]}
 ACCEPT = ["--backend=onnxruntime", "--frames=2", "--warmup=0", "--max-det=20", "--confidence=0"]
 
 

@@ -20,7 +20,7 @@ def run():
 
 @pytest.mark.parametrize(
     ("goal", "low", "high"),
-    [([], 0.3, 0.35), (["--min-recall=90"], 0.001, 0.05), (["--min-precision=0.9"], 0.3, 0.35)],
+    [([], 0.3, 0.35), (["--min-recall=90"], 0.001, 0.05), (["--min-precision=90"], 0.3, 0.35)],
 )
 def test_each_goal(run, goal, low, high):
     found = cli_json("thresholds", run, *goal)

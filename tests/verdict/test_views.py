@@ -18,7 +18,7 @@ from trteval.synthetic import MODEL_PATH
 from trteval.verdict.looks import plan_looks
 from trteval.verdict.outlook import outlook
 
-QUICK = {"plots": False, "max_det": 20, "protocols": ["yolov5"]}
+QUICK = {"plots": False, "max_det": 20, "protocol": ["yolov5"]}
 ACCEPT = ["--backend=onnxruntime", "--frames=2", "--warmup=0", "--max-det=20", "--resamples=200"]
 
 

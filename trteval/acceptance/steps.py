@@ -20,7 +20,7 @@ from trteval.latency.sensors import open_sensors
 from trteval.latency.timing import Timer, load_images, summarise
 from trteval.model.onnx_file import OnnxFile
 from trteval.preparation.choice import automatic_runtime, choose_runtime
-from trteval.preparation.models import load_model
+from trteval.preparation.models import load_model, warn_of_faults
 from trteval.preparation.prepare import prepare
 from trteval.progress import Progress, silent
 from trteval.quantization.search import Tuning
@@ -92,6 +92,7 @@ def evaluate(
     progress("Loading", 0, 0)
     with job.watch.stage("load"):
         model = model_at(file)
+        warn_of_faults(model)
     return evaluate_model(model, dataset, settings, job, cache)
 
 

@@ -22,7 +22,7 @@ from trteval.evaluation.views import detect_views
 from trteval.metrics.scores import coco_scorer
 from trteval.model.head_layout import layout_of
 from trteval.model.provenance import Provenance, fingerprints
-from trteval.preparation.models import warn_of_faults
+from trteval.preparation.models import graph_faults
 from trteval.preparation.prepare import prepare
 from trteval.run.folder import Run
 from trteval.run.record import ClassPair, Conversion, ImageRecord, Settings
@@ -47,7 +47,7 @@ def evaluate_model(
     point = thresholds.operating_point
     with ExitStack() as stack:
         with watch.stage("load"):
-            faults = warn_of_faults(model)
+            faults = graph_faults(model)
             check_classes(dataset, model, wanted.data, point)
             artifact = prepare(model, wanted.run, progress)
             coco = stack.enter_context(coco_scorer(scoring, dataset))

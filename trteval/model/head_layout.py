@@ -1,22 +1,27 @@
 """What a head layout must provide. Each module in `heads/` defines one, and is found by itself."""
 
+from __future__ import annotations
+
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
-import onnx
 from numpy.typing import NDArray
 
 from trteval.boxes import Detections, Floats, Ints
 from trteval.data.images.letterbox import Size
 from trteval.model.detector import Detector
 from trteval.model.head import Columns, GraphNms, Head, Output
-from trteval.model.parts import Tensors
 from trteval.settings.nms import NmsSettings, Thresholds
+
+if TYPE_CHECKING:  # so that reading a stored run does not load ONNX
+    import onnx
+
+    from trteval.model.parts import Tensors
 
 Arrays: TypeAlias = Sequence[NDArray[Any]]  # a batch's outputs, in the order of `Head.outputs`
 DECODE = "Export the detector with its decoding, or give its ONNX file and --anchors yolov5|FILE"

@@ -51,10 +51,14 @@ def _decoded(model: OnnxFile, settings: RunSettings | None) -> OnnxFile:
     return model
 
 
+def graph_faults(model: ModelFile) -> list[str]:
+    findings = check_qdq(model.proto) if isinstance(model, OnnxFile) else []
+    return [str(finding) for finding in findings if finding.severity == "fault"]
+
+
 def warn_of_faults(model: ModelFile) -> list[str]:
     """Say at once what is wrong with a quantised graph. It may still run, to show the cost."""
-    findings = check_qdq(model.proto) if isinstance(model, OnnxFile) else []
-    faults = [str(finding) for finding in findings if finding.severity == "fault"]
+    faults = graph_faults(model)
     for fault in faults:
         log.warning("%s: %s", model.path, fault)
     return faults

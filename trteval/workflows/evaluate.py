@@ -9,7 +9,7 @@ from trteval.data.load import load_dataset
 from trteval.errors import InputError
 from trteval.evaluation.finish import Evaluation, run_destination
 from trteval.evaluation.of_model import evaluate_model
-from trteval.preparation.models import load_model
+from trteval.preparation.models import load_model, warn_of_faults
 from trteval.progress import Progress, silent
 from trteval.run.folder import Run
 from trteval.system.files import PathLike
@@ -44,5 +44,6 @@ def evaluate(
     progress("Loading", 0, 0)
     with job.watch.stage("load"):
         model_file = load_model(Path(model), settings.run)
+        warn_of_faults(model_file)
         dataset = load_dataset(Path(data), settings.data)
     return evaluate_model(model_file, dataset, settings, job)

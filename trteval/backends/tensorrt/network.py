@@ -197,9 +197,7 @@ def _layer_times(reports: Iterable[tuple[str, float]], layers: Sequence[Layer]) 
     known = {layer.name: layer for layer in layers}
     times = []
     for name, ms in medians(reports).items():
-        layer = known.get(name, Layer(name, "", None))
-        if layer.is_kernel:
-            times.append(
-                LayerTime(name, ms, layer.precision, layer.type, layer.is_reformat, layer.nodes)
-            )
+        own = known.get(name, Layer(name, "", None))
+        if own.is_kernel:
+            times.append(LayerTime(name, ms, own.precision, own.type, own.is_reformat, own.nodes))
     return times
