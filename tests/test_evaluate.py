@@ -110,3 +110,8 @@ def test_normalised_labels_are_refused():
         annotation["bbox"] = [value / 64 for value in annotation["bbox"]]
     with pytest.raises(trteval.InputError, match="in pixels"):
         trteval.score(write("found.json", []), coco_file(content))
+
+
+def test_an_earlier_keyword_is_pointed_to_its_successor(shapes):
+    with pytest.raises(TypeError, match="Did you mean 'single_label'"):
+        trteval.evaluate(MODEL_PATH, shapes, multi_label=False)

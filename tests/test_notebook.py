@@ -51,9 +51,10 @@ def test_every_result_is_short_and_has_a_table(run, shapes, steps_in_process):
     exported = [getattr(trteval, name) for name in trteval.__all__]
     assert set(filter(dataclasses.is_dataclass, exported)) <= set(map(type, results))
     for result in results:
-        assert len(repr(result)) < 300 and repr(result).startswith(f"<{type(result).__name__} ")
+        assert len(repr(result)) < 400 and repr(result).startswith(f"<{type(result).__name__} ")
         assert {"table", "dl", "p"} & {tag for tag, _ in Page(result._repr_html_()).tags}
     assert f"metrics.coco.ap={run.metrics.coco.ap:.4f}" in repr(run)
+    assert "delta.ap.low=" in repr(trteval.compare(run, run))
     assert "simulated" in results[8]._repr_html_()
 
 

@@ -78,9 +78,12 @@ def map_classes(
             unpaired.append(name)
     if unpaired:
         known = f"whose classes are {examples(names, 8)}" if names else "which has no class names"
+        advice = "Check that the model was trained for this dataset."
+        if all(is_placeholder(name, number) for number, name in enumerate(names or ())):
+            advice = "Give --names a file of its real classes, in its own order. Or:"
         raise InputError(
             f"{dataset.source}: its classes {examples(unpaired)} are not in the model, {known}. "
-            f"Check that the model was trained for this dataset. {_FIX}"
+            f"{advice} {_FIX}"
         )
     return ClassMap("explicit" if explicit else "name", to_dataset, list(names) if names else None)
 

@@ -41,7 +41,9 @@ def verb(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def _unknown(function: str, name: str, known: list[str]) -> str:
-    if near := difflib.get_close_matches(name, known, 1):
+    # Of two that are alike, the one with as many words is meant: single_label for multi_label.
+    near = difflib.get_close_matches(name, known)
+    if near := sorted(near, key=lambda one: one.count("_") != name.count("_")):
         advice = f"Did you mean {near[0]!r}?"
     else:
         advice = f"Its keywords are {', '.join(sorted(known))}."

@@ -13,6 +13,11 @@ from trteval.verdict.faults import why_no_verdict
 from trteval.verdict.judge import Criteria, Judge
 from trteval.verdict.limits import Limits
 
+_NO_REFERENCE = (
+    "no run is its reference, which is its FP32 model on the very same images and settings. Name "
+    "one with --reference."
+)
+
 
 def judge_entries(
     entries: list[Entry], named: Run | None, criteria: Criteria, progress: Progress
@@ -72,8 +77,7 @@ def _own_reference(entry: Entry, entries: Sequence[Entry]) -> Run | None:
 
 def _explain_missing_verdicts(entries: Sequence[Entry]) -> list[Entry]:
     causes = {
-        entry: why_no_verdict(entry.run, entry.reference)
-        or "no run is its reference. Name one with --reference."
+        entry: why_no_verdict(entry.run, entry.reference) or _NO_REFERENCE
         for entry in entries
         if entry.run and not (entry.verdict or entry.is_reference)
     }

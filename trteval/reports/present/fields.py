@@ -1,14 +1,38 @@
 """Show a record field by field: as blocks, or in one line for a Python prompt."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Sized
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 from typing import Any
 
 from trteval.reports.document import Blocks, Facts, Table
 from trteval.system.results import ClassRows, flat_fields
+from trteval.system.text import count
 
-_LONGEST_LINE, _LONGEST_VALUE = 240, 60  # characters
-_TELLING_FIELDS = ("verdict", "simulated", "ap", "map", "value", "conf", "p50", "p99")
+_LONGEST_VALUE = 100  # characters
+_AP = "delta.ap.value delta.ap.low delta.ap.high"
+_FIGURES = "yolov5.map50 yolov5.map coco.ap voc.map voc07.map yolov3.map deployed.precision "
+_FIGURES += "deployed.recall"
+# The attributes that sum a result up, by its class. Any other class shows its own fields.
+_SUMMARIES = {
+    "Acceptance": "folder verdict recommended backend candidates",
+    "Bench": "backend.name backend.device backend.simulated scope frames latency_ms.p50 "
+    "latency_ms.p99 throughput warnings",
+    "Calibration": "path reused",
+    "Candidate": f"name verdict simulated {_AP} latency_ms.p50 latency_scope reasons",
+    "Comparison": "verdict reference.name candidate.name candidate.simulated images partial views "
+    f"{_AP} agreement.lost.value warnings",
+    "Delta": "ap.value ap.low ap.high precision.value recall.value per_class",
+    "Explanation": "candidate.name ap.value causes classes next_command warnings",
+    "Metrics": _FIGURES,
+    "Quantized": "path precision convolutions int8_share advice",
+    "Run": "folder record.images record.precision record.backend.simulated "
+    + "".join(f"metrics.{figure} " for figure in _FIGURES.split())
+    + "record.warnings",
+    "RunRecord": "command created images precision backend.simulated metrics.coco.ap warnings",
+    "SuggestedThresholds": "run.name goal images conf per_class warnings",
+}
 
 
 def field_blocks(record: Any) -> Blocks:
@@ -25,24 +49,25 @@ def field_blocks(record: Any) -> Blocks:
 
 
 def one_line(record: Any) -> str:
-    """Sum a record up by its own plain fields, after the telling ones of the records within it."""
-    parts: list[str] = []
-    for name, value in dict(_most_telling_first(record)).items():
-        shown = _shown(value) if isinstance(value, int | float) else repr(str(value))
-        part = f"{name.removeprefix('record.')}={shown}"
-        if len(shown) <= _LONGEST_VALUE and len(", ".join([*parts, part])) <= _LONGEST_LINE:
-            parts.append(part)
-    return f"<{type(record).__name__} {', '.join(parts)}>"
+    kind = type(record).__name__
+    own = (one.name for one in fields(record) if not is_dataclass(getattr(record, one.name)))
+    parts = []
+    for path in _SUMMARIES.get(kind, "").split() or own:
+        value = functools.reduce(
+            lambda part, name: getattr(part, name, None), path.split("."), record
+        )
+        if value is not None:
+            parts.append(f"{path.removeprefix('record.')}={_brief(value)}")
+    return f"<{kind} {', '.join(parts)}>"
 
 
-def _most_telling_first(record: Any) -> Iterator[tuple[str, object]]:
-    own = [one.name for one in fields(record) if not is_dataclass(getattr(record, one.name))]
-    values = {name: value for name, value in flat_fields(record) if _is_plain(value)}
-    telling = [name for name in values if name.rpartition(".")[2] in _TELLING_FIELDS]
-    telling.sort(key=lambda name: _TELLING_FIELDS.index(name.rpartition(".")[2]))
-    for name in (*own[:1], *telling[:4], *own):
-        if name in values and name not in ("format", "version"):
-            yield name, values[name]
+def _brief(value: object) -> str:
+    if isinstance(value, int | float):
+        return _shown(value)
+    if type(value) in (list, dict) and isinstance(value, Sized):
+        return f"[{count(len(value), 'item')}]" if value else "[]"
+    text = repr(str(value) if isinstance(value, Path) else value)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
 
 
 def _is_plain(value: object) -> bool:

@@ -20,7 +20,8 @@ from trteval.reports.document import (
 )
 from trteval.system.text import printable
 
-_MARKUP = re.compile(r"[\\`*_\[\]|~$!@]|:(?=\S)|(?<=www)\.")  # also what would become a link
+# Also what would become a link. An underscore inside a word is no markup.
+_MARKUP = re.compile(r"[\\`*\[\]|~$!@]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.")
 
 
 def to_markdown(blocks: Blocks) -> str:
