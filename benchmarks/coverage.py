@@ -1,33 +1,42 @@
-"""How often `accept` settles a verdict, passes falsely, and has the true loss in its interval.
+"""How often `accept` settles a verdict, passes falsely, and fails an honest model by a guard.
 
-python benchmarks/coverage.py FOLDER [TRIALS]
+python benchmarks/coverage.py FOLDER [TRIALS] [--pothole]
 
-The loss on 512 untouched images has rounding noise of its own, which a large population would
+The loss on the untouched images has rounding noise of its own, which a large population would
 average out. So the population here is those images in all their views, each of which could as well
 have been the photograph, and its loss is the truth. A trial draws 300 of the images, and puts each
 one's views in a random order. The first part checks what that assumes: that the untouched images
-lose as much as their views do. The rates are also given for the 512 untouched images' own change.
+lose as much as their views do. The rates are also given for the untouched images' own change.
 """
 
 import itertools
 import sys
+from collections import Counter
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-from view_runs import detections, enter_folder
+from view_runs import IS_POTHOLE, detections, enter_folder
 
 from trteval.data.images.views import VIEWS
-from trteval.estimates import interval
+from trteval.estimates import Change, interval
+from trteval.metrics.deployed import tally
 from trteval.metrics.matching import match, pooled
 from trteval.metrics.weighted import class_mean, weighted_ap
 from trteval.settings.verdict import VIEWS_CAP, Resampling
+from trteval.verdict.accuracy import view_gap
 from trteval.verdict.agreement import sum_by_image
 from trteval.verdict.bootstrap import change, draw_weights, estimate, ratio
+from trteval.verdict.doubts import do_views_disagree
+from trteval.verdict.guards import allowed_loss, is_surely_beyond, surely_halved
+from trteval.verdict.limits import Limits
 from trteval.verdict.looks import plan_looks
 from trteval.verdict.rules import interval_status
 
-WORLD, IMAGES, TRIALS = 512, 300, int(sys.argv[2]) if sys.argv[2:] else 400
-CANDIDATES, RULE = ("good", "poor", "fp16"), Resampling()
+WORLD = 313 if IS_POTHOLE else 512
+IMAGES, TRIALS = 300, int(sys.argv[2]) if sys.argv[2:] else 400
+CANDIDATES = ("good", "fp16") if IS_POTHOLE else ("good", "poor", "fp16")
+RULE, LIMITS = Resampling(), Limits(max_drop=1)
 LOOKS = plan_looks(RULE.confidence, None)
 
 
@@ -63,28 +72,81 @@ def only(matches, images):
     )
 
 
+def deployed_counts(views):
+    """For each image as `as_images` numbers it: true detections by class, all, and the labels."""
+    true, found, labels = [], [], []
+    for one in views:
+        counted = tally(one.dataset, one.deployed)
+        true.append(np.zeros((WORLD, len(one.dataset.names))))
+        np.add.at(true[-1], (counted.image[counted.true], counted.class_id[counted.true]), 1)
+        found.append(counted.count().found)
+        labels.append(counted.count().labels)
+    return tuple(map(np.concatenate, (true, found, labels)))
+
+
+def fails_a_guard(name, drawn, weights, confidence):
+    sides = [[part[drawn].sum(1) for part in deployed[run]] for run in ("fp32", name)]
+    precision = [ratio(weights, true.sum(1), found) for true, found, _ in sides]
+    recall = [ratio(weights, true.sum(1), labels) for true, _, labels in sides]
+    points = allowed_loss(LIMITS)
+    return (
+        any(is_surely_beyond(change(one, confidence), points) for one in (precision, recall))
+        or surely_halved(sides[0][0].T, sides[1][0].T, confidence).any()
+    )
+
+
+class Seen(NamedTuple):
+    """What one look shows. The `untouched` images are each one's first view."""
+
+    pooled: Change
+    untouched: Change
+    fails_a_guard: bool
+    views_disagree: bool
+
+
 def trial(seed):
-    """Each candidate's change at each look."""
+    """What each look shows of each candidate."""
     random = np.random.default_rng([1, seed])
     order = random.permuted(np.tile(np.arange(VIEWS_CAP), (IMAGES, 1)), axis=1)
     drawn = order * WORLD + random.integers(WORLD, size=(IMAGES, 1))
-    weights, found = draw_weights(replace(RULE, seed=seed), np.arange(IMAGES)), []
+    weights = draw_weights(replace(RULE, seed=seed), np.arange(IMAGES))
+    first, found = None, {name: [] for name in CANDIDATES}
     for views, confidence in LOOKS:
         images, place = np.unique(drawn[:, :views].ravel(), return_inverse=True)
         spread = np.zeros((len(images), len(weights)), np.uint8)
         np.add.at(spread, place, weights.T.repeat(views, 0))
         aps = {name: ap(only(matches, images), spread.T) for name, matches in world.items()}
-        found.append([change([aps["fp32"], aps[name]], confidence) for name in CANDIDATES])
-    return dict(zip(CANDIDATES, zip(*found, strict=True), strict=True))
+        first = first or aps
+        for name in CANDIDATES:
+            alone, together = (one[name] - one["fp32"] for one in (first, aps))
+            gap = view_gap(alone, together, views, confidence)
+            seen = Seen(
+                *(change([one["fp32"], one[name]], confidence) for one in (aps, first)),
+                any(fails_a_guard(name, drawn[:, :n], weights, confidence) for n in {1, views}),
+                bool(gap) and do_views_disagree(gap.low, gap.high, LIMITS.max_drop),
+            )
+            found[name].append(seen)
+    return found
 
 
-def verdict(changes, truth, loss):
+def verdict(looks, truth, loss):
     """At a limit of 1 point, had the true loss been `loss`. Also the last look's number."""
-    for look, one in enumerate(changes):  # noqa: B007
+
+    def status_of(one):
         best, worst = (loss / 100 + truth - end for end in (one.high, one.low))
-        if (status := interval_status(best * 100, worst * 100, 1)) != "inconclusive":
+        return interval_status(best * 100, worst * 100, LIMITS.max_drop)
+
+    for number, seen in enumerate(looks):
+        status = status_of(seen.pooled)
+        if seen.fails_a_guard:
+            return "guard", number
+        if "fail" in (status, status_of(seen.untouched)):
+            return "fail", number
+        if seen.views_disagree:
+            return "views disagree", number
+        if status == "pass":
             break
-    return status, look
+    return status, number
 
 
 def check_bias(name, runs, matches):
@@ -121,18 +183,21 @@ untouched = {name: check_bias(name, runs, matches) for name in CANDIDATES}
 world = {name: as_images(views) for name, views in matches.items()}
 whole = {name: ap(one, np.ones((1, WORLD * VIEWS_CAP), np.uint8))[0] for name, one in world.items()}
 
+deployed = {name: deployed_counts(views) for name, views in runs.items()}
+
 trials = [trial(seed) for seed in range(TRIALS)]
 for name in CANDIDATES:
     truth, own = whole[name] - whole["fp32"], [one[name] for one in trials]
-    widths = np.mean([[(one.high - one.low) * 50 for one in changes] for changes in own], 0)
+    widths = np.mean([[(s.pooled.high - s.pooled.low) * 50 for s in looks] for looks in own], 0)
     print(f"{name}: true change {truth * 100:+.2f}; half-width at each look {widths.round(2)}")
-    truths = {"the truth": truth, "the 512 untouched images' change": untouched[name]}
+    truths = {"the truth": truth, "the untouched images' change": untouched[name]}
     for (words, truth), loss in itertools.product(truths.items(), (0.3, 1.0001)):
-        ends = [verdict(changes, truth, loss) for changes in own]
-        last = [changes[look] for changes, (_, look) in zip(own, ends, strict=True)]
+        ends = [verdict(looks, truth, loss) for looks in own]
+        last = [looks[number].pooled for looks, (_, number) in zip(own, ends, strict=True)]
+        shares = Counter(status for status, _ in ends)
         print(
-            f"  with {words} at a loss of {loss:g}: "
-            f"passes {np.mean([s == 'pass' for s, _ in ends]):.1%}, "
-            f"coverage {np.mean([one.low <= truth <= one.high for one in last]):.1%}, "
-            f"mean views {np.mean([LOOKS[look].views for _, look in ends]):.1f}"
+            f"  with {words} at a loss of {loss:g}:",
+            *(f"{s} {shares[s] / TRIALS:.1%}," for s in ("pass", "guard", "views disagree")),
+            f"coverage {np.mean([one.low <= truth <= one.high for one in last]):.1%},",
+            f"mean views {np.mean([LOOKS[number].views for _, number in ends]):.1f}",
         )

@@ -1,4 +1,4 @@
-"""YOLOv5n at 416 in four precisions, and its detections on views of the labelled images.
+"""YOLOv5n at 416, or the pothole model, in four precisions, and its detections on shifted views.
 
 All of it is kept in the folder that the script is given, so that a second run starts at once.
 """
@@ -27,7 +27,14 @@ from trteval.quantization.int8 import write_qdq
 from trteval.settings.data import AS_YOLOV5, DEFAULTS
 from trteval.settings.runtime import RunSettings
 
-FP32, CALIB = data_folder() / "models" / "yolov5n_416_dynamic_batch.onnx", data_folder() / "calib"
+IS_POTHOLE = "--pothole" in sys.argv
+if IS_POTHOLE:
+    sys.argv.remove("--pothole")
+    FP32 = data_folder() / "models" / "pothole_v5n.onnx"
+    CALIB = data_folder() / "pothole" / "images" / "train"
+else:
+    FP32 = data_folder() / "models" / "yolov5n_416_dynamic_batch.onnx"
+    CALIB = data_folder() / "calib"
 
 
 def enter_folder():
@@ -52,9 +59,10 @@ def model(name):
 
 
 def detections(name, view, images):
-    """Of this many of the 512 images."""
+    """Of this many of the labelled images."""
     if not (kept := Path(f"{name}-{images}-{view}.pickle")).exists():
-        dataset = load_dataset(all_labelled(Path()), replace(DEFAULTS, subset=images))
+        data = data_folder() / "pothole" / "data.yaml" if IS_POTHOLE else all_labelled(Path())
+        dataset = load_dataset(data, replace(DEFAULTS, subset=images))
         settings = RunSettings(device="cpu")
         with closing(open_artifact(prepare(model(name), settings, silent), settings)) as backend:
             classes = pair_classes(dataset, backend.detector, DEFAULTS)

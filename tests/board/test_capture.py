@@ -18,9 +18,13 @@ from tests.support.datasets import coco_content, part_of_coco, picture, write
 from tests.support.exports import as_deepstream, with_nms
 from tests.support.jetson_files import ORIN
 from tests.support.tiny import tiny_model
+from trteval.board import script
 from trteval.board.script import HEADER
+from trteval.model.head import Head
+from trteval.nms.cpu import suppress
 from trteval.run.bench import load_benches
 from trteval.run.folder import load_data, load_view
+from trteval.settings.nms import DEPLOYED
 from trteval.synthetic import MODEL_PATH
 from trteval.system.files import sha256_of_file
 
@@ -59,7 +63,7 @@ def test_one_model_gives_the_run_that_eval_does(shapes):
     assert mentions(refusal("collect", "pack"), "partial", "has not run")
     on_the_cpu()
     shown = cli("collect", "pack", "--out=run", "--iou=0.6").stdout
-    assert mentions(shown, "mAP50-95", "without NMS", "PARTIAL: 6 of 11")
+    assert mentions(shown, "mAP50-95", "PARTIAL: 6 of 11") and "without NMS" not in shown
     ours, theirs = (
         trteval.load_run("run"),
         trteval.evaluate(MODEL_PATH, shapes, iou=0.6, plots=False, **options),
@@ -120,10 +124,7 @@ def test_candidates_on_a_jetson_get_accepts_verdict(shapes, python, version, emu
         == sha256_of_file(Path("pack/results/fp16/shapes-fp16.engine"))
         == sha256_of_file(Path(one["file"]))
     )
-    assert (
-        mentions(" ".join(one["reasons"]), "25W", "without NMS")
-        and found["board"]["serial"] == "1421"
-    )
+    assert mentions(" ".join(one["reasons"]), "25W") and found["board"]["serial"] == "1421"
     [bench] = load_benches(trteval.load_run("out/fp16"))
     assert (bench.sensors.clock_mhz.mean, bench.frames, bench.stages_ms["inference"] > 0) == (
         612,
@@ -132,9 +133,7 @@ def test_candidates_on_a_jetson_get_accepts_verdict(shapes, python, version, emu
     )
     header = json.loads(Path(one["file"]).read_bytes()[28:].partition(b"\0")[0])
     assert header["held"] and (header["workspace"], "FP16" in header["flags"]) == (256 << 20, True)
-    assert mentions(
-        Path("out/report.html").read_text("utf-8"), one["sha256"], "Orin Nano", "without NMS"
-    )
+    assert mentions(Path("out/report.html").read_text("utf-8"), one["sha256"], "Orin Nano")
     assert trteval.load_run("out/fp16").record.engine_check.status == "match"
     write("pack/results/fp16/shapes-fp16.engine", "another")
     assert cli("collect", "pack").exit_code == 2
@@ -157,6 +156,7 @@ def test_engines_that_are_wrong_alike_fail(shapes):
         engine = write(f"pack/results/{name}/{stem}.engine", "made by another program")
         result = json.loads((path := engine.with_name("result.json")).read_text())
         changes = {"backend": "tensorrt", "backend_version": "", "timing": None}
+        changes["boxes_sha256"] = None
         write(path, {**result, **changes, "engine_sha256": sha256_of_file(engine)})
     assert trteval.collect("pack", confidence=0, out="out").verdict == "pass"
     trteval.report("out", budget_ms=1, out="page.html")
@@ -200,6 +200,7 @@ def test_it_resumes_after_a_power_cut_and_refuses_what_is_not_whole(shapes):
         == trteval.evaluate("m.onnx", shapes, plots=False).metrics
     )
     boxes.write_bytes(whole[: len(whole) // 2] + bytes(5000))
+    edited(boxes.with_name("result.json"), without=["boxes_sha256"])
     assert mentions(refusal("collect", "pack"), "partial", "of the 11 images")
     first = Path("pack/images/000000.jpg")
     first.write_bytes(first.read_bytes() + b"\0")  # which a resumed run has no need to read
@@ -232,3 +233,67 @@ def test_what_cannot_be_packed(shapes):
         "pack", with_nms("m.onnx", "six columns"), "--data", shapes, "--out=p"
     )
     assert "pack.json" in refusal("collect", ".") and not Path("p").exists()
+
+
+@pytest.fixture
+def captured(shapes):
+    """The reference's and the candidate's folders of results."""
+    trteval.pack(MODEL_PATH, shapes, precision="fp16", out="pack", frames=100, warmup=0, subset=6)
+    on_the_cpu()
+    return [Path("pack/results", one["name"]) for one in edited("pack/pack.json")["models"]]
+
+
+def edited(path, without=(), **changes):
+    content = json.loads(Path(path).read_text())
+    if without or changes:
+        write(path, {key: value for key, value in content.items() if key not in without} | changes)
+    return content
+
+
+def test_results_that_were_copied_from_another_model_are_refused(captured):
+    reference, candidate = captured
+    shutil.copy(reference / "boxes-00.bin", candidate)
+    assert mentions(refusal("collect", "pack"), "not a capture of", "not those that the board")
+    shutil.copy(reference / "result.json", candidate)
+    assert mentions(refusal("collect", "pack"), "not a capture of", "another graph")
+    for folder in captured:  # as an earlier script wrote them
+        edited(folder / "result.json", without=("graph_sha256", "boxes_sha256"))
+    assert mentions(refusal("collect", "pack"), "not a capture of", "byte for byte")
+
+
+def test_models_from_two_boards_are_refused(captured):
+    edited(captured[1] / "result.json", host="nano-2", serial="142")
+    assert mentions(refusal("collect", "pack"), "two boards", "142")
+
+
+def test_only_a_timing_with_nms_meets_a_limit_on_whole_frames(captured):
+    def status(**more):
+        limits = {"max_p99_ms": 10_000, "min_throughput": 0.01, **more}
+        checks = trteval.compare(*runs, limits=limits, confidence=0).checks
+        return {one.status for one in checks}
+
+    timing = edited(captured[0] / "result.json")["timing"]
+    stages = {name: np.array(times) for name, times in timing["stages_ms"].items()}
+    assert (
+        stages["nms"].min() > 0 and (timing["latency_ms"] > stages["nms"] + stages["filter"]).all()
+    )
+    trteval.collect("pack", out="with", confidence=0)
+    runs = ["with/reference"] * 2
+    assert status() == {"pass"} and status(deploy_conf=0.1) == {"unmeasured"}
+    del timing["stages_ms"]["nms"]
+    edited(captured[0] / "result.json", timing=timing)
+    trteval.collect("pack", out="without", confidence=0)
+    runs = ["without/reference"] * 2
+    assert status() == {"unmeasured"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_boards_nms_keeps_what_the_deployed_nms_does(seed):
+    random = np.random.default_rng(seed)
+    table = np.hstack([random.uniform(20, 90, (400, 4)), random.random((400, 3)) ** 4]).astype("f4")
+    head = Head("y", 400, 3, objectness=False)
+    columns = {"transposed": False, "corners": False, "objectness": None, "index": None}
+    columns |= {"scores": (0, 4), "score_count": 3}
+    boxes, found, _ = script.candidates([table], columns, np.float32(DEPLOYED.conf))
+    kept = script.suppress(boxes, found, DEPLOYED.iou, DEPLOYED.max_det)
+    assert kept["score"].tolist() == suppress(table, head, DEPLOYED).detections.score.tolist()

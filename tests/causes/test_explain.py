@@ -23,6 +23,7 @@ from trteval.metrics.weighted import coco_ap
 from trteval.model.onnx_file import load_onnx
 from trteval.progress import silent
 from trteval.synthetic import MODEL_PATH
+from trteval.synthetic.dataset import write_dataset
 
 QUICK = {"plots": False, "protocol": ["yolov5"]}
 
@@ -155,7 +156,8 @@ def test_moved_images(shapes):
 
 
 def test_a_failed_accept_says_what_to_try_next(shapes, steps_in_process):
-    options = ["--precision=fp16,int8", "--calib", shapes.parent, "--samples=4", "--frames=2"]
+    calib = write_dataset(Path("others"), 4, first=500).parent
+    options = ["--precision=fp16,int8", "--calib", calib, "--samples=4", "--frames=2"]
     options += ["--limits", write("limits.yaml", "version: 1\nmax_box_drift: 0.4\nmax_drop: 50")]
     result = cli(
         "accept",

@@ -53,11 +53,12 @@ def test_a_video_gives_what_its_frames_do_as_stills(shapes):
 
 def test_a_folder_of_videos_is_accepted_in_stretches_of_time(shapes, steps_in_process):
     film("clips/a.mp4", shapes, 120), film("clips/b.mp4", shapes, 90)
+    film("other/c.mp4", shapes, 40)
     options = {"backend": "onnxruntime", "frames": 2, "views": 1, "precision": "int8", "samples": 4}
-    result = trteval.accept(MODEL_PATH, "clips", calib="clips/b.mp4", every=10, **options)
+    result = trteval.accept(MODEL_PATH, "clips", calib="other/c.mp4", every=10, **options)
     [one] = result.candidates
     assert one.comparison.images == 21 and "stretches of video" in result.rule
-    assert mentions(" ".join(one.warnings), "only 7 stretches", "calibrated on 4 of these")
+    assert mentions(" ".join(one.warnings), "only 7 stretches")
     files = [f"a.mp4/{n:06}" for n in range(0, 40_000, 100)]
     assert np.bincount(groups_in_time(files)).tolist() == [10] * 40
 

@@ -121,7 +121,7 @@ def test_onnx_in_accept_is_for_the_one_foreign_engine(
     monkeypatch.delenv("DOUBLE_FAULT")
 
     def accepted(*engines, **options):
-        options |= {"candidate": engines, "max_drop": 99, "frames": 1, "resamples": 20}
+        options |= {"candidate": engines, "max_drop": 50, "frames": 1, "resamples": 20}
         return trteval.accept(MODEL_PATH, shapes, **options).candidates
 
     [sound, unsure] = accepted(honest, faulty)

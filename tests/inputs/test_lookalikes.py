@@ -53,13 +53,12 @@ def test_darknets_lists_are_splits(source, splits, stems):
     assert ([sample.id for sample in dataset.samples], dataset.repairs) == ([stems], {})
 
 
-def test_label_studios_export_and_its_folder_of_images(caplog):
+def test_label_studios_export_and_its_folder_of_images():
     labelled("set/images/a")
     write("set/classes.txt", "cat")
     write("set/notes.json", {"categories": [{"id": 0, "name": "cat"}], "info": {}})
     assert load_dataset(Path("set")).label_counts().tolist() == [1]
-    assert not load_dataset(Path("set/images"), DataSettings(need_labels=False)).labelled
-    assert f"For mAP, give --data {Path('set').absolute()}." in caplog.text
+    assert load_dataset(Path("set/images"), DataSettings(need_labels=False)).labelled
 
 
 def test_labels_that_would_go_unread_are_refused():

@@ -102,10 +102,12 @@ def test_few_images_are_warned_of(calib):
     assert "calibration images: 8" in cli("calibrate", tiny_model(), "--calib", calib).stderr
 
 
-def test_overlap_with_the_evaluation_set_is_warned_of(calib):
+def test_it_never_calibrates_on_the_evaluation_set(calib):
     arguments = ["eval", tiny_model(), "--data", coco_file(), "--precision=int8", "--no-plots"]
     assert "calibrated" not in str(cli_json(*arguments, "--calib", calib)["warnings"])
-    assert "calibrated on 1 " in cli_json(*arguments, "--calib=set")["warnings"][0]
+    assert "test images" in refusal(*arguments, "--calib=set")
+    trteval.calibrate("tiny.onnx", "set", out="ranges.json")
+    assert "test images" in refusal(*arguments, "--calib=ranges.json")
 
 
 def test_a_ranges_file_gives_the_same_graph_as_its_images(calib):

@@ -166,7 +166,7 @@ def test_the_search_stops_at_the_first_step_within_the_limit(search):
     found = cli_json(*search, "--max-drop", best["drop"] * 100 + 1e-9)
     assert found["search"]["steps"] == steps[: steps.index(best) + 1] and best != steps[0]
     tuned = cli_json("eval", "q.onnx", "--data", search[-1], "--no-plots")
-    assert tuned["metrics"]["coco"]["ap"] == best["ap"]
+    assert tuned["metrics"]["coco"]["ap"] == pytest.approx(best["ap"], abs=1e-9)
     assert tuned["conversion"]["tuning_overlap"] == 1
 
 

@@ -69,3 +69,17 @@ def scored(out, dataset, results, **options):
     write_results(results, dataset, Path(f"{out}-in/found.json"))
     arguments = (f"{out}-in/found.json", f"{out}-in/truth.json")
     return trteval.score(*arguments, out=out, plots=False, **options).folder
+
+
+def scattered_case(images, objects, classes, seed=0):
+    """Each label is found exactly, with a score over 0.4. As many false ones score 0.13 to 0.2."""
+    random, samples, rows = np.random.default_rng(seed), [], []
+    for index in range(images):
+        cells = random.permutation(2500)[: 2 * objects]
+        xywh = np.column_stack([cells % 50, cells // 50, *[np.full(len(cells), 0.8)] * 2]) * 40
+        kinds = random.integers(classes, size=len(cells))
+        scores = np.append(random.uniform(0.4, 1, objects), random.uniform(0.13, 0.2, objects))
+        labels = Labels.plain(xywh[:objects], kinds[:objects].astype("i4"))
+        samples.append(Sample(index + 1, f"{index}.jpg", Size(2000, 2000), labels))
+        rows += np.column_stack([np.full(len(cells), index), kinds, xywh, scores.round(4)]).tolist()
+    return _case([f"class{n}" for n in range(classes)], samples, rows)

@@ -24,8 +24,9 @@ def limits(**values):
 
 
 def statuses(*runs, **values):
+    """Of the limits alone, without the guards."""
     result = trteval.compare(*runs, limits=limits(**values), resamples=200)
-    return {check.limit: check.status for check in result.checks}
+    return {check.limit: check.status for check in result.checks if check.limit in values}
 
 
 @pytest.fixture
@@ -44,6 +45,7 @@ def pair(case):
 def test_a_run_against_itself_is_exactly_zero(pair):
     result = cli_json("compare", pair[0], pair[0], "--max-drop=0")
     delta, agreement = result["delta"], result["agreement"]
+    assert delta.pop("ap_cap") == 100
     by_class = ("ap", "precision", "recall", "false_positives_per_image")
     figures = [row[key] for row in delta.pop("per_class") for key in by_class] + [*delta.values()]
     figures += [figure for figure in agreement.values() if isinstance(figure, dict)]
@@ -125,7 +127,7 @@ def test_floors_and_limits_by_class(case):
 def test_too_few_images_settle_nothing(case, images, status):
     few = scored("few", *random_case(3, images=images))
     assert set(statuses(few, few, max_drop=1, max_lost=1).values()) == {status}
-    assert trteval.compare(few, few, max_drop=1, confidence=0).verdict == "pass"
+    assert trteval.compare(few, few, max_drop=1, confidence=0).checks[0].status == "pass"
 
     labelled = [one.labels for one in case[0].samples if (~one.labels.crowd).any()]
     for number, labels in enumerate(labelled):

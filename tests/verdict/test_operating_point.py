@@ -57,12 +57,12 @@ def test_floors_and_drops_for_named_classes():
     ]:
         named = limits(**{key: dict.fromkeys(["cat", "dog", "yak"], limit)})
         checks = trteval.compare(*runs, limits=named).checks
-        assert [(one.subject, one.status) for one in checks] == [
+        assert [(one.subject, one.status) for one in checks if one.limit == key] == [
             ("cat", cat),
             ("dog", dog),
             ("yak", "unmeasured"),
         ]
-        [every] = trteval.compare(*runs, limits=limits(**{key: limit})).checks
+        every = trteval.compare(*runs, limits=limits(**{key: limit})).checks[0]
         assert every.status == min(cat, dog, key=["fail", "inconclusive", "pass"].index)
     cat, dog = trteval.compare(*runs).delta.per_class
     assert cat.recall.low < cat.recall.value == -0.5 < cat.recall.high < 0
@@ -121,7 +121,9 @@ def test_a_released_run_knows_only_higher_confidences():
 
 def test_what_ships_has_the_thresholds_that_were_judged(shapes, steps_in_process):
     name = json.loads(shapes.read_text())["categories"][0]["name"]
-    pins = limits(min_class_recall={name: 10}, class_conf={name: 0.3}, deploy_iou=0.5)
+    pins = limits(
+        min_class_recall={name: 10}, min_precision=10, class_conf={name: 0.3}, deploy_iou=0.5
+    )
     command = ["accept", MODEL_PATH, "--data", shapes, *ACCEPT, "--limits", pins]
     [one] = cli_json(*command, "--candidate-conf=0.1")["candidates"]
     assert load_benches(trteval.load_run("runs/accept-1/fp16"))[0].deployed.conf == 0.1

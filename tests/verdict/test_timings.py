@@ -1,6 +1,7 @@
 """A limit and a budget take the timing that covers what they are about."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -64,3 +65,10 @@ def test_a_budget_never_chooses_a_run_that_did_not_pass(runs):
     limits = {"max_drop": 1, "max_memory_mib": 100}  # which was not measured
     report = trteval.report(runs, budget_ms=20, limits=limits, out="t.csv")
     assert (report.rows[1].verdict, report.choices[0].label) == ("inconclusive", None)
+
+
+def test_a_budget_without_any_timing_says_so(runs):
+    for folder in runs:
+        Path(folder, "bench.json").unlink()
+    [choice] = trteval.report(runs, budget_ms=50, out="t.csv").choices
+    assert choice.label is None and "bench --run" in choice.reason

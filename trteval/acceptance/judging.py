@@ -56,7 +56,7 @@ def judge_test(
         model=terms.model,
         limits=terms.criteria.limits,
         limits_note=terms.limits_note,
-        rule=terms.rule,
+        rule=next((one.comparison.rule for one in candidates if one.comparison), terms.rule),
         candidates=candidates,
         ladder=ladder,
     )

@@ -26,7 +26,12 @@ from trteval.errors import InputError, TrtevalError
 from trteval.progress import Progress, log, within
 from trteval.quantization.ladder import Ladder, read_ladder
 from trteval.run.bench import load_benches
-from trteval.run.folder import BENCH, DATA_FILES, RECORD, VIEW_FILES, Run, load_run, read_record
+from trteval.run.folder import (
+    RUN_FILES,
+    Run,
+    load_run,
+    read_record,
+)
 from trteval.settings.evaluation import BenchSettings, EvalSettings
 from trteval.settings.runtime import RunSettings
 from trteval.system.files import write_atomically
@@ -121,7 +126,7 @@ class _Session:
             is_timed = bool(load_benches(run))
             log.info("%s: reusing its evaluation%s", spec.name, " and timing" if is_timed else "")
         except InputError:
-            remove(folder, [RECORD, *DATA_FILES, *VIEW_FILES, BENCH])
+            remove(folder, list(RUN_FILES))
             settings = self._evaluation(spec, self._first_views)
             step = partial(steps.evaluate, file, plan.dataset, settings, folder, self.images)
             run = self.worker.run(step, progress)

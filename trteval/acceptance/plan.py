@@ -16,6 +16,7 @@ from trteval.data.dataset import Dataset
 from trteval.data.images.decode import image_sha256
 from trteval.data.load import load_dataset
 from trteval.errors import InputError
+from trteval.evaluation.fitting import fitted_to, without_images
 from trteval.model.onnx_file import load_onnx
 from trteval.preparation.choice import automatic_runtime
 from trteval.preparation.models import load_model
@@ -58,10 +59,15 @@ def make_plan(
     settings = with_pinned_thresholds(_with_runtime(given, limits), limits)
     progress("Loading", 0, 0)
     model = load_model(path, settings.evaluation.run)
-    candidates = list_candidates(model, settings)
-    reference = stored or reference_spec(model, settings.evaluation.run)
     dataset = load_dataset(data, settings.evaluation.data)
     sha256s = [image_sha256(one.path) if one.path else None for one in dataset.samples]
+    settings = replace(
+        settings,
+        evaluation=fitted_to(dataset, settings.evaluation),
+        int8=without_images(settings.int8, sha256s),
+    )
+    candidates = list_candidates(model, settings)
+    reference = stored or reference_spec(model, settings.evaluation.run)
     images = Images(dataset, sha256s)
     terms = replace(settle_terms(model, images, settings, limits, stored), model=path.name)
     max_drop = terms.criteria.limits.max_drop

@@ -19,7 +19,7 @@ from trteval.settings.data import MOST_VIEWS
 from trteval.settings.nms import OperatingPoint, Thresholds
 from trteval.settings.verdict import VIEWS_CAP, AcceptSettings, Pairing
 from trteval.system.text import count
-from trteval.verdict.bootstrap import for_images, image_groups
+from trteval.verdict.bootstrap import group_images
 from trteval.verdict.comparable import Setup, require_comparable
 from trteval.verdict.comparison import describe_side
 from trteval.verdict.judge import Criteria
@@ -96,8 +96,7 @@ def settle_terms(
     `packed_views` is the number of views that a board captured, to which none can be added.
     """
     dataset = images.dataset
-    resampling = for_images(settings.verdict.resampling, dataset)
-    image_groups([sample.file for sample in dataset.samples], resampling.group_by)
+    resampling = group_images(settings.verdict.resampling, dataset, None).resampling
     _check_thresholds(model, dataset, settings, limits)
     if settings.verdict.pairing.common_images and not reference:
         raise InputError("--common-images is for a --reference run of other images.")

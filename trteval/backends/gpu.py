@@ -19,9 +19,10 @@ from numpy.typing import NDArray
 from trteval.backends.base import IN_FLIGHT, Backend, BackendInfo, BatchResult
 from trteval.backends.layer_times import LayerTime
 from trteval.boxes import Pixels
-from trteval.cuda.driver import Driver, Stream
+from trteval.cuda.driver import Driver, Pointer, Stream
 from trteval.cuda.preprocess import Preprocessor
 from trteval.model.detector import Detector
+from trteval.model.head import Output
 from trteval.model.head_layout import layout_of
 from trteval.nms.contract import Kept
 from trteval.nms.cpu import suppress_batch
@@ -40,6 +41,7 @@ class Network(ABC):
         self._input_bytes = math.prod(detector.input_shape) * np.dtype(detector.input_type).itemsize
         self.input = driver.allocate(self._input_bytes)
         self.outputs = [driver.allocate(output.nbytes) for output in detector.outputs]
+        self._others: dict[Output, Pointer] = {}  # the outputs that NMS does not read
 
     def host_buffers(self) -> list[NDArray[Any]]:
         return [self._driver.pinned(one.shape, one.dtype) for one in self.detector.outputs]
@@ -54,6 +56,13 @@ class Network(ABC):
         self._driver.record(done := self._driver.event(), self.stream)
         self._driver.synchronize(done)
         return self._inspected
+
+    def every_output(self) -> dict[str, NDArray[Any]]:
+        """Do as `last_outputs`, with the unread outputs too, and name each."""
+        for host, address in zip(self._other_buffers.values(), self._others.values(), strict=True):
+            self._driver.download(host, address, self.stream)
+        names = (one.name for one in self.detector.outputs)
+        return dict(zip(names, self.last_outputs(), strict=True)) | self._other_buffers
 
     def run_blank(self) -> list[NDArray[Any]]:
         self._driver.zero(self.input, self._input_bytes, self.stream)
@@ -70,6 +79,10 @@ class Network(ABC):
     @functools.cached_property
     def _inspected(self) -> list[NDArray[Any]]:
         return self.host_buffers()
+
+    @functools.cached_property
+    def _other_buffers(self) -> dict[str, NDArray[Any]]:
+        return {one.name: self._driver.pinned(one.shape, one.dtype) for one in self._others}
 
     @abstractmethod
     def enqueue(self) -> None:
@@ -168,6 +181,12 @@ class GpuBackend(Backend):
     def last_outputs(self) -> list[NDArray[Any]]:
         """The raw outputs of the last batch, in buffers that the next call reuses."""
         return self._network.last_outputs()
+
+    def every_output(self, pixels: Pixels) -> dict[str, NDArray[Any]]:
+        """Run one batch, and copy all its raw outputs."""
+        self.submit(pixels, 0)
+        self.collect()
+        return {name: array.copy() for name, array in self._network.every_output().items()}
 
     def time_layers(self) -> list[LayerTime]:
         return self._network.time_layers()

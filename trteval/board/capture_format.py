@@ -1,5 +1,7 @@
 """Read what a board wrote for one model. docs/boards.md describes the files."""
 
+import filecmp
+import itertools
 import struct
 import zlib
 from collections.abc import Iterator
@@ -34,10 +36,14 @@ class Times:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
+    """The hashes of the graph and of the boxes tie it to its model. Older captures lack them."""
+
     format: str = FORMAT
     version: int = VERSION
     created: str
     pack_sha256: str
+    graph_sha256: str | None = None
+    boxes_sha256: list[str] | None = None
     backend: str
     backend_version: str = ""
     host: str
@@ -92,12 +98,13 @@ class Capture:
             engine=built,
         )
 
+    def boxes_file(self, view: int) -> Path:
+        return self.folder / RESULTS / self.model.name / f"boxes-{view:02}.bin"
+
     def records(self, view: int) -> Iterator[Record]:
         """One for each image of the pack. Raises InputError if they are not just those."""
-        path, images = (
-            self.folder / RESULTS / self.model.name / f"boxes-{view:02}.bin",
-            self.pack.images,
-        )
+        path = self.boxes_file(view)
+        images = self.pack.images
         with reading(path, "part of the capture"), path.open("rb") as file:
             size = path.stat().st_size
             for number, image in enumerate(images):
@@ -121,7 +128,43 @@ class Capture:
                 )
 
 
-def read_capture(folder: Path, pack: Pack, model: PackedModel) -> Capture:
+def read_captures(folder: Path, pack: Pack) -> list[Capture]:
+    """Read every model's capture. Raises InputError unless each is its own, from one board."""
+    captures = [_read_capture(folder, pack, model) for model in pack.models]
+    for one, other in itertools.combinations((c for c in captures if not c.result.error), 2):
+        _require_one_board(one, other)
+        is_untied = not (one.result.graph_sha256 and other.result.graph_sha256)
+        is_other_graph = one.model.graph.sha256 != other.model.graph.sha256
+        if (
+            is_untied
+            and is_other_graph
+            and filecmp.cmp(one.boxes_file(0), other.boxes_file(0), False)
+        ):
+            raise _not_its_own(other, f"its boxes are those of {one.model.title}, byte for byte")
+    return captures
+
+
+def _require_one_board(one: Capture, other: Capture) -> None:
+    first, second = (
+        f"{result.machine} ({result.serial or result.host}) with {result.backend} "
+        f"{result.backend_version} on {result.gpu or 'its CPU'}"
+        for result in (one.result, other.result)
+    )
+    if first != second:
+        raise InputError(
+            f"{one.folder}: {one.model.title} ran on {first}, and {other.model.title} on {second}. "
+            f"Models from two boards cannot be ranked. Run {SCRIPT} --overwrite on one board."
+        )
+
+
+def _not_its_own(capture: Capture, cause: str) -> InputError:
+    return InputError(
+        f"{capture.boxes_file(0).parent}: this is not a capture of {capture.model.title}, since "
+        f"{cause}. Was it copied from another folder? Delete it, and run {SCRIPT} again."
+    )
+
+
+def _read_capture(folder: Path, pack: Pack, model: PackedModel) -> Capture:
     """Raises InputError if it is partial, or of another pack. One that failed is returned."""
     path = folder / RESULTS / model.name / "result.json"
     result = read_versioned(path, Result, FORMAT, VERSION) if path.exists() else None
@@ -137,6 +180,13 @@ def read_capture(folder: Path, pack: Pack, model: PackedModel) -> Capture:
             f"Run python3 {SCRIPT} on the board, and copy the whole folder back."
         )
     capture = Capture(folder, pack, model, result)
-    for view in range(0 if result.error else len(pack.views)):
+    if result.graph_sha256 not in (None, model.graph.sha256):
+        raise _not_its_own(capture, "another graph ran")
+    if result.error:
+        return capture
+    views = range(len(pack.views))
+    for view in views:
         sum(1 for _ in capture.records(view))
+    if result.boxes_sha256 not in (None, [sha256_of_file(capture.boxes_file(n)) for n in views]):
+        raise _not_its_own(capture, "its boxes are not those that the board wrote for it")
     return capture

@@ -26,6 +26,7 @@ from trteval.board.replay import ReplayBackend
 from trteval.board.timing import captured_bench, captured_board
 from trteval.errors import DeviceError
 from trteval.evaluation.finish import Evaluation, run_destination
+from trteval.evaluation.fitting import fitted_to
 from trteval.evaluation.of_model import evaluate_model
 from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.preparation.models import warn_of_faults
@@ -65,7 +66,7 @@ def collect_run(
     """Score a board's capture as a run, and attach its timing."""
     images = _images(capture, as_source=True)
     job = Evaluation(settings.scoring, destination, progress)
-    return _replay(capture, _graph(capture), images, settings, job)
+    return _replay(capture, _graph(capture), images, fitted_to(images.dataset, settings), job)
 
 
 def read_test(
@@ -77,7 +78,10 @@ def read_test(
     own graph on this CPU. A `stored` run takes the place of either.
     """
     limits = choose_limits(given.verdict)
+    is_run_here = not (stored or captures[1:])
+    images = _images(captures[0], as_source=not is_run_here)
     settings = with_pinned_thresholds(given, limits)
+    settings = replace(settings, evaluation=fitted_to(images.dataset, settings.evaluation))
     run = settings.evaluation.run
     models = []
     for capture in captures:
@@ -87,10 +91,8 @@ def read_test(
         models.append(PackedRun(spec, graph, capture))
     first = models[0]
     reference: PackedRun | Run = stored or first
-    is_run_here = not (stored or models[1:])
     if is_run_here:
         reference = PackedRun(reference_spec(first.graph, run), first.graph, None)
-    images = _images(captures[0], as_source=not is_run_here)
     views = len(captures[0].pack.views)
     timed = max(reversed(captures), key=lambda one: bool(one.result.timing))
     runtime = f"{timed.result.backend} {timed.result.backend_version}".strip()

@@ -10,6 +10,7 @@ from trteval.data.selection import UNKNOWN_SIZE
 from trteval.errors import InputError
 from trteval.model.head import Columns, Output
 from trteval.settings.data import DataSettings, ImageSize, Preprocessing
+from trteval.settings.nms import DEPLOYED
 from trteval.system.files import sha256_of_file
 from trteval.system.json_files import read_versioned
 
@@ -81,13 +82,15 @@ class Home:
 
 @dataclass(frozen=True, kw_only=True)
 class Pack:
-    """With several `models`, the first is the reference."""
+    """With several `models`, the first is the reference. The board times NMS as `timed_*` say."""
 
     format: str = FORMAT
     version: int = VERSION
     created: str
     conf: float
     timed_conf: float
+    timed_iou: float = DEPLOYED.iou
+    timed_max_det: int = DEPLOYED.max_det
     frames: int
     warmup: int
     workspace_mib: int

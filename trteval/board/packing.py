@@ -23,13 +23,15 @@ from trteval.board.pack_format import (
 )
 from trteval.data.coco.annotations import write_coco
 from trteval.data.dataset import Dataset
-from trteval.data.images.decode import Encoded, open_image
+from trteval.data.images.decode import Encoded, image_sha256, open_image
 from trteval.data.images.letterbox import Letterbox
 from trteval.data.images.views import VIEWS, step_in
 from trteval.data.load import load_dataset
 from trteval.errors import InputError
 from trteval.evaluation.classes import pair_classes
+from trteval.evaluation.fitting import without_images
 from trteval.evaluation.sanity import check_size
+from trteval.metrics.caps import with_room_for_labels
 from trteval.model.describe import blank_outputs, describe_onnx
 from trteval.model.head import Output
 from trteval.model.head_layout import layout_of
@@ -40,7 +42,7 @@ from trteval.progress import Progress, now, within
 from trteval.quantization.search import Tuning
 from trteval.run.destination import Destination
 from trteval.settings.evaluation import FRAMES, WARMUP
-from trteval.settings.nms import LOWEST_DEPLOYED_CONF, NmsSettings
+from trteval.settings.nms import NmsSettings
 from trteval.settings.verdict import AcceptSettings, PackHelp
 from trteval.system.files import sha256_of, write_atomically
 from trteval.system.json_files import to_json, to_plain
@@ -79,6 +81,10 @@ def make_pack(
     progress("Loading", 0, 0)
     model = load_graph(path, "pack", run)
     dataset = load_dataset(data, reading)
+    settings = replace(
+        settings, int8=without_images(settings.int8, map(image_sha256, dataset.paths))
+    )
+    timed = with_room_for_labels(run, dataset).thresholds.timed
     specs = [CandidateSpec(path.name, "model", model.path, model.sha256, run)]
     if settings.precisions or settings.candidates or settings.int8.calib:
         specs = [reference_spec(model, run), *list_candidates(model, settings)]
@@ -103,7 +109,9 @@ def make_pack(
         pack = Pack(
             created=now(),
             conf=NmsSettings().conf,
-            timed_conf=LOWEST_DEPLOYED_CONF,
+            timed_conf=timed.conf,
+            timed_iou=timed.iou,
+            timed_max_det=timed.max_det,
             frames=settings.timing.frames or FRAMES[0],
             warmup=WARMUP[0] if settings.timing.warmup is None else settings.timing.warmup,
             workspace_mib=run.build.workspace or PackHelp.workspace,

@@ -245,6 +245,24 @@ def candidates(arrays: Any, columns: Json, conf: Any) -> Tuple[Any, Any, int]:
     return boxes[used], found, int((~sound).sum())
 
 
+def suppress(boxes: Any, found: Any, iou: float, most: int) -> Any:
+    """The deployed NMS, by class and with each box's best class. Gives the scores that are kept."""
+    found = found[np.argsort(-found["score"], kind="mergesort")]
+    found = found[np.sort(np.unique(found["box"], return_index=True)[1])]
+    centres, sizes = boxes[found["box"], :2], boxes[found["box"], 2:]
+    near, far, areas = centres - sizes / 2, centres + sizes / 2, sizes.prod(1)
+    waiting = np.arange(len(found))
+    kept: List[int] = []
+    while len(waiting) and len(kept) < most:
+        best, waiting = waiting[0], waiting[1:]
+        kept.append(best)
+        sides = np.minimum(far[best], far[waiting]) - np.maximum(near[best], near[waiting])
+        overlap = np.maximum(sides, 0).prod(1)
+        is_close = overlap > iou * (areas[best] + areas[waiting] - overlap)
+        waiting = waiting[~(is_close & (found["class"][waiting] == found["class"][best]))]
+    return found[kept]
+
+
 def letterbox(bgr: Any, placement: List[int], shape: Any) -> Any:
     width, height, left, top, averages = placement
     if (height, width) != bgr.shape[:2]:
@@ -256,7 +274,7 @@ def letterbox(bgr: Any, placement: List[int], shape: Any) -> Any:
 
 
 def detect(network: Any, model: Json, bgr: Any, number: int, conf: float) -> Tuple[Any, Json]:
-    """Also gives each stage's time and their sum, in ms. The image fills every place of a batch."""
+    """Fill a batch with one image. Gives its candidates, and each stage's time and their sum."""
     marks = [time.perf_counter()]
     canvases = [letterbox(bgr, model["placements"][number], one.shape) for one in network.input]
     marks.append(time.perf_counter())
@@ -270,7 +288,7 @@ def detect(network: Any, model: Json, bgr: Any, number: int, conf: float) -> Tup
         found = [candidates(one, model["columns"], np.float32(conf)) for one in zip(*arrays)]
     marks.append(time.perf_counter())
     spent = (np.diff(marks) * 1000).tolist()
-    return found[0], dict(
+    return found, dict(
         times, letterbox=spent[0], preprocess=spent[1], filter=spent[3], all=sum(spent)
     )
 
@@ -296,7 +314,7 @@ def run_images(network: Any, pack: Json, model: Json, folder: Path) -> None:
         with (folder / "boxes-{:02}.bin".format(view_number)).open("a+b") as file:
             for number in range(whole_records(file), len(images)):
                 bgr = load_image(images[number], view)
-                (boxes, scores, nonfinite), _ = detect(network, model, bgr, number, pack["conf"])
+                boxes, scores, nonfinite = detect(network, model, bgr, number, pack["conf"])[0][0]
                 digest = bytes.fromhex(images[number]["sha256"])
                 record = HEADER.pack(digest, len(boxes), len(scores), nonfinite)
                 record += boxes.astype("<f4").tobytes() + scores.tobytes()
@@ -322,7 +340,12 @@ def time_frames(network: Any, pack: Json, model: Json) -> Json:
         if n >= 0 and n % -(-pack["frames"] // 10) == 0:
             system.append(read_system())
         bgr, number = frames[n % len(frames)]
-        times.append(detect(network, model, bgr, number, pack["timed_conf"])[1])
+        batch, spent = detect(network, model, bgr, number, pack["timed_conf"])
+        start = time.perf_counter()
+        for boxes, found, _ in batch:
+            suppress(boxes, found, pack["timed_iou"], pack["timed_max_det"])
+        nms_ms = (time.perf_counter() - start) * 1000
+        times.append(dict(spent, nms=nms_ms, all=spent["all"] + nms_ms))
     stages = {name: [one[name] for one in times[pack["warmup"] :]] for name in times[0]}
     return {
         "images": len(frames),
@@ -353,7 +376,12 @@ def on_tensorrt(step: str, pack: Json, model: Json, folder: Path, result: Json) 
 
 def measure(network: Any, pack: Json, model: Json, folder: Path, result: Json) -> None:
     run_images(network, pack, model, folder)
+    result.update(boxes_sha256=hash_boxes(folder))
     result.update(timing=time_frames(network, pack, model), finished=True)
+
+
+def hash_boxes(folder: Path) -> List[str]:
+    return [sha256_of(path) for path in sorted(folder.glob("boxes-*.bin"))]
 
 
 def do_step(step: str, pack: Json, model: Json, folder: Path) -> None:
@@ -379,6 +407,7 @@ def capture(model: Json, folder: Path, backend: str, overwrite: bool) -> bool:
         "format": "trteval.capture",
         "version": 1,
         "pack_sha256": sha256_of(HERE / "pack.json"),
+        "graph_sha256": model["graph"]["sha256"],
         "backend": backend,
         "host": platform.node(),
         "machine": system.get("proc/device-tree/model") or platform.machine(),
@@ -387,10 +416,12 @@ def capture(model: Json, folder: Path, backend: str, overwrite: bool) -> bool:
     result = json.loads(path.read_text()) if path.exists() else {}
     is_built = engine.exists() and sha256_of(engine) == result.get("engine_sha256")
     changed = [key for key in fresh if result.get(key) != fresh[key]]
-    if changed and "pack_sha256" not in changed and result["finished"] and not overwrite:
+    is_of_this_model = not {"pack_sha256", "graph_sha256"}.intersection(changed)
+    if changed and is_of_this_model and result["finished"] and not overwrite:
         message = "{} has a finished capture from {}, on {}. To replace it, add --overwrite."
         raise CaptureError(message.format(folder, result["host"], result["backend"]))
-    if changed or (backend == "tensorrt" and not is_built):
+    has_other_boxes = result.get("boxes_sha256") not in (None, hash_boxes(folder))
+    if changed or has_other_boxes or (backend == "tensorrt" and not is_built):
         folder.mkdir(parents=True, exist_ok=True)
         for old in [engine, *folder.glob("boxes-*.bin")]:
             if old.exists():

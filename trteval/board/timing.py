@@ -11,6 +11,7 @@ from trteval.latency.recorded import recorded_bench
 from trteval.latency.sensors import JetsonSensors
 from trteval.run.bench import Bench, Board, Sensors
 from trteval.run.record import RunRecord
+from trteval.settings.nms import DEPLOYED
 from trteval.system import jetson
 
 
@@ -20,6 +21,7 @@ def captured_board(capture: Capture) -> Board:
 
 def captured_bench(capture: Capture, record: RunRecord) -> Bench:
     times = capture.result.timing
+    pack = capture.pack
     board, sensors = _read_system(capture)
     assert times and record.model and record.backend
     if not (times.latency_ms and np.min(times.latency_ms) > 0):
@@ -30,8 +32,10 @@ def captured_bench(capture: Capture, record: RunRecord) -> Bench:
     return replace(
         timed,
         created=capture.result.created,
-        scope="no-nms",
-        deployed=replace(timed.deployed, conf=capture.pack.timed_conf),
+        scope="frame" if "nms" in times.stages_ms else "no-nms",
+        deployed=replace(
+            DEPLOYED, conf=pack.timed_conf, iou=pack.timed_iou, max_det=pack.timed_max_det
+        ),
         images=times.images,
         first_frame_ms=times.first_ms,
         sensors=sensors,

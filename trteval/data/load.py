@@ -10,15 +10,22 @@ from pathlib import Path, PurePath
 from trteval.data.coco.annotations import read_coco
 from trteval.data.coco.folder import find_coco_files, is_coco, read_coco_folder
 from trteval.data.dataset import Dataset
+from trteval.data.images.video import open_video
 from trteval.data.named.cvat import CVAT
-from trteval.data.named.formats import find_label_files, format_of, has_yolo_text, refuse_unread
+from trteval.data.named.formats import (
+    find_label_files,
+    format_of,
+    has_yolo_text,
+    refuse_likely_labels,
+    refuse_unread,
+)
 from trteval.data.named.layout import LABEL_FOLDERS, is_voc
 from trteval.data.named.reader import read_named
 from trteval.data.named.voc import VOC
 from trteval.data.names import require_named
 from trteval.data.paths import absolute, find_files, posix, subfolder
 from trteval.data.selection import select
-from trteval.data.unlabelled import find_videos, read_folder, read_videos
+from trteval.data.unlabelled import UNDECODED, find_videos, read_folder, read_videos
 from trteval.data.yolo.reader import read_yolo, read_yolo_folder
 from trteval.errors import InputError, examples
 from trteval.progress import log
@@ -49,19 +56,8 @@ def load_dataset(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
 
 
 def _read(path: Path, settings: DataSettings) -> Dataset:
-    try:
-        dataset = (
-            _from_folder(path, settings) if os.path.isdir(path) else _from_file(path, settings)
-        )
-    except InputError:  # last, so that a dataset's folder may hold a video too
-        if not (os.path.exists(path) and (videos := find_videos(path))):
-            raise
-        if settings.need_labels or settings.splits:
-            raise InputError(
-                f"{path}: a video has no labels and no splits. Give a dataset of images."
-            ) from None
-        return read_videos(path, videos, settings.preprocessing.every)
-    if settings.preprocessing.every > 1:
+    dataset = _from_folder(path, settings) if os.path.isdir(path) else _from_file(path, settings)
+    if settings.preprocessing.every > 1 and dataset.format != "video":
         dataset.notes.append("--every is for videos, so all of these images are used")
     return dataset
 
@@ -70,6 +66,8 @@ def _from_file(path: Path, settings: DataSettings) -> Dataset:
     suffix, parents = path.suffix.lower(), absolute(path).parents
     if suffix in yaml_file.SUFFIXES:
         return read_yolo(path, settings)
+    if os.path.exists(path) and (videos := find_videos(path)):
+        return _from_videos(path, videos, settings)
     kind = None if is_coco(path) else format_of(path)
     if settings.splits and os.path.isfile(path) and kind is not CVAT:
         raise InputError(f"{path}: this file is one split. With --split, give --data the folder.")
@@ -101,6 +99,21 @@ def _from_file(path: Path, settings: DataSettings) -> Dataset:
     )
 
 
+def _from_videos(source: Path, videos: list[Path], settings: DataSettings) -> Dataset:
+    if settings.need_labels or settings.splits:
+        raise InputError(
+            f"{source}: a video has no labels and no splits. Give a dataset of images."
+        )
+    dataset = read_videos(source, videos, settings.preprocessing.every)
+    if (lost := dataset.left_out.get(UNDECODED)) and not settings.skip_bad_images:
+        video = open_video(Path(str(lost[0].path)).parent)
+        raise InputError(
+            f"{video.path}: it is cut off or damaged: only {len(video):,} of its {video.stated:,} "
+            "frames can be decoded. Copy it again, or add --skip-bad-images to use those."
+        )
+    return dataset
+
+
 def _darknet_list(path: Path) -> PurePath:
     """The validation list that a Darknet `.data` file names. It lies beside that file."""
     if valid := re.search(r"^\s*valid\s*=(.+)", read_text(path, "Darknet file"), re.MULTILINE):
@@ -129,6 +142,9 @@ def _from_folder(folder: Path, settings: DataSettings) -> Dataset:
         return replace(read_named(_above_labels(folder), *named, settings), source=folder)
     if settings.use_labels:
         refuse_unread(folder)
+        refuse_likely_labels(folder)
+    if videos := find_videos(folder):
+        return _from_videos(folder, videos, settings)
     if not settings.need_labels and (plain := read_folder(folder, settings)).samples:
         return plain
     raise InputError(

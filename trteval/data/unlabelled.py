@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,6 +22,10 @@ from trteval.system import yaml_file
 from trteval.system.text import count
 
 FEW_CALIBRATION_IMAGES = 50
+UNDECODED = "undecodable"
+_THUMBNAIL = re.compile(r"(?i)thumb|poster|cover|preview|folder\.")
+_STILLS_FOR_EACH_VIDEO = 10
+_MOST_LOST = 1_000_000  # frames that are counted, since a damaged header may state any number
 
 
 @dataclass(frozen=True)
@@ -45,32 +50,53 @@ def read_folder(folder: Path, settings: DataSettings) -> Dataset:
 
 
 def find_videos(source: Path) -> list[Path]:
-    """The file itself, or those in a folder that has no still images."""
+    """List the file itself, or a folder's videos unless it is a folder of still images.
+
+    A few stills are the videos' thumbnails, and a few videos are extras to many stills. Raises
+    InputError for any other mix.
+    """
     if not os.path.isdir(source):
         return [source] if source.suffix.lower() in VIDEO_SUFFIXES else []
     videos = find_files(source, VIDEO_SUFFIXES)
-    return videos if videos and not find_images(source) else []
+    stills = find_images(source) if videos else []
+    stems = {video.stem for video in videos}
+    others = [
+        still
+        for still in stills
+        if still.stem not in stems and not _THUMBNAIL.search(str(still.relative_to(source)))
+    ]
+    if len(others) <= len(videos):
+        return videos
+    if len(stills) >= _STILLS_FOR_EACH_VIDEO * len(videos):
+        log.warning("%s: only its still images are used, and not %s.", source, videos[0].name)
+        return []
+    raise InputError(
+        f"{source}: it holds both {count(len(videos), 'video')} and {len(stills):,} still images, "
+        f"such as {videos[0].name} and {others[0].name}. Give a video, or a folder of one kind."
+    )
 
 
 def read_videos(source: Path, videos: list[Path], every: int) -> Dataset:
-    """As `read_folder`."""
-    home, samples, notes = source.parent if source in videos else source, [], []
+    """Read frames as `read_folder` reads images. Those that a video has lost are `left_out`."""
+    home = source.parent if source in videos else source
+    samples: list[Sample] = []
+    lost: list[Sample] = []
     for path in videos:
         video = open_video(path)
-        for number in range(0, len(video), every):
-            name = (frame := frame_path(path, number)).relative_to(home).as_posix()
-            samples.append(Sample(name, name, video.size, Labels.none(), frame))
-        if video.stated > len(video) * 1.02 + 5:
-            notes.append(
-                f"only {len(video):,} of the {video.stated:,} frames of {path.name} can be decoded"
-            )
+        frames = video.stated if video.has_lost_frames else len(video)
+        for number in range(0, min(frames, len(video) + _MOST_LOST), every):
+            frame = frame_path(path, number)
+            name = frame.relative_to(home).as_posix()
+            sample = Sample(name, name, video.size, Labels.none(), frame)
+            (samples if number < len(video) else lost).append(sample)
     taken = "every frame" if every == 1 else f"one frame in {every:,}"
-    notes.insert(0, f"{taken} of {count(len(videos), 'video')}")
-    return Dataset(source, "video", [], samples, notes=notes)
+    notes = [f"{taken} of {count(len(videos), 'video')}"]
+    left_out = {UNDECODED: lost} if lost else {}
+    return Dataset(source, "video", [], samples, notes=notes, left_out=left_out)
 
 
 def calibration_sample(source: Path, sampling: Sampling, every: int = 1) -> list[ImageFile]:
-    """Distinct images in the order of their hashes, so that their names do not matter."""
+    """Choose distinct images, in the order of their hashes so that their names do not matter."""
     videos = find_videos(source)
     paths = sorted(set(read_videos(source, videos, every).paths if videos else _images_of(source)))
     if not paths:
@@ -79,10 +105,24 @@ def calibration_sample(source: Path, sampling: Sampling, every: int = 1) -> list
             "images like those that the model will see."
         )
     random.Random(sampling.seed).shuffle(paths)
+    test_images = set(sampling.test_images)
     chosen: dict[str, Path] = {}
+    left_out = 0
     while paths and len(chosen) < sampling.samples:
         path = paths.pop()
-        chosen.setdefault(image_sha256(path), path)
+        if (sha256 := image_sha256(path)) in test_images:
+            left_out += 1
+        else:
+            chosen.setdefault(sha256, path)
+    if left_out and len(chosen) < min(FEW_CALIBRATION_IMAGES, sampling.samples):
+        raise InputError(
+            f"{source}: {left_out:,} of these images are test images, and only {len(chosen):,} "
+            "others remain. An INT8 is fitted to its calibration images, so it would look too "
+            f"good on them. Give --calib {FEW_CALIBRATION_IMAGES} or more other images, such as "
+            "the training set's. They need no labels."
+        )
+    if left_out:
+        log.info("Leaving %s out of the calibration.", count(left_out, "test image"))
     if len(chosen) < FEW_CALIBRATION_IMAGES:
         log.warning("%s", few_images_warning(len(chosen)))
     return [ImageFile(str(path.absolute()), sha256) for sha256, path in sorted(chosen.items())]

@@ -64,7 +64,10 @@ def _distinct_cases(data: RunData, classes: Ints) -> Ints:
 
 
 def _objects(xyxy: Floats, image: Ints) -> int:
-    """A box is no new object where an earlier image has one, or near one of the last frames'."""
+    """Count the images that show a new object. A flock in one image is a single mistake.
+
+    A box is no new object where an earlier image has one, or near one of the last frames'.
+    """
     step = len(xyxy) // _MOST_COMPARED + 1
     xyxy, image = xyxy[::step], image[::step]
     later = image[:, None] - image
@@ -73,4 +76,4 @@ def _objects(xyxy: Floats, image: Ints) -> int:
     grown = np.abs(sides[:, None] / sides - 1).max(2)
     tracked = (later <= _FEW_FRAMES * step) & (moved < _MOST_SIDES) & (grown < _MOST_GROWTH)
     seen = ((pairwise_iou(xyxy, xyxy) > _SAME_OBJECT_IOU) | tracked) & (later > 0)
-    return int((~seen.any(1)).sum())
+    return len(np.unique(image[~seen.any(1)]))

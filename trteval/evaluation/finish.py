@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from trteval.data.frames import LIKE_FRAMES, look_like_frames
 from trteval.data.selection import NOT_DRAWN
 from trteval.evaluation import sanity
 from trteval.evaluation.class_order import check_class_order
@@ -69,15 +68,12 @@ class Evaluation:
             *record.warnings,
             *check_class_order(scores.confusion, data, order_fix),
             *(sanity.low_score_warnings(scores.metrics, record.model) if has_found else ()),
+            *sanity.dense_warnings(data.dataset, scores.metrics),
             *dataset_warnings(data.dataset),
             *sanity.partial_warnings(data.dataset),
         ]
         for warning in warnings:
             log.warning("%s", warning)
-        if look_like_frames(
-            data.dataset, data.deployed
-        ):  # `compare` says so itself, where it matters
-            log.warning("%s", LIKE_FRAMES)
         with self.destination.staged() as staging:
             if self.scoring.plots:
                 self.progress("Plotting", 0, 0)
@@ -93,8 +89,7 @@ class Evaluation:
 
 
 def run_destination(out: Path | None, verb: str, overwrite: bool) -> Destination:
-    names = (folder.RECORD, *folder.DATA_FILES, *folder.VIEW_FILES, folder.BENCH, *_PLOTS)
-    return Destination(out, verb, names, overwrite)
+    return Destination(out, verb, (*folder.RUN_FILES, *_PLOTS), overwrite)
 
 
 def _plot(data: RunData, scores: Scores, origin: RunRecord, staging: Path) -> None:

@@ -18,6 +18,7 @@ from trteval.evaluation.engine_check import (
 )
 from trteval.evaluation.finish import Evaluation
 from trteval.evaluation.loop import detect_dataset
+from trteval.evaluation.unscored import sample_unscored
 from trteval.evaluation.views import detect_views
 from trteval.metrics.scores import coco_scorer
 from trteval.model.head_layout import layout_of
@@ -65,10 +66,11 @@ def evaluate_model(
             )
             images = choose_images(dataset.paths, found.detections)
             engine_check = check_engine(artifact, backend, graph, images, how)
+            unscored = sample_unscored(backend, graph.file if graph else None, found, how)
             views = detect_views(
                 backend, dataset, classes, found.images, wanted, 1, progress, cache
             )
-        found = replace(found, views=views)
+        found = replace(found, views=views, unscored=unscored)
         scores = job.score(found, point, coco)
 
     settings = Settings(

@@ -8,13 +8,14 @@ from trteval.data.dataset import Category
 from trteval.data.images.letterbox import Letterbox, Size
 from trteval.data.predictions.load import BY_NAME, Origin, load_predictions
 from trteval.errors import examples
+from trteval.evaluation.deployed_file import deployed_from_file
 from trteval.evaluation.finish import Evaluation
 from trteval.evaluation.sanity import check_headers, coverage_warnings, cut_curve_warnings
 from trteval.evaluation.suspects import labels_among, prediction_warnings
 from trteval.metrics.scores import coco_scorer
 from trteval.progress import Progress
 from trteval.run.destination import Destination
-from trteval.run.folder import PREDICTIONS, RECORD, Run, RunData, filter_deployed, read_record
+from trteval.run.folder import PREDICTIONS, RECORD, Run, RunData, read_record
 from trteval.run.record import FORMAT, ClassPair, ImageRecord, Settings, SourceFile
 from trteval.settings.data import DataSettings, height_and_width
 from trteval.settings.evaluation import ScoreSettings
@@ -30,8 +31,7 @@ def score_predictions(
     name: str = "",
 ) -> Run:
     """The record has `name`, if there is one, in place of the path."""
-    scoring, deployed = wanted.scoring, wanted.thresholds.deployed
-    point = wanted.thresholds.operating_point
+    scoring = wanted.scoring
     job = Evaluation(scoring, destination, progress)
     imgsz, how = wanted.predictions.imgsz, wanted.data.preprocessing
     canvas = Size(*height_and_width(imgsz)[::-1]) if imgsz else None
@@ -56,10 +56,21 @@ def score_predictions(
         for sample in dataset.samples
     ]
     results, per_image = found.results, found.results.per_image(len(records))
-    kept = filter_deployed(results, deployed, point, dataset.names)
+    deployed = deployed_from_file(path, dataset, found, wanted.thresholds)
+    point = deployed.point
     source = SourceFile(str(path.absolute()), found.sha256)
     to_copy = source if found.is_standard else None
-    run = RunData(dataset, records, per_image, results, kept, True, to_copy, found.of_other_classes)
+    run = RunData(
+        dataset,
+        records,
+        per_image,
+        results,
+        deployed.detections,
+        from_file=True,
+        source=to_copy,
+        of_other_classes=found.of_other_classes,
+        deployable=deployed.deployable,
+    )
     copies = labels_among(dataset, results)
     with coco_scorer(scoring, dataset) as coco, ThreadPoolExecutor(1, "trteval-check") as beside:
         suspicions = beside.submit(prediction_warnings, dataset, results, copies)
@@ -71,7 +82,8 @@ def score_predictions(
         imgsz=max(canvas) if canvas else None,
         resize=how.resize if imgsz else None,
         exif=how.exif,
-        deployed=deployed,
+        deployed=deployed.nms,
+        deployable_conf=deployed.deployable_conf,
         class_conf=point.class_conf,
         class_rule=found.class_ids,
         image_rule=found.image_ids,

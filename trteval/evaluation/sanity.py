@@ -11,6 +11,7 @@ from trteval.data.images.decode import read_size
 from trteval.data.images.letterbox import Size
 from trteval.data.selection import NOT_DRAWN
 from trteval.errors import InputError, examples
+from trteval.metrics.caps import COCO_CAP, ap_cap
 from trteval.metrics.scores import Metrics
 from trteval.model.detector import Detector
 from trteval.run.folder import RunData, scoreless
@@ -101,8 +102,8 @@ def nms_warnings(data: RunData, nms: NmsSettings, detector: Detector) -> list[st
             f"There are more labels than --max-det {nms.max_det} on {count(len(files), 'image')}: "
             f"{examples(files, 3)}. That caps their recall."
         )
-    if unscored := detector.head.unscored:
-        warnings.append(f"Only the boxes were scored. The model's {unscored.what} were not.")
+    if parts := " and ".join(detector.unscored_parts):
+        warnings.append(f"Only the boxes were scored. The model's {parts} were not.")
     if not own_nms:
         return warnings + cut_curve_warnings(nms.conf)
     most = own_nms.max_det
@@ -130,6 +131,15 @@ def low_score_warnings(metrics: Metrics, model: Detector | None) -> list[str]:
         "Almost nothing is found. Check that the model was trained on these classes, gives each "
         f"box as a centre and a size, and takes {model.input_format}; if not, give --channels and "
         "--input-max."
+    ]
+
+
+def dense_warnings(dataset: Dataset, metrics: Metrics) -> list[str]:
+    if not metrics.coco or (cap := ap_cap(dataset)) == COCO_CAP:
+        return []
+    return [
+        f"COCO's twelve figures see only {COCO_CAP} detections of a class in an image, which is "
+        f"too few for these labels. Verdicts and reports use the AP of up to {cap:,}."
     ]
 
 

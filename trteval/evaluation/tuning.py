@@ -10,7 +10,8 @@ from trteval.data.dataset import Dataset
 from trteval.data.load import load_dataset
 from trteval.evaluation.classes import pair_classes
 from trteval.evaluation.loop import detect_dataset
-from trteval.metrics.coco.reference import PycocotoolsScorer
+from trteval.metrics.caps import with_room_for_labels
+from trteval.metrics.weighted import coco_ap
 from trteval.model.describe import describe_onnx
 from trteval.model.onnx_file import OnnxFile
 from trteval.preparation.prepare import prepare
@@ -26,18 +27,15 @@ def tuning_on(
     dataset = load_dataset(data, reading)
     classes = pair_classes(dataset, describe_onnx(model, imgsz=imgsz), reading)
     on_cpu = RunSettings(device="cpu", imgsz=imgsz, preprocessing=reading.preprocessing)
-    measure = partial(_measure, dataset, classes, on_cpu)
+    measure = partial(_measure, dataset, classes, with_room_for_labels(on_cpu, dataset))
     return Tuning(dataset.source, dataset.labels_sha256(), max_drop, measure)
 
 
 def _measure(
     dataset: Dataset, classes: ClassMap, settings: RunSettings, model: OnnxFile, progress: Progress
 ) -> tuple[float, list[str]]:
-    with (
-        closing(PycocotoolsScorer(dataset)) as coco,
-        closing(open_artifact(prepare(model, settings, progress), settings)) as backend,
-    ):
-        how = settings.preprocessing
-        data = detect_dataset(backend, dataset, classes, how, None, coco, progress)
-        ap = coco.finish(data.results, progress).ap
-    return ap or 0.0, [image.sha256 or "" for image in data.images]
+    with closing(open_artifact(prepare(model, settings, progress), settings)) as backend:
+        data = detect_dataset(
+            backend, dataset, classes, settings.preprocessing, None, None, progress
+        )
+    return coco_ap(dataset, data.results), [image.sha256 or "" for image in data.images]

@@ -14,6 +14,7 @@ import numpy as np
 from trteval.boxes import Bools, Floats, Ints, nearby_pairs
 from trteval.data.dataset import Dataset, Labels
 from trteval.data.predictions.results import CocoResults
+from trteval.metrics.caps import COCO_CAP
 from trteval.system.grouping import best_first, ranks_in_groups, run_starts
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
@@ -56,7 +57,7 @@ class _Pairs(NamedTuple):
     iou: Floats
 
 
-def match(dataset: Dataset, results: CocoResults, cap: int | None = 100) -> Matches:
+def match(dataset: Dataset, results: CocoResults, cap: int | None = COCO_CAP) -> Matches:
     """`cap` keeps the best so many of each class in each image."""
     classes = len(dataset.categories)
     labels, label_image = dataset.joined_labels()

@@ -7,6 +7,7 @@ import numpy as np
 from trteval.boxes import Floats, Ints
 from trteval.data.dataset import Dataset
 from trteval.data.predictions.results import CocoResults
+from trteval.metrics.caps import ap_cap
 from trteval.metrics.matching import SIZES, Matches, match
 from trteval.system.children import usable_cores
 
@@ -43,8 +44,10 @@ def weighted_ap(matches: Matches, weights: Ints, size: str = "all") -> Floats:
 
 
 def coco_ap(dataset: Dataset, results: CocoResults) -> float:
+    """Compute the AP that is judged: COCO's, with a cap on detections that fits the labels."""
+    matches = match(dataset, results, ap_cap(dataset))
     once = np.ones((1, len(dataset.samples)), np.uint8)
-    return float(class_mean(weighted_ap(match(dataset, results), once))[0])
+    return float(class_mean(weighted_ap(matches, once))[0])
 
 
 def class_mean(ap: Floats) -> Floats:

@@ -84,6 +84,7 @@ def describe_onnx(
         head=head,
         names=model.names,
         input_format=find_input_format(model).overridden(how),
+        other_outputs=head.others_among(outputs),
     )
     return settle(
         detector, model.proto.graph, lambda: [run_blank()[one.name] for one in detector.outputs]

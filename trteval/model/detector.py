@@ -31,6 +31,7 @@ class Detector:
     head: Head
     names: list[str] | None
     input_format: InputFormat = field(default_factory=InputFormat)
+    other_outputs: list[str] = field(default_factory=list)  # which detection does not read
 
     @property
     def input_shape(self) -> tuple[int, int, int, int]:
@@ -40,3 +41,9 @@ class Detector:
     def outputs(self) -> list[Output]:
         """Those that are read."""
         return list(self.head.outputs.values())
+
+    @property
+    def unscored_parts(self) -> list[str]:
+        """Name all that the model gives besides boxes and scores."""
+        columns = [self.head.unscored.what] if self.head.unscored else []
+        return [*columns, *(f"values of the output {name!r}" for name in self.other_outputs)]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -130,3 +131,13 @@ class Head:
     def shape(self) -> tuple[int, int]:
         """The table's shape for one image."""
         return (self.channels, self.anchors) if self.transposed else (self.anchors, self.channels)
+
+    def others_among(self, outputs: Sequence[Output]) -> list[str]:
+        """Name the outputs that are not read. Raw grids only repeat the table, and do not count."""
+        read = {one.name for one in self.outputs.values()}
+
+        def is_a_map(one: Output) -> bool:
+            is_raw_grid = self.objectness and len(one.shape) == 4 and not one.shape[1] % self.width
+            return len(one.shape) in (2, 3, 4) and -1 not in one.shape[1:] and not is_raw_grid
+
+        return [one.name for one in outputs if one.name not in read and is_a_map(one)]

@@ -3,6 +3,8 @@
 The network itself, from its first convolution on, is taken to want RGB and values of about 1.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 
@@ -14,6 +16,7 @@ from trteval.model.onnx_file import OnnxFile, declared_shape
 from trteval.model.parts import cut_part
 from trteval.model.session import Session
 from trteval.model.topology import DQ, Q, Topology
+from trteval.settings.data import Preprocessing
 from trteval.settings.runtime import DEFAULT_SIDE
 
 _ROUNDING = (Q, DQ, "DynamicQuantizeLinear")
@@ -26,7 +29,19 @@ _TOLERANCE = 0.02
 _IN_DOUBT = InputFormat(evidence="its graph prepares its input in a way that was not recognised")
 
 
+def input_to_remember(model: OnnxFile, how: Preprocessing) -> InputFormat | None:
+    """Give the input that a conversion of this model must record, since its graph hides it."""
+    remembered = model.provenance.input if model.provenance else None
+    if not (how.channels or how.input_max):
+        return remembered
+    found = find_input_format(model)
+    wanted = replace(found.overridden(how), evidence="")
+    return wanted if remembered or str(wanted) != str(found) else None
+
+
 def find_input_format(model: OnnxFile) -> InputFormat:
+    if model.provenance and model.provenance.input:
+        return model.provenance.input
     graph = Topology(model.proto.graph)
     convolutions = (graph.nodes[at] for at in graph.convolutions)
     first = next((one for one in convolutions if not _mixes_colours(graph, one)), None)

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from trteval.data.images.input_format import InputFormat
 from trteval.data.unlabelled import FEW_CALIBRATION_IMAGES, few_images_warning
 from trteval.system.json_files import decode_versioned, to_plain
 
@@ -65,9 +66,10 @@ class Provenance:
     tuning_images: list[str] = field(default_factory=list)
     unfitted: bool = False  # an INT8 graph whose calibration images could not be found
     int8: Int8Summary | None = None
+    input: InputFormat | None = None  # where options gave another than the graph shows
 
     def to_stored(self) -> dict[str, Any]:
-        """An absent summary is left out, so that other graphs keep the hashes that they had."""
+        """Leave out what is absent, so that graphs without it keep the hashes that they had."""
         return {key: value for key, value in to_plain(self).items() if value is not None}
 
     def to_text(self) -> str:

@@ -67,14 +67,16 @@ def int8_maker(
 def _in_float(model: OnnxFile, wanted: ConversionSettings, settings: RunSettings) -> OnnxFile:
     if not changes(model, wanted):
         return model
-    return kept(convert_float(model, wanted.precision or model.precision), settings)
+    return kept(
+        convert_float(model, wanted.precision or model.precision, settings.preprocessing), settings
+    )
 
 
 def _cached_int8(maker: Int8Maker, settings: RunSettings, progress: Progress) -> OnnxFile:
     ranges, choice = maker.ranges, maker.choose()
     measured = [ranges.conditions.key(ranges.images), ranges.limits, ranges.rescalings, ranges.harm]
     recipe = [maker.can_refit, maker.base, choice.tolist(), maker.most.tolist()]
-    recipe.append(list(maker.recipe.tuning_images))
+    recipe += [list(maker.recipe.tuning_images), maker.input]
     key = sha256_of(to_json([trteval.__version__, measured, recipe]))
     if (path := place_for(maker.source.file, "int8", key, settings)).exists():
         log.info("Reusing %s", path)

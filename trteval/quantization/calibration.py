@@ -47,7 +47,7 @@ def obtain_ranges(
             "Give it to `trteval build` on TensorRT 8 or 10, or give --calib the images."
         )
     if has_format(calib, FORMAT):
-        ranges = read_ranges(calib)
+        ranges = _read_for_a_test(calib, sampling)
         require_fit(calib, ranges, source)
         agreeing = {"--method"} if sampling.method == ranges.conditions.method else set()
         if set(sampling.given) - agreeing:
@@ -81,7 +81,19 @@ def obtain_ranges(
 
 
 def calibration_hashes(calib: Path, sampling: Sampling, every: int) -> list[str]:
-    """Of all that a calibration would read."""
+    """Hash all that a calibration would read. Raises InputError if that is the test's images."""
+    if has_format(calib, FORMAT):
+        _read_for_a_test(calib, sampling)
     if is_cache(calib) or has_format(calib, FORMAT):
         return [sha256_of_file(calib)]
     return [image.sha256 for image in calibration_sample(calib, sampling, every)]
+
+
+def _read_for_a_test(path: Path, sampling: Sampling) -> Ranges:
+    ranges = read_ranges(path)
+    if shared := {image.sha256 for image in ranges.images}.intersection(sampling.test_images):
+        raise InputError(
+            f"{path}: these ranges were measured on {len(shared):,} of the test images, so the "
+            "INT8 would look too good. Give --calib other images, such as the training set's."
+        )
+    return ranges

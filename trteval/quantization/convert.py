@@ -11,6 +11,7 @@ import onnx
 
 from trteval.boxes import Floats
 from trteval.errors import InputError
+from trteval.model.input_probe import input_to_remember
 from trteval.model.onnx_file import OnnxFile, declared_shape
 from trteval.model.parts import open_part
 from trteval.model.provenance import (
@@ -22,7 +23,7 @@ from trteval.model.provenance import (
     fingerprints,
 )
 from trteval.progress import Progress
-from trteval.quantization.cost import Choices
+from trteval.quantization.cost import Choices, CostModel
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.fp16 import FP16_MAX, to_fp16
 from trteval.quantization.harm import Reference
@@ -32,6 +33,7 @@ from trteval.quantization.ranges import Ranges
 from trteval.quantization.refit import refit
 from trteval.quantization.selection import choose_int8, held_in_float
 from trteval.settings.conversion import DEFAULT_BORDERS, DEFAULT_SHARE, Int8Recipe
+from trteval.settings.data import AS_YOLOV5, Preprocessing
 from trteval.system.files import sha256_of
 
 _FP16_SCALES_OPSET = 19
@@ -55,10 +57,11 @@ class QuantizedLayer:
     reason: str | None
 
 
-def convert_float(model: OnnxFile, precision: str) -> OnnxFile:
+def convert_float(model: OnnxFile, precision: str, how: Preprocessing = AS_YOLOV5) -> OnnxFile:
     plain = as_plain_fp32(model)
     converted = to_fp16(plain, model.path) if precision == "fp16" else plain
-    return with_provenance(converted, model, Provenance(source_sha256=model.sha256))
+    provenance = Provenance(source_sha256=model.sha256, input=input_to_remember(model, how))
+    return with_provenance(converted, model, provenance)
 
 
 def over_fp16(quantised: onnx.ModelProto, path: Path) -> onnx.ModelProto:
@@ -78,8 +81,9 @@ class Int8Maker:
                 f"{FP16_MAX:,.0f}. Quantise it with --base fp32."
             )
         self.can_refit = all(image.is_unchanged() for image in ranges.images)
+        self.input = input_to_remember(source.file, source.preprocessing)
         held = held_in_float(source.file, recipe.keep_float)
-        self.most = np.array([conv.name not in held for conv in self.layout.convs])
+        self.most = source.is_scored & [conv.name not in held for conv in self.layout.convs]
         # Where harm could not be measured, the output convolutions are the best guess.
         guess = {conv.output: float(conv in self.layout.last_convs) for conv in self.layout.convs}
         self._harms = np.array([(ranges.harm or guess)[conv.output] for conv in self.layout.convs])
@@ -92,7 +96,15 @@ class Int8Maker:
         least, borders = self.recipe.min_int8, self.recipe.max_borders
         if least is None:
             least, borders = DEFAULT_SHARE, DEFAULT_BORDERS if borders is None else borders
-        return choose_int8(self.costs, self.harm, self.most, least, borders)
+        return self.least_harmful(self.costs, least, borders)
+
+    def least_harmful(self, costs: CostModel, least_share: float, borders: int | None) -> Choices:
+        """Choose within these bounds, which do not count the branches that are not scored."""
+        scored = self.source.is_scored
+        if borders is not None:
+            borders += int(costs.borders(scored))
+        least_share *= 1 - float(costs.share(~scored))
+        return choose_int8(costs, self.harm, self.most, least_share, borders)
 
     def harm(self, choices: Choices) -> Floats:
         """The sum of each INT8 convolution's own."""
@@ -128,6 +140,7 @@ class Int8Maker:
             calibration_images=fingerprints(image.sha256 for image in ranges.images),
             tuning_images=fingerprints(tuning_sha256s or self.recipe.tuning_images),
             unfitted=not self.can_refit,
+            input=self.input,
             int8=Int8Summary(
                 share=float(costs.share(choice)),
                 borders=int(costs.borders(choice)),
@@ -158,6 +171,8 @@ class Int8Maker:
         joins = (shares < works) & (costs.borders(choice | alone) >= costs.borders(choice))
 
         def reason(n: int) -> str:
+            if not self.source.is_scored[n]:
+                return "feeds only outputs that are not scored"
             if not self.most[n]:
                 return "--keep-float"
             if joins[n]:

@@ -15,6 +15,7 @@ from trteval.model.head_layout import layout_of
 from trteval.model.onnx_file import OnnxFile, declared_shape
 from trteval.model.parts import Tensors
 from trteval.progress import log
+from trteval.quantization.branches import scored_convolutions
 from trteval.quantization.cost import CostModel
 from trteval.quantization.layout import Layout
 from trteval.quantization.prepare import as_plain_fp32, for_one_image
@@ -25,7 +26,11 @@ _WALK_BYTES = 620 << 20
 
 
 class FloatModel:
-    """`layout` is what gets written, and `probe` what gets measured. Their nodes correspond."""
+    """`layout` is what gets written, and `probe` what gets measured. Their nodes correspond.
+
+    `is_scored` says which convolutions lead to boxes or scores. The others stay in float, since
+    nothing measures their harm.
+    """
 
     def __init__(
         self, model: OnnxFile, imgsz: ImageSize | None, how: Preprocessing = AS_YOLOV5
@@ -44,6 +49,7 @@ class FloatModel:
             )
         self.detector = replace(detector, head=head)
         self.layout, self.probe = Layout(plain), Layout(single)
+        self.is_scored = scored_convolutions(self.probe, head, self.blank, model.path)
         self.costs = CostModel.of(single, self.blank, model.path)
         self._largest = 2 * int(max(self.costs.outputs.max(), self.blank[detector.input].size))
 

@@ -1,5 +1,6 @@
 """Activation ranges: measuring them, and the file in `calib/` that keeps them."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -69,13 +70,14 @@ def measure_ranges(
     limits, peaks = measure_limits(source, "mse" if learns else conditions.method, paths, progress)
     found = measure_sensitivities(source, limits, paths[:_IMAGES], conditions.seed or 0, progress)
     harm, rescalings = None, {}
+    scored = list(itertools.compress(layout.convs, source.is_scored))
     # The image's range is known, whatever the graph does to it before the first convolution.
     known = {c.input for c in layout.convs if not layout.topology.convolutions_before(c.input)}
     if found and learns:
         progress("Learning the ranges", 0, 0)
         for group in layout.scale_groups:
-            if known.isdisjoint(group):
-                readers = [conv.output for conv in layout.convs if conv.input in group]
+            readers = [conv.output for conv in scored if conv.input in group]
+            if readers and known.isdisjoint(group):
                 # The last convolutions read a channel for each class, also those not seen here.
                 is_last = any(conv.input in group for conv in layout.last_convs)
                 least = peaks[group[0]] if is_last else 0
@@ -83,9 +85,9 @@ def measure_ranges(
         best = {name: one.best(limits[name]) for name, one in found.samples.items()}
         rescalings = {name: one for name, one in best.items() if one}
     if found:
-        harm = {
+        harm = {conv.output: 0.0 for conv in layout.convs} | {
             conv.output: found.harm_of(conv.output, limits[conv.input], conv.input in known)
-            for conv in layout.convs
+            for conv in scored
         }
     return Ranges(
         created=now(),

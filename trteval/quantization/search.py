@@ -19,7 +19,6 @@ from trteval.progress import Progress, log, within
 from trteval.quantization.convert import Int8Maker, convert_float, with_provenance
 from trteval.quantization.cost import Choices, CostModel
 from trteval.quantization.ladder import Ladder, Rung
-from trteval.quantization.selection import choose_int8
 from trteval.settings.conversion import DEFAULT_BORDERS, DEFAULT_SHARE, SEARCH_FLOOR
 
 # The least shares of the work in INT8. A search with timing builds every recipe, so it has fewer.
@@ -105,7 +104,7 @@ class _Recipes:
             borders = maker.recipe.max_borders
             if borders is None and share >= DEFAULT_SHARE:
                 borders = DEFAULT_BORDERS
-            choice = choose_int8(costs, maker.harm, maker.most, share, borders)
+            choice = maker.least_harmful(costs, share, borders)
             found.setdefault(f"{float(costs.share(choice)):.1%} INT8", choice)
         for name, choice in sorted(found.items(), key=lambda pair: -float(costs.share(pair[1]))):
             rung = Rung(

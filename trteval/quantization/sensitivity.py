@@ -3,6 +3,7 @@
 One backward pass an image gives the harm of every convolution at every limit, to first order.
 """
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -111,9 +112,12 @@ def measure_sensitivities(
     """None if the model sees nothing in the images, or no gradient reaches a convolution."""
     layout, head, random = source.probe, source.detector.head, np.random.default_rng(abs(seed))
     backward = Backward(layout.model, source.blank, head.output, source.path)
-    convs = {conv.at: conv for conv in layout.convs}
-    inputs = {conv.output: Sensitivity(guesses[conv.input]) for conv in layout.convs}
-    samples, mass = rescalable(layout, guesses), 0.0
+    scored = list(itertools.compress(layout.convs, source.is_scored))
+    convs = {conv.at: conv for conv in scored}
+    inputs = {conv.output: Sensitivity(guesses[conv.input]) for conv in scored}
+    read_in_float = {conv.input for conv in layout.convs if conv not in scored}
+    samples = {n: one for n, one in rescalable(layout, guesses).items() if n not in read_in_float}
+    mass = 0.0
     for done, image in enumerate(source.inputs(paths)):
         progress("Measuring each layer's harm", done, len(paths))
         values = backward.forward(image)

@@ -22,16 +22,16 @@ def deployed_at(run: Run, data: RunData, point: OperatingPoint) -> CocoResults:
     own, nms = settings.operating_point, settings.deployed
     if point == own:
         return data.deployed
+    class_conf = point.by_class(names)
+    is_known = nms.conf_can_follow and min(class_conf) >= settings.deployable_conf
+    if data.deployable is not None and point.iou == own.iou and is_known:
+        return data.deployable.above(class_conf)
     if not run.record.model:
         return filter_deployed(data.results, nms, point, names)
     if nms.method == IN_GRAPH and point.iou != own.iou:
         raise InputError(f"{run.folder}: {OWN_NMS}")
-    class_conf = point.by_class(names)
-    is_known = nms.conf_can_follow and min(class_conf) >= settings.deployable_conf
-    if point.iou != own.iou or not is_known:
-        raise InputError(
-            f"{run.folder}: it was made at {settings.deployment}, and its detections at "
-            f"{point.describe(nms)} cannot be worked out from that. Evaluate it again with those "
-            "thresholds, as --deploy-conf, --class-conf and --deploy-iou."
-        )
-    return deployable(run, data).above(class_conf)
+    raise InputError(
+        f"{run.folder}: it was made at {settings.deployment}, and its detections at "
+        f"{point.describe(nms)} cannot be worked out from that. Evaluate it again with those "
+        "thresholds, as --deploy-conf, --class-conf and --deploy-iou."
+    )

@@ -24,6 +24,7 @@ from trteval.metrics.deployed import tally
 from trteval.metrics.scores import Metrics
 from trteval.nms.of_results import suppress_results
 from trteval.run.record import FORMAT, VERSION, ImageRecord, RunRecord, SourceFile
+from trteval.run.unscored import UNSCORED, Samples, write_samples
 from trteval.run.upgrade import upgrade_run
 from trteval.settings.data import MOST_VIEWS, DataSettings
 from trteval.settings.nms import FULL_CURVE_CONF, IN_GRAPH, NmsSettings, OperatingPoint
@@ -37,6 +38,7 @@ DETECTIONS, CONFUSION = "detections.npz", "confusion_matrix.json"
 DATA_FILES = (PREDICTIONS, TRUTH, IMAGES, DETECTIONS, CONFUSION)
 BENCH = "bench.json"  # added later, so the record does not hold its hash
 VIEW_FILES = tuple(f"view-{number:02}.npz" for number in range(1, MOST_VIEWS))
+RUN_FILES = (RECORD, *DATA_FILES, UNSCORED, *VIEW_FILES, BENCH)  # all that a run may have
 _COLUMNS = ("image", "class_id", "xywh", "score")
 
 
@@ -67,6 +69,7 @@ class RunData:
     per_image_ms: dict[str, float] = field(default_factory=dict)
     deployable: CocoResults | None = None
     views: Sequence[ViewFile] = ()  # to be written
+    unscored: Samples = field(default_factory=dict)  # the same
 
     def of_images(self, rows: Ints) -> RunData:
         """Only these images, in this order."""
@@ -108,7 +111,8 @@ def scoreless(data: RunData, nms: NmsSettings | None) -> list[int]:
 
 def data_files(record: RunRecord) -> tuple[str, ...]:
     """Those whose hashes the record holds."""
-    return (*DATA_FILES, *VIEW_FILES[: record.settings.views - 1])
+    unscored = [UNSCORED] if UNSCORED in record.files else []
+    return (*DATA_FILES, *unscored, *VIEW_FILES[: record.settings.views - 1])
 
 
 def filter_deployed(
@@ -133,13 +137,15 @@ def write_data(data: RunData, confusion: Ints, folder: Path) -> dict[str, str]:
         DETECTIONS: partial(_write_arrays, data),
         CONFUSION: lambda path: path.write_bytes(msgspec.json.encode(matrix)),
     }
+    if data.unscored:
+        writers[UNSCORED] = partial(write_samples, data.unscored)
 
     def write(name: str) -> str:
         writers[name](folder / name)
         return sha256_of_file(folder / name)
 
     with ThreadPoolExecutor(thread_name_prefix="trteval-write") as pool:
-        files = dict(zip(DATA_FILES, pool.map(write, DATA_FILES), strict=True))
+        files = dict(zip(writers, pool.map(write, writers), strict=True))
     if data.source and data.source.sha256 != files[PREDICTIONS]:
         raise InputError(f"{data.source.path}: it changed while it was scored. Score it again.")
     return files | _write_views(data.views, 1, folder)
@@ -239,10 +245,11 @@ def load_data(run: Run) -> RunData:
             *(arrays[k] for k in ("image", "class_id", "coco_xywh", "coco_score"))
         )
         deployed = _rows("deployed", arrays)
+        deployable = _rows("deployable", arrays) if "deployable_score" in arrays else None
         if "xyxy" not in arrays:
-            return RunData(dataset, images, [], results, deployed, from_file=True)
-        # The earliest runs kept no deployed detections below their own confidence.
-        deployable = _rows("deployable", arrays) if "deployable_score" in arrays else deployed
+            return RunData(dataset, images, [], results, deployed, True, deployable=deployable)
+        if deployable is None:  # the earliest runs kept none below their own confidence
+            deployable = deployed
         joined = Detections(arrays["xyxy"], arrays["score"], results.class_id)
     detections = [joined[rows] for rows in results.slices(len(images))]
     return RunData(dataset, images, detections, results, deployed, deployable=deployable)

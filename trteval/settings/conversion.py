@@ -17,12 +17,16 @@ NEEDS_CALIBRATION = (
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling:
-    """How ranges are measured. `given` lists the flags that the user set."""
+    """How ranges are measured. `given` lists the flags that the user set.
+
+    `test_images` has the hashes of the images that the model will be judged on, which are left out.
+    """
 
     method: str = option("learned", "How ranges are clipped.", choices=CLIPPING_METHODS)
     samples: int = option(512, "The most images to calibrate on.", bounds=AT_LEAST_1)
     seed: int = option(0, "The calibration's seed, which also chooses those images.")
     given: tuple[str, ...] = ()
+    test_images: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,7 +22,10 @@ class NmsSettings:
     conf: float = option(0.001, "Keep scores above this.", bounds=FRACTION)
     iou: float = option(0.65, "Suppress overlaps above this.", bounds=FRACTION)
     max_det: int = option(
-        300, "Detections kept in an image.", bounds=between(1, input_limits.DETECTIONS.most)
+        300,
+        "Detections kept in an image.",
+        bounds=between(1, input_limits.DETECTIONS.most),
+        shown="300, or twice the most labels in an image",
     )
     max_candidates: int = option(30_000, "Boxes that NMS looks at.", bounds=AT_LEAST_1)
     class_agnostic: bool = option(False, "Let a box suppress other classes too.")

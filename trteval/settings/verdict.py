@@ -11,7 +11,7 @@ from trteval.errors import InputError
 from trteval.settings.conversion import PRECISIONS, ConversionSettings
 from trteval.settings.data import VIEW_COUNT
 from trteval.settings.evaluation import FRAMES, WARMUP, EvalSettings, Timing
-from trteval.settings.nms import FRACTION, OperatingPoint
+from trteval.settings.nms import DEPLOYED, FRACTION, OperatingPoint
 from trteval.settings.option import NOT_NEGATIVE, Bounds, between, option
 
 VIEWS_CAP = 16  # the most that `accept` adds by itself
@@ -50,6 +50,7 @@ class Resampling:
         metavar="folder|PATTERN",
     )
     in_time: bool = False  # whether a video's frames were grouped without being asked
+    by_scene: bool = False  # the same for stills that look like a video's frames
 
     def __post_init__(self) -> None:
         try:
@@ -69,6 +70,8 @@ class Resampling:
     def units(self) -> str:
         if self.group_by:
             return "groups of images"
+        if self.by_scene:
+            return "scenes"
         return "stretches of video" if self.in_time else "images"
 
 
@@ -174,6 +177,7 @@ class PackHelp:
     )
     seed: int = option(0, "The seed that chooses the calibration images.")
     workspace: int = option(256, "The builder's scratch memory limit.", metavar="MIB")
+    deploy_conf: float = option(DEPLOYED.conf, "The lowest confidence at which NMS is timed.")
     frames: int = option(FRAMES[0], "Frames to time.")
     warmup: int = option(WARMUP[0], "Frames to run before those.")
 

@@ -8,13 +8,16 @@ import numpy as np
 
 from trteval.boxes import Floats, Ints
 from trteval.data.dataset import Dataset
-from trteval.estimates import Change
+from trteval.estimates import Change, Estimate
+from trteval.metrics.caps import COCO_CAP, ap_cap
 from trteval.metrics.deployed import Counted
 from trteval.metrics.weighted import class_mean
 from trteval.progress import Progress
 from trteval.system.results import ClassRows, PerClass, Result
-from trteval.verdict.bootstrap import change, share, total
+from trteval.verdict.bootstrap import change, estimate, share, total
 from trteval.verdict.matched import MatchedRun
+
+_GAP_CONFIDENCE = 0.99
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,8 @@ class ClassChange:
 class Delta(Result):
     """COCO AP, and the other figures as deployed. `per_class` has the surest loss first.
 
-    A figure is None where it is undefined, as all are without labels.
+    A figure is None where it is undefined, as all are without labels. AP looks at `ap_cap`
+    detections of a class in an image.
     """
 
     ap: Change | None = None
@@ -42,17 +46,20 @@ class Delta(Result):
     recall: Change | None = None
     false_positives_per_image: Change | None = None
     per_class: PerClass[ClassChange] = field(default_factory=ClassRows)
+    ap_cap: int = COCO_CAP
 
 
 class MeasuredDelta(NamedTuple):
     """`untouched` is the change in AP on the untouched images alone.
 
-    `resampled_changes` has the change in AP over all the views, in each resample.
+    `resampled_changes` has the change in AP over all the views, in each resample. `view_gap` is
+    the untouched images' change minus the shifted views'.
     """
 
     delta: Delta
     untouched: Change | None
     resampled_changes: Floats
+    view_gap: Estimate | None
 
 
 def measure_delta(
@@ -100,10 +107,19 @@ def measure_delta(
         recall=recall,
         false_positives_per_image=false,
         per_class=ClassRows(per_class),
+        ap_cap=ap_cap(dataset),
     )
-    before, after = (class_mean(ap["all"]) for ap in every)
-    untouched = change([class_mean(ap["all"]) for ap in first], confidence)
-    return MeasuredDelta(delta, untouched, (after - before)[1:])
+    pooled, alone = ([class_mean(ap["all"]) for ap in both] for both in (every, first))
+    changes = pooled[1] - pooled[0]
+    gap = view_gap(alone[1] - alone[0], changes, views, confidence)
+    return MeasuredDelta(delta, change(alone, confidence), changes[1:], gap)
+
+
+def view_gap(untouched: Floats, pooled: Floats, views: int, confidence: float) -> Estimate | None:
+    """Estimate the untouched images' change minus the shifted views', from each resample's."""
+    if views == 1:
+        return None
+    return estimate((untouched - pooled) * views / (views - 1), max(confidence, _GAP_CONFIDENCE))
 
 
 def surest_loss_first(

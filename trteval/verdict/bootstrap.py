@@ -5,17 +5,22 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
+from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
 from trteval.boxes import Floats, Ints
 from trteval.data.dataset import Dataset
-from trteval.data.frames import groups_in_time
+from trteval.data.frames import Objects, find_scenes, groups_in_time
 from trteval.data.images.video import frame_number
 from trteval.data.paths import posix
+from trteval.data.predictions.results import CocoResults
 from trteval.errors import InputError
 from trteval.estimates import Change, Estimate
 from trteval.settings.verdict import Resampling
+
+FEW_UNITS = 30  # images or groups, below which an interval is widened
 
 
 def invalid_interval_reason(resampling: Resampling, units: int) -> str:
@@ -46,10 +51,50 @@ def image_groups(files: Sequence[str], group_by: str | None) -> Ints:
     return np.unique(names, return_inverse=True)[1]
 
 
-def for_images(resampling: Resampling, dataset: Dataset) -> Resampling:
-    """Record whether the images are a video's frames, which are resampled in stretches."""
-    is_video = frame_number(posix(dataset.samples[0].file)) is not None
-    return replace(resampling, in_time=is_video and not resampling.group_by)
+class Grouping(NamedTuple):
+    """Each image's group, and the `resampling` with the right word for those groups.
+
+    `too_few_scenes` counts the scenes, where there are too few to resample them.
+    """
+
+    groups: Ints
+    resampling: Resampling
+    too_few_scenes: int = 0
+
+
+def group_images(resampling: Resampling, dataset: Dataset, found: CocoResults | None) -> Grouping:
+    """Choose what is resampled. Without labels, scenes are told apart by what was `found`."""
+    files = [sample.file for sample in dataset.samples]
+    groups = image_groups(files, resampling.group_by)
+    if resampling.group_by or not resampling.confidence:
+        return Grouping(groups, resampling)
+    if frame_number(posix(files[0])) is not None:
+        return Grouping(groups, replace(resampling, in_time=True))
+    scenes = None
+    if dataset.labelled:
+        labels, image = dataset.joined_labels()
+        scenes = find_scenes(files, Objects(image, labels.class_id, labels.xyxy))
+    elif found is not None:
+        scenes = find_scenes(files, Objects(found.image, found.class_id, found.xyxy))
+    if scenes is None:
+        return Grouping(groups, resampling)
+    if invalid_interval_reason(resampling, number := int(scenes.max()) + 1):
+        return Grouping(groups, resampling, too_few_scenes=number)
+    return Grouping(scenes, replace(resampling, by_scene=True))
+
+
+def widened(confidence: float, units: int) -> float:
+    """Give the confidence at which an interval from so few units truly covers `confidence`.
+
+    A small sample underestimates its own spread. This is the expanded percentile interval
+    (Hesterberg, 2015), with Student's t from its series in the normal quantile.
+    """
+    if not confidence or not 1 < units < FEW_UNITS:
+        return confidence
+    z = NormalDist().inv_cdf((1 + confidence) / 2)
+    freedom = units - 1
+    t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+    return 2 * NormalDist().cdf(t * math.sqrt(units / freedom)) - 1
 
 
 def draw_weights(resampling: Resampling, groups: Ints) -> Ints:

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from trteval.estimates import LEAST_GAIN, is_worthwhile, times
 from trteval.model.detector import precision_rank
-from trteval.run.bench import SCOPES
 from trteval.verdict.bootstrap import speed_up
 from trteval.verdict.checks import Check, check_limits
 from trteval.verdict.limits import Limits
@@ -89,8 +88,7 @@ def _within_budget(passed: Sequence[Contender], budget_ms: float, earlier: Choic
     def timing(one: Contender) -> str:
         if checks[one.name].status == "unmeasured":
             return f"Its {checks[one.name].reason}"
-        scope = one.boards[0].benches[0].scope
-        return f"Its p99 is {_p99_ms(one):.1f} ms, from {SCOPES[scope]}."
+        return f"Its p99 is {_p99_ms(one):.1f} ms."
 
     sentences = []
     if earlier and earlier.name in checks:

@@ -4,14 +4,15 @@ One check serves runs that have been made and, before any work, runs that are on
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from trteval.boxes import Floats
 from trteval.data.dataset import Dataset
 from trteval.errors import InputError, examples
+from trteval.model.detector import precision_rank
 from trteval.model.head import GraphNms
 from trteval.run.folder import Run, RunData
 from trteval.run.record import RunRecord, Settings
@@ -26,6 +27,7 @@ class Setup:
     """How a run was made, or will be. What is not known before it has run is None.
 
     The classes `have_names` unless they are only numbers. `sha256s` are the images' hashes.
+    `inputs` says how the model was fed, by the hash of the graph that it was made from.
     """
 
     name: str
@@ -37,6 +39,7 @@ class Setup:
     have_names: bool
     graph_nms: GraphNms | None = None
     scores: Floats | None = None
+    inputs: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, run: Run, data: RunData) -> "Setup":
@@ -51,6 +54,7 @@ class Setup:
             have_names=run.record.labelled or bool(model and model.names),
             graph_nms=model.head.graph_nms if model else None,
             scores=data.results.score,
+            inputs={str(run.record.source_sha256): str(model.input_format)} if model else {},
         )
 
 
@@ -80,9 +84,24 @@ def require_comparable(first: Setup, second: Setup, any_settings: bool = False) 
     return [f"The runs differ in their {difference}." for difference in allowed]
 
 
+def are_swapped(reference: RunRecord, candidate: RunRecord) -> bool:
+    return (reference.precision, candidate.precision) in _SWAPPED
+
+
+def is_a_conversion(reference: RunRecord, candidate: RunRecord) -> bool:
+    """Whether the candidate is the reference's model at the same size, as far as can be told."""
+    sizes = None, candidate.imgsz, candidate.settings.imgsz
+    if not candidate.model or reference.imgsz not in sizes:
+        return False
+    if candidate.conversion and reference.model:
+        return candidate.source_sha256 == reference.source_sha256
+    is_lower = precision_rank(candidate.precision) > precision_rank(reference.precision or "fp32")
+    return is_lower or candidate.source_sha256 == reference.source_sha256
+
+
 def comparison_notes(first: RunRecord, second: RunRecord) -> Iterator[str]:
     """Say what else a reader should know about two runs that are comparable."""
-    if (first.precision, second.precision) in _SWAPPED:
+    if are_swapped(first, second):
         yield "The reference has the lower precision. It comes first: are the two swapped?"
     if first.settings.rect != second.settings.rect:
         yield "Only one run has --rect, so the change includes what the square input costs."
@@ -156,6 +175,9 @@ def _setting_differences(first: Setup, second: Setup) -> Iterator[str]:
             yield f"{name}: {value} against {theirs[name]}"
     if one.nms.multi_label != other.nms.multi_label:
         yield "--single-label takes one class an anchor, as DeepStream-Yolo's exports always do"
+    for source in first.inputs.keys() & second.inputs.keys():
+        if first.inputs[source] != second.inputs[source]:
+            yield f"input: one model was fed {first.inputs[source]}, and {second.inputs[source]}"
     known = [nms for nms in (first.graph_nms, second.graph_nms) if nms and nms != GraphNms()]
     if len(known) == 2 and str(known[0]) != str(known[1]):
         yield f"NMS: {known[0]}, against {known[1]}"

@@ -20,6 +20,8 @@ from trteval.verdict.outlook import Outlook, in_words
 from trteval.verdict.pair import RunPair
 from trteval.verdict.worse_images import WorseImage
 
+ON_UNTOUCHED = "The untouched images fail by themselves, whatever their shifted views show."
+
 
 @dataclass(frozen=True)
 class Side:
@@ -108,7 +110,7 @@ def reasons(comparison: Comparison) -> list[str]:
 def check_lines(check: Check, comparison: Comparison) -> Iterator[str]:
     """Give a check's reason and, for an inconclusive drop in AP, what would settle it."""
     yield check.reason
-    if check.limit != "max_drop":
+    if check.limit != "max_drop" or check.reason.startswith(ON_UNTOUCHED):
         return
     if comparison.views > 1 and comparison.untouched:
         yield (

@@ -7,19 +7,21 @@ import numpy as np
 
 from trteval.boxes import Floats, Ints
 from trteval.data.dataset import Dataset
-from trteval.estimates import Change
-from trteval.metrics.deployed import DeployedFigures, DeployedMetrics
+from trteval.estimates import Change, Estimate
+from trteval.metrics.deployed import DeployedFigures, DeployedMetrics, Tally
 from trteval.progress import Progress
+from trteval.run.folder import RunData
 from trteval.settings.verdict import Resampling
 from trteval.system.results import ClassRows
 from trteval.verdict.accuracy import Delta, measure_delta, surest_loss_first
-from trteval.verdict.agreement import Agreement, Sums, agreement, sum_by_image
+from trteval.verdict.agreement import Agreement, Sums, agreement, pair_up, sum_by_image
 from trteval.verdict.bootstrap import (
     draw_weights,
-    for_images,
-    image_groups,
+    group_images,
     invalid_interval_reason,
+    widened,
 )
+from trteval.verdict.guards import Survival
 from trteval.verdict.looks import Look
 from trteval.verdict.matched import MatchCache, Matched, MatchedRun
 from trteval.verdict.measures import Subject
@@ -32,11 +34,14 @@ class Figures:
     """`units` counts the images or groups that are resampled. Accuracy is absent without labels.
 
     `deployed` has the reference's figures and the candidate's, and `resampled_changes` the change
-    in AP in each resample.
+    in AP in each resample. `view_gap` is the untouched images' change minus the shifted views'.
     """
 
     resampling: Resampling
     units: int
+    too_few_scenes: int
+    survival: Survival
+    view_gap: Estimate | None = None
     agreement: Agreement
     worse_images: list[WorseImage]
     all_classes: Subject
@@ -51,18 +56,22 @@ def measure_figures(
     pair: RunPair, look: Look, resampling: Resampling, cache: MatchCache, progress: Progress
 ) -> Figures:
     dataset = pair.untouched[0].dataset
-    resampling = for_images(resampling, dataset)
+    groups, resampling, too_few_scenes = group_images(
+        resampling, dataset, pair.untouched[0].deployed
+    )
     at_look = replace(resampling, confidence=look.confidence)
-    groups = image_groups([sample.file for sample in dataset.samples], resampling.group_by)
     units = int(groups.max()) + 1
+    confidence = widened(look.confidence, units)
     weights = draw_weights(resampling, groups)
     matched = cache.of(pair, weights) if dataset.label_counts().any() else []
-    sums = _match_views(pair, look.views, matched, progress)
+    sums, survival = _match_views(pair, look.views, matched, groups, progress)
     tallies = [run.views[0].deployed for run in matched]
     figures = Figures(
         resampling=resampling,
         units=units,
-        agreement=agreement(sums, weights, look.confidence),
+        too_few_scenes=too_few_scenes,
+        survival=survival,
+        agreement=agreement(sums, weights, confidence),
         worse_images=worse_images(dataset, sums[0], tallies),
         all_classes=Subject(invalid_interval_reason=invalid_interval_reason(at_look, units)),
         classes=[],
@@ -74,7 +83,9 @@ def measure_figures(
     if not matched:
         return figures
 
-    delta, untouched, changes = measure_delta(dataset, matched, *look, progress)
+    delta, untouched, changes, gap = measure_delta(
+        dataset, matched, look.views, confidence, progress
+    )
     reference, candidate = (
         tally.metrics(dataset.names, point.by_class(dataset.names))
         for tally, point in zip(tallies, pair.points, strict=True)
@@ -87,14 +98,17 @@ def measure_figures(
         delta=replace(delta, per_class=ClassRows(surest_loss_first(delta.per_class, invalid))),
         untouched=untouched,
         resampled_changes=changes,
+        view_gap=gap,
         deployed=(reference, candidate),
     )
 
 
 def _match_views(
-    pair: RunPair, views: int, matched: list[MatchedRun], progress: Progress
-) -> list[Sums]:
+    pair: RunPair, views: int, matched: list[MatchedRun], groups: Ints, progress: Progress
+) -> tuple[list[Sums], Survival]:
     """Sum each view's agreement, and add the matches that are missing. One view is held at once."""
+    dataset = pair.untouched[0].dataset
+    found = np.zeros((2, len(dataset.names), groups.max() + 1))
     sums = []
     for number in range(views):
         progress("Matching detections", number, views)
@@ -103,7 +117,21 @@ def _match_views(
         for run, data in zip(matched, both, strict=False):
             if len(run.views) == number:
                 run.views.append(Matched.of(data))
-    return sums
+        objects = _objects_found(both, [run.views[number].deployed for run in matched])
+        for counts, (class_id, image) in zip(found, objects, strict=True):
+            np.add.at(counts, (class_id, groups[image]), 1)
+    labels = dataset.label_counts() * float(views) if matched else None
+    return sums, Survival(dataset.names, found[0], found[1], labels)
+
+
+def _objects_found(both: tuple[RunData, RunData], tallies: list[Tally]) -> list[tuple[Ints, Ints]]:
+    """Give the class and the image of each object that the reference finds, and the candidate."""
+    if tallies:
+        return [(one.class_id[one.true], one.image[one.true]) for one in tallies]
+    before, after = (data.deployed for data in both)
+    old, new, _ = pair_up(before, after)
+    kept = old[before.class_id[old] == after.class_id[new]]
+    return [(before.class_id, before.image), (before.class_id[kept], before.image[kept])]
 
 
 def _invalid_intervals(dataset: Dataset, groups: Ints, resampling: Resampling) -> dict[str, str]:

@@ -7,18 +7,19 @@ made.
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from trteval.data.frames import LIKE_FRAMES, look_like_frames
 from trteval.errors import InputError
-from trteval.estimates import interval
 from trteval.progress import Progress
 from trteval.run.bench import load_benches
 from trteval.run.folder import DETECTIONS, Run
 from trteval.settings.verdict import VerdictSettings
 from trteval.system.text import count
+from trteval.verdict.bootstrap import FEW_UNITS
 from trteval.verdict.checks import Check, check_limits, overall, timings_used
-from trteval.verdict.comparison import Comparison, describe_side
+from trteval.verdict.comparison import ON_UNTOUCHED, Comparison, describe_side
+from trteval.verdict.doubts import check_doubts
 from trteval.verdict.faults import check_faults, why_no_verdict
 from trteval.verdict.figures import Figures, measure_figures
+from trteval.verdict.guards import check_guards
 from trteval.verdict.limits import Limits
 from trteval.verdict.looks import Look, describe_looks, plan_looks
 from trteval.verdict.matched import MatchCache
@@ -26,8 +27,9 @@ from trteval.verdict.measures import Evidence
 from trteval.verdict.outlook import Outlook, outlook
 from trteval.verdict.pair import RunPair
 from trteval.verdict.pairing import pair_runs
+from trteval.verdict.remedy import with_remedy
+from trteval.verdict.unscored import check_unscored
 
-_FEW_UNITS = 30
 _LOW_AP = 0.1
 
 
@@ -85,20 +87,21 @@ class Judge:
         pair, warnings = pair_runs(reference, candidate, settings.pairing, limits)
         if limits and (cause := why_no_verdict(candidate, reference)):
             raise InputError(f"{candidate.folder}: {cause}")
+        if limits and not reference.record.labelled:
+            limits = replace(limits, **limits.defaults(labelled=False))
         figures = measure_figures(pair, look, settings.resampling, self._matches, progress)
-        evidence = Evidence(
-            candidate.record,
-            load_benches(candidate),
-            figures.all_classes,
-            figures.classes,
-            figures.agreement,
-            look.views,
-            look.confidence,
-        )
-        checks = [*check_limits(limits, evidence), *check_faults(pair)] if limits else []
+        evidence = _evidence(pair, figures, look)
+        checks = []
+        if limits:
+            checks = _limits_and_guards(limits, evidence, figures)
+            if look.views > 1:
+                checks = _with_failures(checks, self._on_untouched(pair, look, limits, progress))
+            checks = with_remedy(checks, pair, limits)
+            checks += [*check_faults(pair), *check_unscored(reference, candidate)]
+            checks += check_doubts(pair, figures, limits)
         warnings += _candidate_warnings(pair, evidence, limits)
         warnings += [] if self.criteria.looks else _unused_views(pair, settings)
-        warnings += _statistical_warnings(pair, figures)
+        warnings += _statistical_warnings(figures)
         first, second = (
             replace(describe_side(run), thresholds=point, deployed=deployed)
             for run, point, deployed in zip(pair.runs, pair.points, figures.deployed, strict=True)
@@ -123,6 +126,46 @@ class Judge:
             warnings=warnings,
             worse_images=figures.worse_images,
         )
+
+    def _on_untouched(
+        self, pair: RunPair, look: Look, limits: Limits, progress: Progress
+    ) -> list[Check]:
+        alone = look._replace(views=1)
+        resampling = self.criteria.settings.resampling
+        figures = measure_figures(pair, alone, resampling, self._matches, progress)
+        return _limits_and_guards(limits, _evidence(pair, figures, alone), figures)
+
+
+def _evidence(pair: RunPair, figures: Figures, look: Look) -> Evidence:
+    candidate = pair.runs[1]
+    return Evidence(
+        record=candidate.record,
+        benches=load_benches(candidate),
+        subject=figures.all_classes,
+        classes=figures.classes,
+        agreement=figures.agreement,
+        views=look.views,
+        confidence=look.confidence,
+        ap_cap=figures.delta.ap_cap,
+        judged_nms=replace(candidate.record.settings.deployed, conf=pair.points[1].lowest),
+    )
+
+
+def _limits_and_guards(limits: Limits, evidence: Evidence, figures: Figures) -> list[Check]:
+    return [*check_limits(limits, evidence), *check_guards(limits, evidence, figures.survival)]
+
+
+def _with_failures(pooled: list[Check], untouched: list[Check]) -> list[Check]:
+    """Let no views overrule the untouched images: what surely fails on those has failed."""
+    checks = list(pooled)
+    for check in (one for one in untouched if one.status == "fail"):
+        failure = replace(check, reason=f"{ON_UNTOUCHED} {check.reason}")
+        same = [one for one in checks if (one.limit, one.subject) == (check.limit, check.subject)]
+        if not same:
+            checks.append(failure)
+        elif all(one.status != "fail" for one in same):
+            checks[checks.index(same[0])] = failure
+    return checks
 
 
 def _outlook(
@@ -150,13 +193,6 @@ def _candidate_warnings(pair: RunPair, evidence: Evidence, limits: Limits) -> It
     check = evidence.record.engine_check
     if check and check.status == "unchecked":
         yield f"{describe_side(pair.runs[1]).name}: {check.detail}"
-    judged_at = pair.points[1].lowest
-    timed_at = max((one.deployed.conf for one in benches if one.scope != "inference"), default=0)
-    if limits.on_timing and timed_at > judged_at:
-        yield (
-            f"The candidate was timed at confidence {timed_at:g}, and is judged at {judged_at:g}, "
-            "where NMS has more to do. Time it again with that --deploy-conf."
-        )
 
 
 def _unused_views(pair: RunPair, settings: VerdictSettings) -> Iterator[str]:
@@ -168,22 +204,19 @@ def _unused_views(pair: RunPair, settings: VerdictSettings) -> Iterator[str]:
         )
 
 
-def _statistical_warnings(pair: RunPair, figures: Figures) -> Iterator[str]:
+def _statistical_warnings(figures: Figures) -> Iterator[str]:
     resampling = figures.resampling
-    reference = pair.untouched[0]
-    if resampling.confidence and figures.units < _FEW_UNITS:
-        yield f"An interval from only {figures.units} {resampling.units} is too narrow to rely on."
-    resamples_each_image = resampling.confidence and not resampling.group_by
-    if resamples_each_image and look_like_frames(reference.dataset, reference.deployed):
-        yield LIKE_FRAMES
-    ap, untouched = figures.delta.ap, figures.untouched
+    if resampling.by_scene:
+        yield (
+            f"The images look like frames of a video, so their {figures.units:,} scenes are "
+            "resampled. To say yourself which images belong together, give --group-by."
+        )
+    if resampling.confidence and figures.units < FEW_UNITS:
+        units = f"{figures.units} {resampling.units}"
+        yield f"An interval from only {units} can be too narrow, so it was widened."
+    ap = figures.delta.ap
     if ap and ap.reference < _LOW_AP:
         yield (
             f"The reference's COCO AP is only {ap.reference * 100:.1f}, so there is little "
             "to lose. Check that the labels and their classes fit the model."
-        )
-    if ap and untouched and (untouched.high < ap.low or ap.high < untouched.low):
-        yield (
-            f"COCO AP changed by {interval(untouched)} on the untouched images, which "
-            "disagrees with their shifted views. Check the verdict with --views 1."
         )

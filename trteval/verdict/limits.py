@@ -16,6 +16,7 @@ from trteval.verdict.measures import (
     agreement,
     candidate_ap,
     change_in,
+    change_in_ap,
     deployed,
     nonfinite_anchors,
 )
@@ -80,7 +81,7 @@ class Limits:
     """What a candidate must meet. Each field is a key of the limits file, checked in this order."""
 
     max_drop: float | None = limit(
-        "COCO AP", POINTS, change_in("ap"), rules.surely_small_drop, with_labels=1.0
+        "COCO AP", POINTS, change_in_ap, rules.surely_small_drop, with_labels=1.0
     )
     max_precision_drop: float | None = limit(
         "Deployed precision", POINTS, change_in("precision"), rules.surely_small_drop

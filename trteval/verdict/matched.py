@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from trteval.boxes import Floats, Ints
+from trteval.metrics.caps import ap_cap
 from trteval.metrics.deployed import Tally, tally
 from trteval.metrics.matching import SIZES, Matches, match, pooled
 from trteval.metrics.weighted import weighted_ap
@@ -21,7 +22,8 @@ class Matched(NamedTuple):
 
     @classmethod
     def of(cls, data: RunData) -> "Matched":
-        return cls(match(data.dataset, data.results), tally(data.dataset, data.deployed))
+        scored = match(data.dataset, data.results, ap_cap(data.dataset))
+        return cls(scored, tally(data.dataset, data.deployed))
 
 
 @dataclass(eq=False)

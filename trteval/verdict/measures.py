@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
+from trteval.metrics.caps import COCO_CAP, cap_words
 from trteval.metrics.deployed import DeployedFigures
 from trteval.run.bench import Bench, Scope, main_bench
 from trteval.run.record import RunRecord
+from trteval.settings.nms import NmsSettings
 from trteval.verdict.accuracy import ClassChange, Delta
 from trteval.verdict.agreement import Agreement
 
@@ -29,6 +31,7 @@ class Evidence:
     """All that is known about a candidate. The limits on accuracy are about `subject`.
 
     `classes` has every class of the dataset, and `confidence` is that of the intervals.
+    `judged_nms` is the deployed NMS at the lowest confidence that it is judged at.
     """
 
     record: RunRecord
@@ -38,6 +41,8 @@ class Evidence:
     agreement: Agreement | None = None
     views: int = 1
     confidence: float = 0
+    ap_cap: int = COCO_CAP
+    judged_nms: NmsSettings | None = None
 
     @property
     def p99_ms(self) -> float:
@@ -50,7 +55,7 @@ class NotMeasuredError(Exception):
 
 
 class Reading(NamedTuple):
-    """A measured value. `remark` follows its name in a sentence, as in ", without NMS,"."""
+    """A measured value. `remark` follows its name in a sentence."""
 
     value: Any
     remark: str = ""
@@ -69,9 +74,14 @@ def deployed(figure: str) -> Measure:
     return lambda evidence: _of_subject(evidence, getattr(evidence.subject.deployed, figure, None))
 
 
+def change_in_ap(evidence: Evidence) -> Reading:
+    return Reading(change_in("ap")(evidence).value, cap_words(evidence.ap_cap))
+
+
 def candidate_ap(evidence: Evidence) -> Reading:
     """Read the candidate's COCO AP on the untouched images."""
-    return Reading(change_in("ap")(evidence).value.candidate)
+    change, remark = change_in_ap(evidence)
+    return Reading(change.candidate, remark)
 
 
 def _of_subject(evidence: Evidence, value: object) -> Reading:
@@ -135,16 +145,29 @@ class Timed:
             raise NotMeasuredError("the run is simulated, and an engine's speed will differ")
         if not bench:
             raise NotMeasuredError("the run has no timing; add it with trteval bench --run")
-        if self.covers == "frame" and bench.scope == "inference":
-            raise NotMeasuredError("its timing is of inference only; see max_inference_ms")
+        if self.covers == "frame":
+            _require_the_deployed_nms(bench, evidence.judged_nms)
         if self.covers == "inference" and not bench.inference_ms:
             raise NotMeasuredError("its timing lacks that; add a new one with bench --run")
         if bench.frames < self.least_frames:
             raise NotMeasuredError(f"it needs {self.least_frames} frames, not {bench.frames}")
         if (value := self.read(bench)) is None:
             raise NotMeasuredError("its sensor could not be read")
-        lacks_nms = self.covers == "frame" and bench.scope == "no-nms"
-        return Reading(value, ", without NMS," if lacks_nms else "")
+        return Reading(value)
+
+
+def _require_the_deployed_nms(bench: Bench, judged: NmsSettings | None) -> None:
+    """Refuse a timing in which NMS had less to do than it will have."""
+    if bench.scope == "inference":
+        raise NotMeasuredError("its timing is of inference only; see max_inference_ms")
+    if bench.scope == "no-nms":
+        raise NotMeasuredError("its timing has no NMS; pack the test again to time that too")
+    timed = bench.deployed
+    if judged and (timed.conf > judged.conf or timed.method != judged.method):
+        raise NotMeasuredError(
+            f"it was timed at {timed.describe()}, and is judged at {judged.describe()}; time it "
+            "again with that --deploy-conf and --nms"
+        )
 
 
 class Condition(Timed):

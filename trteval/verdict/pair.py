@@ -52,14 +52,15 @@ class RunPair:
 
     @cached_property
     def is_mixed(self) -> bool:
-        """Whether just one was scored from a file. Both then filter their scored detections.
+        """Whether just one run's deployed detections are estimated. Both then estimate theirs.
 
-        A file with no score below its deployed confidence is deployed output, and is taken as such.
+        They are estimated by filtering the scored ones, in a run from a file that trteval did not
+        write. A file with no score below its deployed confidence is deployed output already.
         """
         has_faint = [
             one.results.score.min(initial=1) < run.record.settings.deployed.conf
             for one, run in zip(self.stored, self.runs, strict=True)
-            if not run.record.model
+            if one.deployable is None
         ]
         return has_faint == [True]
 
@@ -84,7 +85,7 @@ class RunPair:
         """Give the candidate's deployed detections at any confidence, and those to choose from."""
         run = self.runs[1]
         near = [self.points[0].conf, *self.points[0].class_conf.values()]
-        if self.is_mixed or not run.record.model:
+        if self.is_mixed or self.stored[1].deployable is None:
             lowest = replace(self, points=(self.points[0], OperatingPoint(0, self.points[1].iou)))
             return lowest._side(1, 0).deployed, conf_grid(0, near)
         rows = deployable(run, self.stored[1]).of_images(self.shared[1])
@@ -99,11 +100,17 @@ def _with_classes(scored: RunData, other: Dataset) -> RunData:
     if not set(scored.dataset.names) <= place.keys():
         return scored
     table = np.array([place[name] for name in scored.dataset.names], np.int32)
-    results, deployed = (
-        replace(rows, class_id=table[rows.class_id]) for rows in (scored.results, scored.deployed)
+
+    def renumbered(rows: CocoResults) -> CocoResults:
+        return replace(rows, class_id=table[rows.class_id])
+
+    return replace(
+        scored,
+        dataset=replace(scored.dataset, categories=other.categories),
+        results=renumbered(scored.results),
+        deployed=renumbered(scored.deployed),
+        deployable=None if scored.deployable is None else renumbered(scored.deployable),
     )
-    dataset = replace(scored.dataset, categories=other.categories)
-    return replace(scored, dataset=dataset, results=results, deployed=deployed)
 
 
 def shared_images(one: Dataset, other: Dataset) -> tuple[Ints, Ints]:

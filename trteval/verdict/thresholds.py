@@ -15,10 +15,10 @@ from trteval.metrics.sweep import best_conf, conf_grid, count_above
 from trteval.run.deployed import deployable
 from trteval.run.folder import Run, RunData, filter_deployed, load_data
 from trteval.settings.nms import LOWEST_DEPLOYED_CONF, OperatingPoint
-from trteval.settings.verdict import Pairing, ThresholdSettings
+from trteval.settings.verdict import Pairing, Resampling, ThresholdSettings
 from trteval.system.json_files import to_plain
 from trteval.system.results import ClassRows, PerClass, Result
-from trteval.verdict.bootstrap import image_groups
+from trteval.verdict.bootstrap import group_images
 from trteval.verdict.comparison import Side, describe_side
 from trteval.verdict.faults import why_no_verdict
 from trteval.verdict.limits import Limits
@@ -104,7 +104,9 @@ def suggest(run: Run, reference: Run | None, settings: ThresholdSettings) -> Sug
         raise InputError(f"{run.folder}: {why_no_verdict(run, None)}")
     search = _to_match(run, reference) if reference else _for_goal(run, settings)
     dataset, counted = search.data.dataset, search.tally
-    groups = image_groups([sample.file for sample in dataset.samples], settings.group_by)
+    groups = group_images(
+        Resampling(group_by=settings.group_by), dataset, search.data.deployed
+    ).groups
     fold = np.random.default_rng(settings.seed).permutation(groups.max() + 1)[groups] % FOLDS
     conf, own = _choose_all(search, np.ones(len(fold), bool))
     held_out = [_choose_all(search, fold != n) for n in range(fold.max() + 1)] if fold.any() else []

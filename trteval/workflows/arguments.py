@@ -28,9 +28,12 @@ def data_settings(options: Keywords, **settled: Any) -> DataSettings:
     return resolve(DataSettings, options, names=names, images=images, **settled)
 
 
+def threshold_settings(options: Keywords) -> Thresholds:
+    return resolve(Thresholds, options, given=tuple(given_flags(Thresholds, options)))
+
+
 def run_settings(options: Keywords, **settled: Any) -> RunSettings:
-    thresholds = resolve(Thresholds, options, given=tuple(given_flags(Thresholds, options)))
-    return resolve(RunSettings, options, thresholds=thresholds, **settled)
+    return resolve(RunSettings, options, thresholds=threshold_settings(options), **settled)
 
 
 def eval_settings(options: Keywords, **settled: Any) -> EvalSettings:

@@ -7,7 +7,7 @@ from typing_extensions import Unpack
 from trteval.acceptance.folder import claim
 from trteval.acceptance.judging import judge_test
 from trteval.acceptance.record import Acceptance
-from trteval.board.capture_format import read_capture
+from trteval.board.capture_format import read_captures
 from trteval.board.collecting import collect_run, collect_test, read_test
 from trteval.board.pack_format import Pack, read_pack
 from trteval.errors import InputError
@@ -46,7 +46,7 @@ def collect(
     """
     progress("Loading", 0, 0)
     pack = read_pack(Path(folder))
-    captures = [read_capture(Path(folder), pack, model) for model in pack.models]
+    captures = read_captures(Path(folder), pack)
     verdict = resolve(VerdictSettings, options)
     has_limits = verdict.limits is not None or verdict.max_drop is not None
     if not (pack.models[1:] or reference or has_limits):

@@ -8,6 +8,7 @@ from trteval.backends.tensorrt.file import is_engine
 from trteval.data.load import load_dataset
 from trteval.errors import InputError
 from trteval.evaluation.finish import Evaluation, run_destination
+from trteval.evaluation.fitting import fitted_to
 from trteval.evaluation.of_model import evaluate_model
 from trteval.preparation.models import load_model, warn_of_faults
 from trteval.progress import Progress, silent
@@ -46,4 +47,4 @@ def evaluate(
         model_file = load_model(Path(model), settings.run)
         warn_of_faults(model_file)
         dataset = load_dataset(Path(data), settings.data)
-    return evaluate_model(model_file, dataset, settings, job)
+    return evaluate_model(model_file, dataset, fitted_to(dataset, settings), job)

@@ -180,7 +180,7 @@ class AcceptOptions(
     require: str
 
 
-class PackOptions(LabelOptions, InputOptions, RecipeOptions, total=False):
+class PackOptions(LabelOptions, InputOptions, RecipeOptions, DeployOptions, total=False):
     precision: str | Sequence[str]
     candidate: PathLike | Sequence[PathLike]
     calib: PathLike | None

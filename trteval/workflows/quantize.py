@@ -59,7 +59,9 @@ def quantize(
         raise InputError(f"{target}: quantize writes ONNX. For an engine, use build --precision.")
     check_target(target, overwrite, inputs=[Path(model), *source.weight_files])
     if not conversion.calib:
-        return write_converted(convert_float(source, "fp16"), target, "fp16")
+        return write_converted(
+            convert_float(source, "fp16", settings.preprocessing), target, "fp16"
+        )
 
     held_in_float(source, conversion.recipe.keep_float)  # fails before the calibration
     tuning = None

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from typing_extensions import Unpack
 
+from trteval.acceptance.record import Acceptance
 from trteval.errors import InputError
 from trteval.progress import Progress, log, silent
 from trteval.reports.overview.details import make_details
@@ -22,6 +23,7 @@ from trteval.settings.option import POSITIVE, given_flags, resolve, several
 from trteval.settings.verdict import VerdictSettings
 from trteval.system.files import PathLike, check_target, read_start, write_atomically
 from trteval.verdict.judge import Criteria
+from trteval.verdict.limits import Limits
 from trteval.verdict.limits_file import choose_limits
 from trteval.workflows.arguments import optional_path
 from trteval.workflows.keywords import ReportOptions
@@ -70,6 +72,8 @@ def report(
     paths = [one.folder if isinstance(one, Run) else Path(one) for one in given]
     entries, tests = read_folders(paths)
     named = None if reference is None else load_run(reference)
+    for test in tests:
+        _require_the_same_limits(test, criteria.limits)
     if tests and (named or given_flags(VerdictSettings, options)):
         log.warning("An accept folder keeps its verdicts. To judge its runs anew, name them.")
     entries = judge_entries(entries, named, criteria, progress)
@@ -80,6 +84,17 @@ def report(
     progress("Writing the report", 0, 0)
     write_atomically(target, _in_form(suffix, overview, optional_path(images)).encode())
     return Report(target, overview.rows, overview.choices)
+
+
+def _require_the_same_limits(test: Acceptance, limits: Limits) -> None:
+    """A test keeps its verdicts, so its pass must not be read as a pass of other limits."""
+    if others := [
+        key for key in limits.in_force if getattr(test.limits, key) != getattr(limits, key)
+    ]:
+        raise InputError(
+            f"{test.folder}: this test was not judged by that {others[0]}, and keeps its verdicts. "
+            "Leave the limits out, or name the run folders in it to judge them anew."
+        )
 
 
 def _labels_by_folder(

@@ -16,7 +16,7 @@ from trteval.run.folder import Run
 from trteval.settings.evaluation import ScoreSettings
 from trteval.settings.option import resolve
 from trteval.system.files import PathLike
-from trteval.workflows.arguments import data_settings, optional_path
+from trteval.workflows.arguments import data_settings, optional_path, threshold_settings
 from trteval.workflows.keywords import ScoreOptions
 from trteval.workflows.verb import verb
 
@@ -37,9 +37,8 @@ def score(
     labels through a letterbox of that size and back, as YOLOv5 and `evaluate` do. Raises
     `TrtevalError` when it cannot run.
     """
-    settings = resolve(
-        ScoreSettings, options, data=data_settings(options, need_images=False, need_labels=False)
-    )
+    reading = data_settings(options, need_images=False, need_labels=False)
+    settings = resolve(ScoreSettings, options, data=reading, thresholds=threshold_settings(options))
     if "resize" in options and not settings.predictions.imgsz:
         raise InputError("--resize says how the labels are letterboxed. Add --imgsz.")
     destination = run_destination(optional_path(out), "score", overwrite)

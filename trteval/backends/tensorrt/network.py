@@ -22,6 +22,7 @@ from trteval.model.heads import find_head, settle
 from trteval.settings.data import ImageSize
 
 _FLOATS = ("float32", "float16")
+_READABLE = (*_FLOATS, "int32", "int64", "uint8")
 _MOST_BYTES = 64 << 20
 
 
@@ -77,6 +78,7 @@ class TrtNetwork(Network):
             size=size,
             head=head,
             names=file.names,
+            other_outputs=head.others_among([one for one in described if one.dtype in _READABLE]),
         )
         super().__init__(driver, stream, detector)
 
@@ -89,6 +91,9 @@ class TrtNetwork(Network):
         for name, address in addresses.items():
             if not self._context.set_tensor_address(name, address):
                 raise loaded.failure(f"bind {name}")
+        self._others = {
+            one: addresses[one.name] for one in described if one.name in detector.other_outputs
+        }
 
     def settled_detector(self) -> Detector:
         return settle(self.detector, self._graph, self.run_blank)

@@ -23,7 +23,7 @@ from trteval.errors import InputError
 from trteval.model.describe import fix_input
 from trteval.model.graph import conv_precisions
 from trteval.model.graph_nms import find_graph_nms
-from trteval.model.input_probe import find_input_format
+from trteval.model.input_probe import find_input_format, input_to_remember
 from trteval.model.onnx_file import OnnxFile
 from trteval.progress import Progress, Stopwatch, log, now
 from trteval.settings.runtime import RunSettings
@@ -66,11 +66,16 @@ def obtain_engine(
     target: EngineTarget,
     progress: Progress,
 ) -> Engine:
-    model, folder = source.model, settings.engines_folder
+    model = source.model
+    folder = settings.engines_folder
+    how = settings.preprocessing
     recipe = _recipe(source, settings, trt, gpu)
     path = target.out or folder / f"{_short_name(model)}-{recipe.precision}-{recipe.key}.engine"
     if not target.overwrite and (manifest := _reusable(path, recipe)):
         log.info("Reusing %s", path)
+        if (given := input_to_remember(model, how)) and given != manifest.input_format:
+            manifest = replace(manifest, input_format=given)
+            write_atomically(manifest_path(path), to_json(manifest))
         return Engine(path, manifest, reused=True)
     taken = [file for file in (path, manifest_path(path)) if file.exists()]
     if target.out and taken and not target.overwrite:
@@ -121,7 +126,7 @@ def obtain_engine(
         retried=retried,
         provenance=job.calibration.provenance if job.calibration else model.provenance,
         graph_nms=find_graph_nms(model.proto.graph),
-        input_format=find_input_format(model),
+        input_format=input_to_remember(model, how) or find_input_format(model),
     )
     with uninterrupted():  # the manifest goes last, since it makes the engine reusable
         write_atomically(path, plan)

@@ -71,6 +71,13 @@ class Video:
     def __len__(self) -> int:
         return len(self._times)
 
+    @property
+    def has_lost_frames(self) -> bool:
+        """Whether frames are missing. A whole file's header may overstate their number a little."""
+        if self.stated <= len(self):
+            return False
+        return self.stated > len(self) * 1.02 + 5 or _ends_early(self.path)
+
     def sha256_of(self, number: int) -> str:
         """Not of the pixels, which differ a little between decoders."""
         return sha256_of(f"{self._sha256}/{number}".encode())
@@ -104,6 +111,22 @@ class Video:
 
     def _open(self) -> cv2.VideoCapture:
         return cv2.VideoCapture(os.path.abspath(self.path), cv2.CAP_FFMPEG)
+
+
+def _ends_early(path: Path) -> bool:
+    """Whether an AVI or an MP4 file is shorter than its own top-level chunks say."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        start = file.read(8)
+        if start.startswith(b"RIFF"):
+            return int.from_bytes(start[4:], "little") + 8 > size
+        end = 0
+        while start[4:] == b"ftyp" and end + 8 <= size:
+            file.seek(end)
+            header = file.read(16)
+            length = int.from_bytes(header[:4], "big")
+            end += (int.from_bytes(header[8:], "big") if length == 1 else length) or size - end
+    return end > size
 
 
 def open_video(path: Path) -> Video:

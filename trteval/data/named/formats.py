@@ -16,6 +16,7 @@ from trteval.data.paths import find_files
 from trteval.data.splits import kind_of
 from trteval.errors import InputError
 from trteval.system.files import read_start
+from trteval.system.json_files import has_format
 
 # VOC is not among them, since its folders are known by their layout.
 _FORMATS = (CVAT, LABELME, OPEN_IMAGES, KITTI, CORNER_TEXT)
@@ -41,6 +42,16 @@ _UNREAD = {
 }
 _YOLO = rf"\A\s*{NUMBER}(([ \t]+{NUMBER}){{4}}[ \t]*([\r\n]|\Z)|([ \t]+{NUMBER}){{6}})"
 _FIVE_FIELDS = r"\A\s*\S+([ \t]+\S+){4}"
+_LABEL_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xml", ".xlsx", ".xls"}
+_LABEL_SUFFIXES |= {".yaml", ".yml", ".mat", ".pkl", ".npy", ".npz", ".odgt"}
+_LABEL_NAME = re.compile(r"(?i)(?<!un)label|annot|truth|bbox|boxes|(?<![a-z])gt(?![a-z])")
+_BOXES = re.compile(
+    r"(?i)b_?box|bndbox|bounding_?box|\bboxes\b|\bx_?min\b|\bx1\b|\bx_?cent(er|re)\b|\bpolygon"
+    r"|\bx\W+y\W+w(idth)?\b|\bleft\W+top\b"
+    rf"|\.(jpe?g|png|bmp|webp|tiff?)\b.*?([\s,;\"\[]+{NUMBER}){{4}}"  # an image and four numbers
+    rf"|\A\s*\S+([ \t,;]+{NUMBER}){{4}}"
+)
+_MOST_TRIED = 200
 _START_BYTES = 4096
 _FILES_TRIED = 5  # in each folder
 
@@ -76,6 +87,26 @@ def refuse_unread(path: Path) -> None:
                     "read. Export them as COCO, YOLO or VOC. To run without labels, give --data a "
                     "folder of the images alone."
                 )
+
+
+def refuse_likely_labels(folder: Path) -> None:
+    """Raise if a file in this folder looks like labels, though in no format that is known."""
+    for group in _by_folder(folder, _LABEL_SUFFIXES):
+        if has_format(group[0].with_name("run.json"), "trteval.run"):
+            continue
+        named = (file for file in group if _LABEL_NAME.search(str(file.relative_to(folder))))
+        with_boxes = (file for file in group[:_MOST_TRIED] if _mentions_boxes(file))
+        if file := next(itertools.chain(_first(named), with_boxes), None):
+            raise InputError(
+                f"{file}: this looks like labels, but not in a form that trteval reads. Export "
+                "them as COCO, YOLO or VOC. To run without labels, give --data a video, or a "
+                "folder of the images alone."
+            )
+
+
+def _mentions_boxes(file: Path) -> bool:
+    # Without the zero bytes, so that a spreadsheet's UTF-16 is seen too.
+    return bool(_BOXES.search(read_start(file, _START_BYTES).replace(b"\0", b"").decode("latin-1")))
 
 
 def has_yolo_text(folder: Path) -> bool:

@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from trteval.data.dataset import Category, Dataset, Sample
-from trteval.data.names import find_names
+from trteval.data.names import find_names, read_names
 from trteval.data.paths import (
     absolute,
     find_images,
@@ -56,25 +56,21 @@ def read_yolo_folder(folder: Path, settings: DataSettings) -> Dataset | None:
     home = absolute(folder)
     splits, labels, is_listed = _files_of_splits(folder, settings)
     places = list(dict.fromkeys(file.parent for file in labels.files if file))
-    inside = [place for place in places if is_listed or place.is_relative_to(home)]
-    if not inside:
-        if places:
-            whole = os.path.commonpath([home, *places])
-            log.warning(
-                "%s holds labels for these images. For mAP, give --data %s.", places[0], whole
-            )
+    if not (places and settings.use_labels):
         return None
-    if names := find_names([home, *inside], settings.names):
-        dataset = _read(folder, labels, names, splits, settings)
-        dataset.count_repair(_UNCLAIMED, 0 if is_listed else labels.unclaimed)
-        return dataset
-    fault = (
-        f"{folder}: it has YOLO label files, but no data.yaml or classes.txt to name the classes"
-    )
-    if settings.need_labels:
-        raise InputError(f"{fault}. Give --names a file with one name to a line.")
-    log.warning("%s. Without --names they are not read.", fault)
-    return None
+    # A folder of images alone may have its labels beside it, and their names above both.
+    whole = Path(os.path.commonpath([home, *places]))
+    names = find_names([home, *places, whole], settings.names)
+    if not names and (whole / "data.yaml").is_file():
+        names = read_names(whole / "data.yaml")
+    if not names:
+        raise InputError(
+            f"{places[0]}: it has YOLO label files, but no data.yaml or classes.txt to name the "
+            "classes. Give --names a file with one name to a line."
+        )
+    dataset = _read(folder, labels, names, splits, settings)
+    dataset.count_repair(_UNCLAIMED, 0 if is_listed else labels.unclaimed)
+    return dataset
 
 
 def _files_of_splits(folder: Path, settings: DataSettings) -> tuple[list[str], LabelFiles, bool]:

@@ -1,12 +1,13 @@
 """Ask the rule for what ships: for each acceptance test, and for each device within a budget."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trteval.acceptance.record import WORST_FIRST, Acceptance, Candidate
 from trteval.reports.overview.configurations import Configuration, chart_groups, grouped
 from trteval.reports.overview.entries import Entry
+from trteval.run.record import RunRecord
 from trteval.system.text import file_name
 from trteval.verdict.choice import Choice, Contender, choose
 from trteval.verdict.measures import Evidence
@@ -61,6 +62,9 @@ def choose_by_device(
             where = f"On {first.device} ({dataset}, batch {first.batch}{first.scope_note})"
             sentence = f"{where}: {reason}"
             choices.append(BudgetChoice(first.device, dataset, first.batch, label, sentence))
+    if not (choices or decisions):
+        reason = "No run has both labels and a timing. Add one with trteval bench --run."
+        return [BudgetChoice(found[0].device, found[0].first.dataset, None, None, reason)]
     return choices
 
 
@@ -79,7 +83,12 @@ def _contender(name: str, boards: Sequence[Entry]) -> Contender:
         name=name,
         verdict=min(verdicts, key=WORST_FIRST.index),
         ap=min((one.ap for one in boards if one.ap is not None), default=None),
-        boards=[
-            Evidence(one.record, [one.bench] if one.bench else []) for one in boards if one.record
-        ],
+        boards=[_timing(one, one.record) for one in boards if one.record],
     )
+
+
+def _timing(entry: Entry, record: RunRecord) -> Evidence:
+    judged = entry.comparison.candidate if entry.comparison else entry.file
+    assert judged
+    nms = replace(record.settings.deployed, conf=judged.thresholds.lowest)
+    return Evidence(record, [entry.bench] if entry.bench else [], judged_nms=nms)

@@ -18,6 +18,7 @@ from trteval.acceptance.record import (
 from trteval.causes.explanation import Explanation
 from trteval.errors import InputError, examples
 from trteval.estimates import Estimate
+from trteval.metrics.caps import COCO_CAP, ap_cap, cap_words
 from trteval.metrics.gap import Gap
 from trteval.metrics.weighted import coco_ap
 from trteval.run.bench import Bench, Board, board_of, load_benches, main_bench
@@ -45,6 +46,7 @@ class Entry:
     run: Run | None = None
     file: Side | None = None
     ap: float | None = None
+    ap_cap: int = COCO_CAP
     bench: Bench | None = None
     is_reference: bool = False
     reference: Run | None = None
@@ -102,7 +104,8 @@ class Entry:
             return ""
         path = Path(self.record.data.path)
         name = f"{path.parent.name}/{path.name}" if path.stem == "data" else path.name
-        return f"{name}, {self.record.extent}"
+        cap = cap_words(self.ap_cap)
+        return f"{name}, {self.record.extent}{cap and ', AP'}{cap}"
 
     @property
     def scoring(self) -> tuple[object, ...]:
@@ -137,6 +140,7 @@ def run_entry(run: Run) -> Entry:
     record = run.record
     side = describe_side(run)
     bench = main_bench(load_benches(run))
+    ap, cap = _judged_ap(run)
     return Entry(
         folder=str(run.folder),
         model=_plain_name(side.name),
@@ -146,20 +150,23 @@ def run_entry(run: Run) -> Entry:
         board=bench.board if bench else board_of(record),
         run=run,
         file=side,
-        ap=_coco_ap(run),
+        ap=ap,
+        ap_cap=cap,
         bench=bench,
         gap=record.metrics.gap,
         name=record.label,
     )
 
 
-def _coco_ap(run: Run) -> float | None:
+def _judged_ap(run: Run) -> tuple[float | None, int]:
+    """Give the AP that a verdict would be on, and its cap on detections."""
     if not run.record.labelled:
-        return None
-    if coco := run.metrics.coco:
-        return coco.ap
+        return None, COCO_CAP
     data = load_data(run)
-    return coco_ap(data.dataset, data.results)
+    cap = ap_cap(data.dataset)
+    if run.metrics.coco and cap == COCO_CAP:
+        return run.metrics.coco.ap, cap
+    return coco_ap(data.dataset, data.results), cap
 
 
 def accepted_entries(test: Acceptance) -> list[Entry]:

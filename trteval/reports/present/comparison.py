@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from trteval.estimates import Change, interval
+from trteval.metrics.caps import cap_words
 from trteval.reports.document import Blocks, Cell, Facts, Lines, Paragraph, Span, Table, status
 from trteval.reports.present.parts import value_and_interval
 from trteval.system.text import count, simulated_mark
@@ -91,7 +92,7 @@ def operating_table(comparison: Comparison, simulated: str, shown: int) -> Table
 def accuracy_table(comparison: Comparison, simulated: str) -> Table:
     delta = comparison.delta
     changes = {
-        "COCO AP": delta.ap,
+        f"COCO AP{cap_words(delta.ap_cap)}": delta.ap,
         "AP, small objects": delta.ap_small,
         "AP, medium objects": delta.ap_medium,
         "AP, large objects": delta.ap_large,

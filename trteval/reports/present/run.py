@@ -133,7 +133,9 @@ def _deployed(record: RunRecord, simulated: str) -> tuple[str, str]:
     if metrics := record.metrics.deployed:
         text = f"precision {points(metrics.precision)}, recall {points(metrics.recall)}"
         text += f", {metrics.false_positives_per_image:.2f} false positives an image"
-    return "Deployed", f"{text}{simulated}, at {record.settings.deployment}"
+    is_estimated = record.predictions and not record.settings.deployable_conf
+    source = ", filtered from the file's detections" if is_estimated else ""
+    return "Deployed", f"{text}{simulated}, at {record.settings.deployment}{source}"
 
 
 def _times(timings: Timings) -> Iterator[tuple[str, str]]:

@@ -42,7 +42,7 @@ _STAGE_COLOURS = {
     "nms": 2,
     "download": 4,
     "rescale": 6,
-    "filter": 2,  # a capture has this in place of NMS
+    "filter": 6,  # of scores, which a capture times apart from NMS
 }
 
 
