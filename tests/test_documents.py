@@ -46,14 +46,19 @@ def test_every_command_parses(name):
 
 
 @pytest.mark.parametrize(
-    "name", [n if n in QUICK else pytest.param(n, marks=pytest.mark.full) for n in SCRIPTS]
+    "name",
+    [
+        n if n in QUICK else pytest.param(n, marks=pytest.mark.full)
+        for n in SCRIPTS
+        if n != "a-teams-test.md"  # which has a test of its own
+    ],
 )
 def test_the_commands_run(name, emulated_steps, monkeypatch):
     monkeypatch.setenv("DOUBLE_CALIBRATES", "1")
-    prepare_project(SCRIPTS[name], "".join(blocks("verdicts.md", "yaml")))
+    prepare_project(SCRIPTS[name], blocks("verdicts.md", "yaml")[0])
     for command in SCRIPTS[name]:
         arguments = [found for word in command for found in glob(word) or [word]]
-        if command[0] in ("accept", "bench"):  # the emulator is slow
+        if command[0] in ("accept", "bench") and not Path(command[1]).is_dir():  # it is slow
             arguments += ["--warmup=1", *["--frames=2"] * ("--duration" not in command)]
         result = cli(*arguments)
         # So few images may fail a limit or leave it open.

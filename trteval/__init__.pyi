@@ -1,4 +1,6 @@
 from .acceptance.record import Acceptance as Acceptance
+from .acceptance.record import load_acceptance as load_acceptance
+from .acceptance.verifying import FolderCheck as FolderCheck
 from .backends.tensorrt.store import Engine as Engine
 from .board.packing import BoardFolder as BoardFolder
 from .causes.explanation import Explanation as Explanation

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import yaml
+
 import trteval
 from tests.support import layouts
 from tests.support.datasets import write
@@ -51,6 +53,11 @@ def prepare_project(script, limits):
         ],
     )
 
+    if "trteval.yaml" in read:
+        prepare_team()
+    if "released" in read:
+        trteval.accept(MODEL_PATH, "team.yaml", max_drop=5, frames=2, warmup=0, out="last")
+        shutil.copytree("last/fp16/model", "released")
     write("times.json", [{"computeMs": 5.0}])
     if "yolov5s.engine" in read or "runs/" in read:
         trteval.build("yolov5s.onnx", precision="fp16", out="yolov5s.engine")
@@ -62,3 +69,22 @@ def prepare_project(script, limits):
     if "yolov5s.cache" in read:
         trteval.build("yolov5s.onnx", precision="int8", calib="images/tune", calibrator="minmax")
         shutil.copy(next(Path("calib").glob("*.cache")), "yolov5s.cache")
+
+
+def prepare_team(pictures=PICTURES):
+    """Write the walk-through's files. Gives its settings, with the demo model's classes."""
+    page = (Path(__file__).parents[2] / "docs" / "a-teams-test.md").read_text("utf-8")
+    shutil.copy(MODEL_PATH, "yolov5n.onnx")
+    for number, part in enumerate(("day", "night")):
+        truth = write_dataset(Path("images/team", part), pictures, first=100 + number * pictures)
+        dataset = load_dataset(truth)
+        truth.unlink()
+        for sample in dataset.samples:
+            columns = (sample.labels.class_id, sample.labels.xywh, sample.size)
+            write(f"labels/team/{part}/{sample.path.stem}.txt", layouts.yolo_text(*columns))
+    write("team.yaml", f"val: images/team\nnames: {dataset.names}")
+    text = page.split("```yaml")[1].split("```")[0].replace("{person:", f"{{{dataset.names[0]}:")
+    settings = yaml.safe_load(text) | {"data": "team.yaml", "classes": dataset.names[:3]}
+    settings |= {"frames": 2, "warmup": 0, "max_det": 20, "resamples": 200}
+    write("trteval.yaml", yaml.safe_dump(settings))
+    return settings

@@ -6,7 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from trteval.acceptance.record import JUNIT, LADDER, PLAN, RECORD, REFERENCE, REPORT
+from trteval.acceptance.record import (
+    BASELINE,
+    CONFIG,
+    HISTORY,
+    LADDER,
+    PLAN,
+    REFERENCE,
+    RESULT_FILES,
+)
 from trteval.backends.runtime import ModelFile
 from trteval.backends.tensorrt.calibration import uses_calibrator
 from trteval.backends.tensorrt.file import EngineFile
@@ -94,7 +102,8 @@ def _given(file: Path, model: ModelFile, run: RunSettings, folders: list[str]) -
         path, sha256, faults = loaded.path.absolute(), loaded.sha256, warn_of_faults(loaded)
         if isinstance(loaded, EngineFile):
             run, foreign = run.for_prepared_file(), not loaded.manifest
-    taken = {REFERENCE, RECORD, PLAN, JUNIT, REPORT, LADDER, *map(str.lower, folders)}
+    taken = {REFERENCE, BASELINE, HISTORY, CONFIG, PLAN, LADDER, *RESULT_FILES}
+    taken.update(map(str.lower, folders))
     name, folder, number = file.name, file_name(file.stem), 1
     while folder.lower() in taken:
         number += 1
@@ -123,6 +132,9 @@ def tuning_for(
     assert isinstance(model, OnnxFile)
     test = settings.evaluation
     reading = DataSettings(
-        names=test.data.names, class_map=test.data.class_map, preprocessing=test.run.preprocessing
+        names=test.data.names,
+        classes=test.data.classes,
+        class_map=test.data.class_map,
+        preprocessing=test.run.preprocessing,
     )
     return tuning_on(path, max_drop, model, reading, test.run.imgsz)

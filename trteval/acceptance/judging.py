@@ -3,11 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from trteval.acceptance import shipping
 from trteval.acceptance.candidates import CandidateSpec
+from trteval.acceptance.folder import keep_the_earlier_record
 from trteval.acceptance.measurements import Measured, Measurements, cause_of
 from trteval.acceptance.record import REFERENCE, Acceptance, Candidate, combine
+from trteval.acceptance.shipped_verdict import ShippedVerdict
 from trteval.acceptance.terms import Terms
 from trteval.backends.runtime import runtime_named
 from trteval.causes.explanation import Explanation, explain_runs
@@ -15,18 +19,22 @@ from trteval.model.detector import precision_rank
 from trteval.progress import Progress, log, now, within
 from trteval.run.bench import load_benches, main_bench
 from trteval.run.folder import Run, load_run
+from trteval.settings.option import values_of
+from trteval.settings.verdict import VerdictSettings
 from trteval.system.children import call_in_child
 from trteval.system.text import simulated_mark
 from trteval.verdict.bootstrap import speed_up
 from trteval.verdict.choice import Contender, choose
 from trteval.verdict.comparison import Comparison, reasons
 from trteval.verdict.judge import Judge
+from trteval.verdict.limits_file import as_written
 
 
 def judge_test(
     measured: Measurements, terms: Terms, judge: Judge, progress: Progress
 ) -> Acceptance:
     """Give each candidate its verdict, and write the settings that ship with its file."""
+    keep_the_earlier_record(measured.folder)
     candidates = [_judged(one, measured, terms, judge, progress) for one in measured.candidates]
     candidates = _with_speed_ups(candidates, measured.candidates)
     _describe_reference(measured)
@@ -59,6 +67,26 @@ def judge_test(
         rule=next((one.comparison.rule for one in candidates if one.comparison), terms.rule),
         candidates=candidates,
         ladder=ladder,
+        scope=terms.scope,
+        looks=list(terms.criteria.looks),
+        options=judging_options(terms.criteria.settings),
+    )
+
+
+def judging_options(settings: VerdictSettings) -> dict[str, Any]:
+    """List the keywords that say how the limits are applied, where they are not the defaults."""
+    how = replace(settings, limits=None, max_drop=None, max_regression=None)
+    return {one.keyword: value for one, value in values_of(how) if value != one.default}
+
+
+def judges_alike(terms: Terms, earlier: Acceptance) -> bool:
+    """Whether these terms would only repeat the earlier verdict."""
+    then = earlier.baseline and earlier.baseline.file.sha256
+    return (
+        terms.criteria.limits == earlier.limits
+        and terms.require == earlier.require
+        and judging_options(terms.criteria.settings) == earlier.options
+        and then == (terms.baseline and terms.baseline.file.sha256)
     )
 
 
@@ -72,9 +100,10 @@ def _judged(
     try:
         reference = load_run(measured.folder / REFERENCE)
         run = load_run(measured.folder / spec.folder)
-        comparison = judge.compare(reference, run, progress)
+        comparison = judge.compare(reference, run, progress, measured.baseline)
         tested = shipping.require_tested_file(run.folder)
         shipping.write_settings(tested, run.record, comparison.candidate.thresholds)
+        folder_sha256 = shipping.seal(tested, _shipped(tested, run, comparison, measured))
     except Exception as error:
         cause = cause_of(error)
         log.warning("%s could not be judged: %s", spec.name, cause)
@@ -84,7 +113,8 @@ def _judged(
         warnings.append(terms.views_warning)
     comparison = replace(comparison, warnings=warnings)
     explanation = None
-    if comparison.verdict != "pass":
+    # A conversion's faults do not explain a loss against another model.
+    if any(one.status != "pass" and not one.is_regression for one in comparison.checks):
         explanation = _explain(spec, measured, (reference, run), comparison, progress)
     bench = main_bench(load_benches(run))
     assert run.record.backend and comparison.verdict
@@ -105,6 +135,30 @@ def _judged(
         comparison=comparison,
         source=str(spec.path.absolute()),
         explanation=explanation,
+        rounds=list(one.rounds),
+        dropped_share=bench.dropped_share if bench else None,
+        folder_sha256=folder_sha256,
+    )
+
+
+def _shipped(
+    tested: shipping.TestedFile, run: Run, comparison: Comparison, measured: Measurements
+) -> ShippedVerdict:
+    assert comparison.verdict and run.record.backend
+    ap = comparison.delta.ap
+    return ShippedVerdict(
+        created=now(),
+        verdict=comparison.verdict,
+        reasons=reasons(comparison),
+        file=tested.path.name,
+        sha256=tested.sha256,
+        classes=comparison.scope,
+        data=f"{Path(run.record.data.path).name}, {run.record.extent}",
+        thresholds=comparison.candidate.thresholds,
+        limits=as_written(comparison.limits),
+        ap_change=ap.candidate - ap.reference if ap else None,
+        backend=run.record.backend,
+        board=measured.machine.board,
     )
 
 
@@ -161,3 +215,4 @@ def _describe_reference(measured: Measurements) -> None:
     ):
         record = load_run(folder).record
         shipping.write_settings(tested, record, record.settings.operating_point)
+        shipping.seal(tested, None)

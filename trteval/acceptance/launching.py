@@ -16,17 +16,24 @@ _BILINEAR, _NMS, _NO_CLUSTERING = 1, 2, 4
 
 
 def nvinfer_config(
-    file: Path, record: RunRecord, point: OperatingPoint, class_conf: dict[int, float], classes: int
+    file: Path,
+    record: RunRecord,
+    point: OperatingPoint,
+    class_conf: dict[int, float],
+    wanted: list[int],
 ) -> str:
     """Write DeepStream's settings for the tested file.
 
     For an engine they name no ONNX file, so that DeepStream cannot build another in silence.
+    If only some classes are `wanted`, the others are filtered out.
     """
     model = record.model
     resize = record.settings.resize
     nms = record.settings.deployed
     assert model and record.backend
     dla = record.backend.engine and record.backend.engine.dla
+    classes = len(record.class_map)
+    unwanted = ";".join(str(number) for number in range(classes) if wanted and number not in wanted)
     keys: dict[str, object] = {
         "gie-unique-id": 1,
         "process-mode": 1,
@@ -34,6 +41,7 @@ def nvinfer_config(
         "onnx-file" if file.suffix == ".onnx" else "model-engine-file": file.name,
         "labelfile-path": "classes.txt",
         "num-detected-classes": classes,
+        **({"filter-out-class-ids": unwanted} if unwanted else {}),
         "batch-size": model.batch,
         **({"network-mode": _NETWORK_MODES[model.precision]} if model.precision else {}),
         **({"enable-dla": 1} if dla else {}),

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from trteval.acceptance.candidates import CandidateSpec
 from trteval.acceptance.folder import remove
-from trteval.acceptance.record import REFERENCE
 from trteval.errors import describe_failure
 from trteval.progress import log
 from trteval.quantization.ladder import Ladder
 from trteval.run.bench import Board
 from trteval.run.folder import BENCH, RECORD, Run, data_files
 from trteval.system.files import writing
+from trteval.verdict.regression import Baseline
 
 ROUNDS = 12  # in which the candidates are timed side by side
 
@@ -45,12 +45,13 @@ class Measurements:
     candidates: list[Measured]
     ladder: Ladder | None = None
     reference_model: Path | None = None
+    baseline: Baseline | None = None
 
 
-def copy_reference(run: Run, folder: Path) -> None:
+def copy_run(run: Run, target: Path) -> None:
     """Copy a stored run in, so that the test's folder is complete by itself."""
-    remove(folder, [REFERENCE])
-    with writing(target := folder / REFERENCE):
+    remove(target.parent, [target.name])
+    with writing(target):
         target.mkdir()
         for name in (*data_files(run.record), BENCH, RECORD):
             if (run.folder / name).exists():
@@ -63,8 +64,9 @@ def could_not_run(spec: CandidateSpec, error: Exception) -> Measured:
     return Measured(spec, cause)
 
 
-def without_reference(specs: Sequence[CandidateSpec], error: Exception) -> list[Measured]:
-    cause = f"The reference could not run: {cause_of(error)}"
+def without(what: str, specs: Sequence[CandidateSpec], error: Exception) -> list[Measured]:
+    """Give each candidate an error, since `what` they are judged against could not run."""
+    cause = f"The {what} could not run: {cause_of(error)}"
     return [Measured(spec, cause) for spec in specs]
 
 

@@ -7,19 +7,19 @@ from pathlib import Path
 
 from trteval.acceptance import shipping, steps
 from trteval.acceptance.candidates import CandidateSpec
-from trteval.acceptance.folder import remove
+from trteval.acceptance.folder import Claim, remove
 from trteval.acceptance.measurements import (
     Machine,
     Measured,
     Measurements,
     cause_of,
-    copy_reference,
+    copy_run,
     could_not_run,
-    without_reference,
+    without,
 )
 from trteval.acceptance.optimize import optimize, with_recipe
 from trteval.acceptance.plan import Plan
-from trteval.acceptance.record import LADDER, REFERENCE
+from trteval.acceptance.record import BASELINE, LADDER, REFERENCE, Acceptance
 from trteval.acceptance.worker import Worker
 from trteval.data.images.cache import ImageCache
 from trteval.errors import InputError, TrtevalError
@@ -39,19 +39,22 @@ from trteval.system.json_files import to_json
 from trteval.verdict.judge import Judge
 from trteval.verdict.limits import Limits
 from trteval.verdict.pairing import pair_runs
+from trteval.verdict.regression import Baseline
 
 
 def measure(
-    plan: Plan, machine: Machine, folder: Path, worker: Worker, judge: Judge, progress: Progress
+    plan: Plan, machine: Machine, claim: Claim, worker: Worker, judge: Judge, progress: Progress
 ) -> Measurements:
     """Fill the folder with runs. The `judge` is only asked whether a run needs more views."""
     made_here = plan.reference if isinstance(plan.reference, CandidateSpec) else None
     shares_images = made_here or plan.candidates[1:]
     with ImageCache.temporary() if shares_images else nullcontext() as images:
-        session = _Session(plan, folder, worker, judge, images, progress)
+        session = _Session(plan, claim.folder, worker, judge, images, progress)
         candidates = session.measure_all()
+        candidates = session.time_in_turns(candidates, claim.earlier)
+    reference_model = made_here.path if made_here else None
     return Measurements(
-        folder, machine, candidates, session.ladder, made_here.path if made_here else None
+        claim.folder, machine, candidates, session.ladder, reference_model, session.baseline
     )
 
 
@@ -64,16 +67,21 @@ class _Session:
     images: ImageCache | None
     progress: Progress
     ladder: Ladder | None = None
+    baseline: Baseline | None = None
 
     def measure_all(self) -> list[Measured]:
         plan = self.plan
         try:
             if isinstance(plan.reference, Run):
-                copy_reference(plan.reference, self.folder)
+                copy_run(plan.reference, self.folder / REFERENCE)
             else:
                 self._measure(plan.reference)
         except Exception as error:
-            return without_reference(plan.candidates, error)
+            return without(REFERENCE, plan.candidates, error)
+        try:
+            self._measure_baseline()
+        except Exception as error:
+            return without(BASELINE, plan.candidates, error)
         measured = []
         for planned in plan.candidates:
             try:
@@ -83,7 +91,24 @@ class _Session:
                     measured.append(Measured(spec))
             except Exception as error:
                 measured.append(could_not_run(planned, error))
-        return self._time_in_turns(measured)
+        return measured
+
+    def _measure_baseline(self) -> None:
+        """Take the earlier test's run of the file if it fits this test, and else run the file."""
+        if release := self.plan.terms.baseline:
+            release.copy_into(self.folder)
+            self._evaluated(release.spec(self.plan.settings.evaluation.run))
+            self.baseline = release.in_test(self.folder)
+
+    def _add_views_to_the_baseline(self, views: int) -> None:
+        release = self.plan.terms.baseline
+        if not (release and self.baseline) or self.baseline.run.record.settings.views >= views:
+            return
+        try:
+            self._with_views(release.spec(self.plan.settings.evaluation.run), views)
+        except TrtevalError as error:  # such as an engine for another board
+            log.warning("No views can be added to the baseline: %s", cause_of(error))
+        self.baseline = release.in_test(self.folder)
 
     def _optimized(self, spec: CandidateSpec) -> CandidateSpec | None:
         """Give the INT8 the recipe that --optimize chooses. None if no recipe is fast enough."""
@@ -120,30 +145,36 @@ class _Session:
             searches = spec.settings.conversion.calib and not plan.settings.optimize
             tuning = plan.tuning if searches else None
             self.worker.run(partial(steps.make, spec, tuning, folder), progress)
-        file = self._tested_file(spec)
-        try:
-            run = load_run(folder)
-            is_timed = bool(load_benches(run))
-            log.info("%s: reusing its evaluation%s", spec.name, " and timing" if is_timed else "")
-        except InputError:
-            remove(folder, list(RUN_FILES))
-            settings = self._evaluation(spec, self._first_views)
-            step = partial(steps.evaluate, file, plan.dataset, settings, folder, self.images)
-            run = self.worker.run(step, progress)
-            is_timed = False
-        if not is_timed:
+        run = self._evaluated(spec)
+        if not load_benches(run):
             timing = self._timing(self._as_judged(spec, run))
+            file = self._tested_file(spec)
             self.worker.time(
                 partial(steps.time_alone, file, plan.dataset.paths, timing, run), progress
             )
+
+    def _evaluated(self, spec: CandidateSpec) -> Run:
+        folder = self.folder / spec.folder
+        file = self._tested_file(spec)
+        with suppress(InputError):
+            run = load_run(folder)
+            is_timed = load_benches(run) and spec.folder != BASELINE
+            log.info("%s: reusing its evaluation%s", spec.name, " and timing" if is_timed else "")
+            return run
+        remove(folder, list(RUN_FILES))
+        settings = self._evaluation(spec, self._first_views)
+        step = partial(steps.evaluate, file, self.plan.dataset, settings, folder, self.images)
+        return self.worker.run(step, within(self.progress, spec.name))
 
     def _add_views_while_undecided(self, spec: CandidateSpec) -> None:
         views: int | None = self._first_views
         while views:
             reference = self._reference_with_views(views)
             run = self._with_views(spec, views)
+            self._add_views_to_the_baseline(views)
+            progress = within(self.progress, spec.name)
             try:
-                comparison = self.judge.compare(reference, run, within(self.progress, spec.name))
+                comparison = self.judge.compare(reference, run, progress, self.baseline)
             except InputError:  # no view can change that, and judging will report it
                 return
             if views := self.judge.views_wanted(comparison):
@@ -166,8 +197,11 @@ class _Session:
         step = partial(steps.add_views, file, self.plan.dataset, settings, run, self.images)
         return self.worker.run(step, within(self.progress, spec.name))
 
-    def _time_in_turns(self, measured: list[Measured]) -> list[Measured]:
+    def time_in_turns(self, measured: list[Measured], earlier: Acceptance | None) -> list[Measured]:
         """Time the candidates side by side, if several ran and are not simulated."""
+        if earlier:
+            kept = {one.run: one.rounds for one in earlier.candidates}
+            return [replace(one, rounds=kept.get(one.spec.folder, ())) for one in measured]
         real = [one.spec for one in measured if not one.error and not self._is_simulated(one.spec)]
         if len(real) < 2:
             return measured

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import trteval
+from trteval.acceptance.baseline import Release
 from trteval.acceptance.candidates import (
     CandidateSpec,
     list_candidates,
@@ -11,12 +12,12 @@ from trteval.acceptance.candidates import (
     tuning_for,
 )
 from trteval.acceptance.terms import Images, Terms, settle_terms, with_pinned_thresholds
-from trteval.backends.runtime import ModelFile, runtime_named
+from trteval.backends.runtime import runtime_named
 from trteval.data.dataset import Dataset
 from trteval.data.images.decode import image_sha256
 from trteval.data.load import load_dataset
 from trteval.errors import InputError
-from trteval.evaluation.fitting import fitted_to, without_images
+from trteval.evaluation.fitting import calibrating_for, fitted_to
 from trteval.model.onnx_file import load_onnx
 from trteval.preparation.choice import automatic_runtime
 from trteval.preparation.models import load_model
@@ -25,11 +26,11 @@ from trteval.quantization.calibration import calibration_hashes
 from trteval.quantization.search import Tuning
 from trteval.run.folder import Run
 from trteval.settings.evaluation import Timing
+from trteval.settings.option import values_of
 from trteval.settings.verdict import AcceptSettings
-from trteval.system.files import sha256_of
-from trteval.system.json_files import to_json
 from trteval.verdict.limits import Limits
 from trteval.verdict.limits_file import choose_limits
+from trteval.verdict.measures import Paced
 
 _SIMULATED_TIMING = Timing(frames=30, warmup=3)
 
@@ -38,7 +39,7 @@ _SIMULATED_TIMING = Timing(frames=30, warmup=3)
 class Plan:
     """What `accept` will measure, and the `terms` on which it will judge that.
 
-    `inputs_sha256` hashes all that the measurements depend on, other than the machine.
+    `inputs` has all that the measurements depend on, other than the machine, by names for people.
     """
 
     model: Path
@@ -48,66 +49,76 @@ class Plan:
     candidates: list[CandidateSpec]
     tuning: Tuning | None
     terms: Terms
-    inputs_sha256: str
+    inputs: dict[str, object]
 
 
 def make_plan(
-    path: Path, data: Path, given: AcceptSettings, stored: Run | None, progress: Progress
+    path: Path,
+    data: Path,
+    given: AcceptSettings,
+    stored: Run | None,
+    baseline: Release | None,
+    progress: Progress,
 ) -> Plan:
     """Read the model and the dataset, and plan the test. `stored` is a run to use as reference."""
     limits = choose_limits(given.verdict)
-    settings = with_pinned_thresholds(_with_runtime(given, limits), limits)
+    settings = with_pinned_thresholds(_with_runtime(given), limits)
     progress("Loading", 0, 0)
     model = load_model(path, settings.evaluation.run)
     dataset = load_dataset(data, settings.evaluation.data)
     sha256s = [image_sha256(one.path) if one.path else None for one in dataset.samples]
     settings = replace(
         settings,
-        evaluation=fitted_to(dataset, settings.evaluation),
-        int8=without_images(settings.int8, sha256s),
+        evaluation=fitted_to(dataset, settings.evaluation, model),
+        int8=calibrating_for(dataset, settings.int8, model, settings.evaluation.data),
     )
     candidates = list_candidates(model, settings)
     reference = stored or reference_spec(model, settings.evaluation.run)
-    images = Images(dataset, sha256s)
-    terms = replace(settle_terms(model, images, settings, limits, stored), model=path.name)
+    terms = settle_terms(model, Images(dataset, sha256s), settings, limits, stored, baseline)
     max_drop = terms.criteria.limits.max_drop
     tuning = tuning_for(settings, model, data, candidates, max_drop)
-    inputs = [
-        _hashed_settings(model, settings, max_drop),
-        [candidates, dataset.labels_sha256(), sha256s],
-        stored and stored.record.files,
-        tuning and (tuning.data, tuning.labels_sha256, tuning.max_drop),
-    ]
+    inputs = {
+        "the model": model.sha256,
+        "the labels": [dataset.labels_sha256(), [one.fields for one in dataset.samples]],
+        "the images": sha256s,
+        "--reference": stored and stored.record.files,
+        "--tune-data": tuning and (tuning.labels_sha256, tuning.max_drop),
+        **_settings_that_measure(settings, candidates, max_drop),
+    }
     return Plan(
         model=path,
         dataset=dataset,
-        settings=settings,
+        settings=replace(settings, timing=_timing(settings, candidates, limits)),
         reference=reference,
         candidates=candidates,
         tuning=tuning,
-        terms=terms,
-        inputs_sha256=sha256_of(to_json(inputs)),
+        terms=replace(terms, model=path.name),
+        inputs=inputs,
     )
 
 
-def _hashed_settings(
-    model: ModelFile, settings: AcceptSettings, max_drop: float | None
-) -> list[object]:
+def _settings_that_measure(
+    settings: AcceptSettings, candidates: list[CandidateSpec], max_drop: float | None
+) -> dict[str, object]:
     """List the settings that change a measurement, and the content of the files that they name."""
-    evaluation = settings.evaluation
+    evaluation = replace(settings.evaluation, views=1)  # more can be added
     int8 = settings.int8
-    pairing = settings.verdict.pairing
+    pairing = settings.verdict.pairing  # a candidate is timed at the confidence it is judged at
     every = evaluation.run.preprocessing.every
-    return [
-        [trteval.__version__, model.sha256, evaluation, settings.timing],
-        evaluation.onnx and load_onnx(evaluation.onnx).sha256,
-        int8.calib and calibration_hashes(int8.calib, int8.sampling, every),
-        pairing.moves_conf and pairing,  # a candidate is timed at the confidence it is judged at
-        settings.optimize and [max_drop],
-    ]
+    options = (values_of(one) for one in (evaluation, int8, settings.timing, pairing))
+    return {
+        **{one.flag: value for each in options for one, value in each if one.flag != "--seed"},
+        "--calib-seed": int8.sampling.seed,
+        "--precision": [one.name for one in candidates if one.settings.conversion.precision],
+        "--candidate": [one.sha256 for one in candidates if not one.settings.conversion.precision],
+        "--onnx": evaluation.onnx and load_onnx(evaluation.onnx).sha256,
+        "--calib": int8.calib and calibration_hashes(int8.calib, int8.sampling, every),
+        "--optimize, or its --max-drop": settings.optimize and [max_drop],
+        "trteval's version": trteval.__version__,
+    }
 
 
-def _with_runtime(settings: AcceptSettings, limits: Limits) -> AcceptSettings:
+def _with_runtime(settings: AcceptSettings) -> AcceptSettings:
     """Name the runtime. `accept` never falls back, so `auto` is the best that does not simulate."""
     run = settings.evaluation.run
     if run.backend == "auto":
@@ -116,19 +127,27 @@ def _with_runtime(settings: AcceptSettings, limits: Limits) -> AcceptSettings:
     if runtime.needs_gpu and run.device == "cpu":
         simulator = automatic_runtime(simulates=True)
         raise InputError(f"--device cpu can only simulate. Add --backend {simulator} for that.")
-    timing = _for_a_simulation(settings.timing, limits) if runtime.simulates else settings.timing
-    return replace(settings, evaluation=replace(settings.evaluation, run=run), timing=timing)
+    return replace(settings, evaluation=replace(settings.evaluation, run=run))
 
 
-def _for_a_simulation(timing: Timing, limits: Limits) -> Timing:
-    """Time a simulation only briefly, unless an option or a limit asks for more."""
-    if limits.on_timing:
-        log.warning(
-            "A simulated FP16 or INT8 cannot meet %s, so it will be inconclusive at best.",
-            ", ".join(limits.on_timing),
-        )
-    is_default = timing == Timing(layers=timing.layers)
-    needs_many_frames = any(measure.least_frames for measure in limits.on_timing.values())
-    if is_default and not needs_many_frames:
-        return replace(_SIMULATED_TIMING, layers=timing.layers)
+def _timing(settings: AcceptSettings, candidates: list[CandidateSpec], limits: Limits) -> Timing:
+    """Say which limits this timing cannot meet. A simulation is timed briefly, unless asked."""
+    timing = settings.timing
+    simulates = runtime_named(settings.evaluation.run.backend).simulates
+    made = [one.settings.conversion.precision for one in candidates]
+    is_simulated = simulates and all(precision in ("fp16", "int8") for precision in made)
+    for key, measure in limits.on_timing.items():
+        if is_simulated:
+            why = "a simulation's speed says nothing about an engine's"
+        elif isinstance(measure, Paced) and not timing.fps:
+            why = "it needs --fps"
+        elif timing.frames and timing.frames < measure.least_frames:
+            why = f"it needs {measure.least_frames} --frames"
+        else:
+            continue
+        log.warning("This test cannot pass: %s cannot be measured, since %s.", key, why)
+    needs_many_frames = not is_simulated and any(m.least_frames for m in limits.on_timing.values())
+    if simulates and not (needs_many_frames or timing.frames or timing.duration):
+        warmup = _SIMULATED_TIMING.warmup if timing.warmup is None else timing.warmup
+        return replace(timing, frames=_SIMULATED_TIMING.frames, warmup=warmup)
     return timing

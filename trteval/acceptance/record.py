@@ -1,6 +1,6 @@
 """The result of an acceptance test, as `accept.json` holds it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -10,15 +10,19 @@ from trteval.estimates import Estimate
 from trteval.model.provenance import Int8Summary
 from trteval.quantization.ladder import Ladder
 from trteval.run.bench import Board, Latency, Scope
+from trteval.system.files import PathLike
 from trteval.system.json_files import read_versioned, to_json, to_plain
 from trteval.system.results import Result
 from trteval.verdict.accuracy import Delta
-from trteval.verdict.comparison import Comparison
+from trteval.verdict.comparison import Comparison, Regression
 from trteval.verdict.limits import Limits
+from trteval.verdict.looks import Look
 
 FORMAT, VERSION = "trteval.accept", 2
 RECORD, PLAN, JUNIT, REPORT = "accept.json", "plan.json", "junit.xml", "report.html"
 REFERENCE, LADDER = "reference", "ladder.json"
+BASELINE, HISTORY, CONFIG = "baseline", "history", "trteval.yaml"
+RESULT_FILES = (RECORD, JUNIT, REPORT)
 Outcome: TypeAlias = Literal["pass", "fail", "inconclusive", "error"]
 WORST_FIRST = ("error", "fail", "inconclusive", "pass", None)
 
@@ -27,8 +31,9 @@ WORST_FIRST = ("error", "fail", "inconclusive", "pass", None)
 class Candidate(Result):
     """`run` is its subfolder. The verdict is for `file`, with exactly that `sha256`.
 
-    `speed_up` is over the candidate of the highest precision, from alternating rounds. `source` is
-    the file that it was made from. One that fails or is inconclusive has an `explanation`.
+    `speed_up` is over the candidate of the highest precision, from alternating `rounds`. `source`
+    is the file that it was made from. One that fails or is inconclusive has an `explanation`.
+    `folder_sha256` is the hash of its folder's list of hashes, and so covers all that ships.
     """
 
     name: str
@@ -48,6 +53,9 @@ class Candidate(Result):
     latency_scope: Scope = "frame"
     source: str
     explanation: Explanation | None = None
+    rounds: list[float] = field(default_factory=list)
+    dropped_share: float | None = None
+    folder_sha256: str | None = None
 
     @property
     def warnings(self) -> list[str]:
@@ -56,7 +64,10 @@ class Candidate(Result):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Acceptance(Result):
-    """`recommended` names a candidate that passed, and `recommendation` says why."""
+    """`recommended` names a candidate that passed, and `recommendation` says why.
+
+    `scope` has the classes that --classes chose. It was judged at the `looks`, with the `options`.
+    """
 
     format: str = FORMAT
     version: int = VERSION
@@ -74,8 +85,17 @@ class Acceptance(Result):
     rule: str
     candidates: list[Candidate]
     ladder: Ladder | None = None
+    title: str | None = None
+    scope: list[str] = field(default_factory=list)
+    looks: list[Look] = field(default_factory=list)
+    options: dict[str, Any] = field(default_factory=dict)
 
     to_dict = to_plain  # the object that `--json` prints
+
+    @property
+    def baseline(self) -> Regression | None:
+        """The first candidate's change from the baseline, which names that."""
+        return next((one.comparison.baseline for one in self.candidates if one.comparison), None)
 
     def to_stored(self) -> bytes:
         """Give the content of `accept.json`. Its paths are relative, so the folder can move."""
@@ -94,7 +114,11 @@ def combine(verdicts: list[Outcome], require: str) -> Outcome:
     return min(verdicts, key=WORST_FIRST.index)
 
 
-def load_acceptance(folder: Path) -> Acceptance:
+def load_acceptance(folder: PathLike) -> Acceptance:
+    """Open a folder that `accept` or `collect` wrote."""
+    folder = Path(folder)
+    if not (folder / PLAN).exists() and not (folder / RECORD).exists():
+        raise InputError(f"{folder}: this is not an acceptance test, since it has no {RECORD}.")
     if not (folder / RECORD).exists():
         raise InputError(f"{folder}: this acceptance test was interrupted. Run it again to finish.")
     stored = read_versioned(folder / RECORD, Acceptance, FORMAT, VERSION, _upgrade)

@@ -1,11 +1,13 @@
 """A candidate's `model` folder: the very files that are tested, and what an application needs."""
 
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from trteval.acceptance.launching import nvinfer_config, trtexec_commands
+from trteval.acceptance.shipped_verdict import VERDICT, ShippedVerdict
 from trteval.backends.tensorrt.file import EngineFile
 from trteval.backends.tensorrt.manifest import manifest_path
 from trteval.data.images.letterbox import PAD_GREY
@@ -15,12 +17,13 @@ from trteval.model.onnx_file import OnnxFile
 from trteval.run.record import RunRecord
 from trteval.settings.data import RESIZES
 from trteval.settings.nms import OperatingPoint
-from trteval.system.files import read_bytes, sha256_of_file, write_atomically, writing
+from trteval.system.files import read_bytes, sha256_of, sha256_of_file, write_atomically, writing
 from trteval.system.json_files import to_json
 from trteval.system.text import file_name, printable
 
 FORMAT, VERSION = "trteval.deployment", 1
-MODEL, SUMS = "model", "SHA256SUMS"
+MODEL, SUMS, DEPLOYMENT = "model", "SHA256SUMS", "deployment.json"
+SETTINGS_FILES = (DEPLOYMENT, "classes.txt", "nvinfer.txt", "trtexec.txt")
 
 
 class TestedFile(NamedTuple):
@@ -49,25 +52,49 @@ def copy_files(
         for name, source in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, folder / name)
-    sums = "".join(f"{sha256_of_file(folder / name)}  {name}\n" for name in files)
-    write_atomically(folder / SUMS, sums.encode())
+    _write_sums(folder, list(files))
+
+
+def _write_sums(folder: Path, names: Sequence[str]) -> str:
+    sums = "".join(f"{sha256_of_file(folder / name)}  {name}\n" for name in names).encode()
+    write_atomically(folder / SUMS, sums)
+    return sha256_of(sums)
+
+
+def listed_files(folder: Path) -> dict[str, str]:
+    """Read each file's hash, by its name. The file that is run comes first."""
+    lines = read_bytes(folder / SUMS, "list of hashes").decode(errors="replace").splitlines()
+    return {line[66:]: line[:64] for line in lines if line.strip()}
+
+
+def _model_files(folder: Path) -> dict[str, str]:
+    listed = listed_files(folder).items()
+    return {name: sha256 for name, sha256 in listed if name not in (*SETTINGS_FILES, VERDICT)}
 
 
 def tested_file(candidate: Path) -> TestedFile | None:
-    """Find the file that is run, if the folder is whole."""
+    """Find the file that is run, if it and its graph are whole."""
     folder = candidate / MODEL
     try:
-        lines = read_bytes(folder / SUMS, "list of hashes").decode(errors="replace").splitlines()
-        files = [TestedFile(folder / line[66:], line[:64]) for line in lines]
+        files = [TestedFile(folder / name, sha256) for name, sha256 in _model_files(folder).items()]
         is_whole = files and all(sha256_of_file(path) == sha256 for path, sha256 in files)
     except InputError:
         return None
     return files[0] if is_whole else None
 
 
+def seal(tested: TestedFile, verdict: ShippedVerdict | None) -> str:
+    """Put the verdict beside the settings, and list every file's hash. Gives that list's hash."""
+    folder = tested.path.parent
+    names = [*_model_files(folder), *SETTINGS_FILES]
+    if verdict:
+        write_atomically(folder / VERDICT, to_json(verdict))
+    return _write_sums(folder, [*names, VERDICT] if verdict else names)
+
+
 def require_tested_file(candidate: Path) -> TestedFile:
     if not (tested := tested_file(candidate)):
-        raise InputError(f"{candidate}: its model changed during the test. Run it again.")
+        raise InputError(f"{candidate}: its model has changed since it was tested. Run it again.")
     return tested
 
 
@@ -83,6 +110,8 @@ def write_settings(tested: TestedFile, record: RunRecord, point: OperatingPoint)
         for pair in record.class_map
         if pair.category_name in point.class_conf
     }
+    paired = [pair.model_class for pair in record.class_map if pair.category_id is not None]
+    wanted = paired if record.data.scope else []
     content = {
         "format": FORMAT,
         "version": VERSION,
@@ -90,6 +119,7 @@ def write_settings(tested: TestedFile, record: RunRecord, point: OperatingPoint)
         "sha256": sha256,
         "backend": str(record.backend),
         "names": names,
+        "classes": {names[number]: number for number in wanted} if wanted else None,
         "input": {"name": model.input, "type": model.input_type, "shape": model.input_shape},
         "output": {
             "name": head.output,
@@ -115,10 +145,10 @@ def write_settings(tested: TestedFile, record: RunRecord, point: OperatingPoint)
         "class_conf": {names[number]: conf for number, conf in class_conf.items()},
         "boxes_rule": "take off the padding, scale back to the image, and clip to it",
     }
-    write_atomically(file.with_name("deployment.json"), to_json(content))
+    write_atomically(file.with_name(DEPLOYMENT), to_json(content))
     for name, text in {
         "classes.txt": "".join(f"{printable(name)}\n" for name in names),
-        "nvinfer.txt": nvinfer_config(file, record, point, class_conf, len(names)),
+        "nvinfer.txt": nvinfer_config(file, record, point, class_conf, wanted),
         "trtexec.txt": trtexec_commands(file, record),
     }.items():
         write_atomically(file.with_name(name), text.encode())

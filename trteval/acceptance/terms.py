@@ -1,31 +1,38 @@
 """Settle how an acceptance test will be judged, and refuse now what judging would refuse later."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from trteval.acceptance.baseline import Release
 from trteval.backends.runtime import ModelFile
 from trteval.backends.tensorrt.file import EngineFile
+from trteval.data.classes import choose_classes
 from trteval.data.dataset import Dataset
-from trteval.errors import InputError
+from trteval.data.slices import split_by
+from trteval.errors import InputError, examples
 from trteval.evaluation.classes import check_classes, expected_classes
 from trteval.model.graph_nms import find_graph_nms
 from trteval.model.head_layout import layout_of
 from trteval.model.onnx_file import OnnxFile
+from trteval.progress import log
 from trteval.run.deployed import OWN_NMS, deployed_at
 from trteval.run.folder import Run, load_data
 from trteval.run.record import RunRecord, Settings
 from trteval.settings.data import MOST_VIEWS
 from trteval.settings.nms import OperatingPoint, Thresholds
-from trteval.settings.verdict import VIEWS_CAP, AcceptSettings, Pairing
+from trteval.settings.verdict import VIEWS_CAP, AcceptSettings, Pairing, VerdictSettings
 from trteval.system.text import count
 from trteval.verdict.bootstrap import group_images
 from trteval.verdict.comparable import Setup, require_comparable
 from trteval.verdict.comparison import describe_side
+from trteval.verdict.foresight import cannot_pass
 from trteval.verdict.judge import Criteria
 from trteval.verdict.limits import Limits
 from trteval.verdict.looks import describe_looks, plan_looks
 from trteval.verdict.pair import shared_images
+from trteval.verdict.regression import against_a_baseline, without_regression
 
 
 class Images(NamedTuple):
@@ -40,6 +47,7 @@ class Terms:
     """`limits_note` and `rule` say the criteria in words, and `warnings` concern every candidate.
 
     `views_warning` says why there cannot be more views, for a candidate that would want them.
+    `scope` has the classes that --classes chose.
     """
 
     model: str
@@ -49,6 +57,8 @@ class Terms:
     rule: str
     warnings: list[str]
     views_warning: str | None
+    scope: list[str]
+    baseline: Release | None = None
 
 
 def with_pinned_thresholds(settings: AcceptSettings, limits: Limits) -> AcceptSettings:
@@ -89,6 +99,7 @@ def settle_terms(
     settings: AcceptSettings,
     limits: Limits,
     reference: Run | None,
+    baseline: Release | None,
     packed_views: int | None = None,
 ) -> Terms:
     """Check the settings against the model, the images and a stored `reference`.
@@ -96,7 +107,6 @@ def settle_terms(
     `packed_views` is the number of views that a board captured, to which none can be added.
     """
     dataset = images.dataset
-    resampling = group_images(settings.verdict.resampling, dataset, None).resampling
     _check_thresholds(model, dataset, settings, limits)
     if settings.verdict.pairing.common_images and not reference:
         raise InputError("--common-images is for a --reference run of other images.")
@@ -104,33 +114,68 @@ def settle_terms(
     if reference:
         _check_reference(reference, model, images, settings, limits)
         warnings += _other_file_warnings(reference, model)
-
+    planned = _planned_setup(model, images, settings, None)
     most_views = min(
         packed_views or MOST_VIEWS, reference.record.settings.views if reference else MOST_VIEWS
     )
-    looks = plan_looks(resampling.confidence, settings.views, most_views)
     wanted_views = settings.views or VIEWS_CAP
     views_warning = None
-    if resampling.confidence and most_views < wanted_views:
+    if settings.verdict.resampling.confidence and most_views < wanted_views:
         whose, verb = ("pack", "pack") if most_views == packed_views else ("reference", "eval")
         views_warning = (
             f"The {whose} has {count(most_views, 'view')} of each image, so no more are used. "
             f"Make it with {verb} --views {wanted_views}."
         )
-    defaults = limits.defaults(dataset.labelled)
-    return Terms(
+    terms = terms_on(planned.dataset, settings.verdict, limits, most_views, bool(baseline))
+    return replace(
+        terms,
         model=model.path.name,
-        criteria=Criteria(replace(limits, **defaults), settings.verdict, looks),
         require=settings.require,
-        limits_note=_limits_note(limits, defaults, dataset.labelled),
+        warnings=warnings + terms.warnings,
+        views_warning=views_warning,
+        baseline=baseline and baseline.fitted_to(planned),
+    )
+
+
+def terms_on(
+    dataset: Dataset, settings: VerdictSettings, given: Limits, most_views: int, has_baseline: bool
+) -> Terms:
+    """Settle what follows from the labels alone, and say now which limits cannot pass on them."""
+    resampling = group_images(settings.resampling, dataset, None).resampling
+    looks = plan_looks(resampling.confidence, settings.views, most_views)
+    defaults = given.defaults(dataset.labelled)
+    limits = replace(given, **defaults)
+    if settings.slice_by:
+        split_by(settings.slice_by, dataset)
+    narrowest = replace(settings.resampling, confidence=looks[-1].confidence)
+    own = without_regression(limits) if has_baseline else limits
+    for reason in cannot_pass(own, dataset, narrowest):
+        log.warning("This test cannot pass: %s", reason)
+    labelled = set(itertools.compress(dataset.names, dataset.label_counts()))
+    warnings = []
+    if labelled and (untested := [name for name in dataset.scope if name not in labelled]):
+        warnings.append(
+            f"No label has the class {examples(untested)}, so its recall is not tested."
+        )
+        log.warning("%s", warnings[0])
+    note = _limits_note(given, defaults, dataset.labelled)
+    if has_baseline:
+        note += f" Against the baseline, it may drop by {against_a_baseline(limits).max_drop:g}."
+    return Terms(
+        model="",
+        criteria=Criteria(limits, settings, looks),
+        require="all",
+        limits_note=note,
         rule=f"{resampling}{describe_looks(looks)}",
         warnings=warnings,
-        views_warning=views_warning,
+        views_warning=None,
+        scope=dataset.scope,
     )
 
 
 def _limits_note(given: Limits, defaults: dict[str, float], labelled: bool) -> str:
     others = list(given.in_force)
+    others += [f"those of the slice {name!r}" for name, one in given.slices.items() if one.limits]
     if labelled:
         drop = defaults.get("max_drop", given.max_drop)
         origin = "the default" if given.max_drop is None else "as given"
@@ -210,20 +255,25 @@ def _check_reference(
 
 
 def _planned_setup(
-    model: ModelFile, images: Images, settings: AcceptSettings, reference: RunRecord
+    model: ModelFile, images: Images, settings: AcceptSettings, reference: RunRecord | None
 ) -> Setup:
     """Describe the runs that the test will make, as far as that is known before it starts."""
     run = settings.evaluation.run
     nms, deployed = run.thresholds.scored, run.thresholds.deployed
-    if reference.model:  # a candidate has its reference's kind of outputs
+    if reference and reference.model:  # a candidate has its reference's kind of outputs
         nms, deployed = layout_of(reference.model).nms_settings(run.thresholds)
     elif _has_own_nms(model):
         nms, deployed = nms.in_graph(), deployed.in_graph()
     classes = expected_classes(images.dataset, model, settings.evaluation.data)
-    knows_all_classes = reference.labelled or reference.model  # a file lists only what it found
+    dataset = images.dataset.copy()
+    if classes and not dataset.labelled:
+        chosen = choose_classes(settings.evaluation.data.classes, classes, model.path)
+        dataset.scope = dataset.scope or [classes[number] for number in chosen]
+    # A file lists only the classes that it found.
+    knows_all_classes = not reference or reference.labelled or reference.model
     return Setup(
         name="this test",
-        dataset=images.dataset,
+        dataset=dataset,
         data_path=str(images.dataset.source.absolute()),
         sha256s=images.sha256s,
         settings=Settings(

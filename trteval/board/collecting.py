@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from trteval.acceptance import shipping
+from trteval.acceptance.baseline import Release
 from trteval.acceptance.candidates import CandidateSpec, reference_spec
 from trteval.acceptance.folder import remove
 from trteval.acceptance.measurements import (
@@ -14,9 +15,9 @@ from trteval.acceptance.measurements import (
     Machine,
     Measured,
     Measurements,
-    copy_reference,
+    copy_run,
     could_not_run,
-    without_reference,
+    without,
 )
 from trteval.acceptance.record import REFERENCE
 from trteval.acceptance.terms import Images, Terms, settle_terms, with_pinned_thresholds
@@ -28,6 +29,7 @@ from trteval.errors import DeviceError
 from trteval.evaluation.finish import Evaluation, run_destination
 from trteval.evaluation.fitting import fitted_to
 from trteval.evaluation.of_model import evaluate_model
+from trteval.metrics.caps import with_room_for_labels
 from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.preparation.models import warn_of_faults
 from trteval.progress import Progress, within
@@ -66,11 +68,12 @@ def collect_run(
     """Score a board's capture as a run, and attach its timing."""
     images = _images(capture, as_source=True)
     job = Evaluation(settings.scoring, destination, progress)
-    return _replay(capture, _graph(capture), images, fitted_to(images.dataset, settings), job)
+    graph = _graph(capture)
+    return _replay(capture, graph, images, fitted_to(images.dataset, settings, graph), job)
 
 
 def read_test(
-    captures: Sequence[Capture], given: AcceptSettings, stored: Run | None
+    captures: Sequence[Capture], given: AcceptSettings, stored: Run | None, baseline: Release | None
 ) -> CapturedTest:
     """Settle which run is the reference, and the terms.
 
@@ -81,8 +84,8 @@ def read_test(
     is_run_here = not (stored or captures[1:])
     images = _images(captures[0], as_source=not is_run_here)
     settings = with_pinned_thresholds(given, limits)
-    settings = replace(settings, evaluation=fitted_to(images.dataset, settings.evaluation))
-    run = settings.evaluation.run
+    run = with_room_for_labels(settings.evaluation.run, images.dataset)
+    settings = replace(settings, evaluation=replace(settings.evaluation, run=run))
     models = []
     for capture in captures:
         graph = _graph(capture)
@@ -96,13 +99,16 @@ def read_test(
     views = len(captures[0].pack.views)
     timed = max(reversed(captures), key=lambda one: bool(one.result.timing))
     runtime = f"{timed.result.backend} {timed.result.backend_version}".strip()
+    terms = settle_terms(first.graph, images, settings, limits, stored, baseline, views)
+    if terms.baseline:
+        terms.baseline.require_its_run("Collect its capture of these images, and give that test.")
     return CapturedTest(
         reference=reference,
         candidates=models[1:] or models,
         images=images,
         evaluation=settings.evaluation,
         machine=Machine(runtime, captured_board(timed)),
-        terms=settle_terms(first.graph, images, settings, limits, stored, views),
+        terms=terms,
     )
 
 
@@ -110,12 +116,12 @@ def collect_test(test: CapturedTest, folder: Path, progress: Progress) -> Measur
     """Fill the folder with runs and tested files, as `accept` does by running the models."""
     try:
         if isinstance(test.reference, Run):
-            copy_reference(test.reference, folder)
+            copy_run(test.reference, folder / REFERENCE)
         else:
             _store(test, test.reference, folder / REFERENCE, progress)
     except Exception as error:
         specs = [one.spec for one in test.candidates]
-        return Measurements(folder, test.machine, without_reference(specs, error))
+        return Measurements(folder, test.machine, without(REFERENCE, specs, error))
     measured = []
     for one in test.candidates:
         try:
@@ -123,7 +129,11 @@ def collect_test(test: CapturedTest, folder: Path, progress: Progress) -> Measur
             measured.append(Measured(one.spec, rounds=_rounds(one.capture, run)))
         except Exception as error:
             measured.append(could_not_run(one.spec, error))
-    return Measurements(folder, test.machine, measured)
+    baseline = None
+    if release := test.terms.baseline:
+        release.copy_into(folder)
+        baseline = release.in_test(folder)
+    return Measurements(folder, test.machine, measured, baseline=baseline)
 
 
 def _store(test: CapturedTest, model: PackedRun, folder: Path, progress: Progress) -> Run:

@@ -1,7 +1,7 @@
 """The schema of `pack.json`: what a board is to run. docs/boards.md describes it."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from trteval.data.coco.annotations import read_coco
@@ -78,6 +78,7 @@ class Home:
     class_map: dict[str, str]
     preprocessing: Preprocessing
     imgsz: ImageSize | None
+    scope: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +119,7 @@ class Pack:
                 why: [Sample(file, file, UNKNOWN_SIZE, Labels.none()) for file in files]
                 for why, files in home.left_out.items()
             },
+            home.scope,
         )
 
 

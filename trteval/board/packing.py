@@ -23,13 +23,13 @@ from trteval.board.pack_format import (
 )
 from trteval.data.coco.annotations import write_coco
 from trteval.data.dataset import Dataset
-from trteval.data.images.decode import Encoded, image_sha256, open_image
+from trteval.data.images.decode import Encoded, open_image
 from trteval.data.images.letterbox import Letterbox
 from trteval.data.images.views import VIEWS, step_in
 from trteval.data.load import load_dataset
 from trteval.errors import InputError
-from trteval.evaluation.classes import pair_classes
-from trteval.evaluation.fitting import without_images
+from trteval.evaluation.classes import check_classes, pair_classes
+from trteval.evaluation.fitting import calibrating_for
 from trteval.evaluation.sanity import check_size
 from trteval.metrics.caps import with_room_for_labels
 from trteval.model.describe import blank_outputs, describe_onnx
@@ -81,9 +81,8 @@ def make_pack(
     progress("Loading", 0, 0)
     model = load_graph(path, "pack", run)
     dataset = load_dataset(data, reading)
-    settings = replace(
-        settings, int8=without_images(settings.int8, map(image_sha256, dataset.paths))
-    )
+    check_classes(dataset, model, reading, run.thresholds.operating_point)
+    settings = replace(settings, int8=calibrating_for(dataset, settings.int8, model, reading))
     timed = with_room_for_labels(run, dataset).thresholds.timed
     specs = [CandidateSpec(path.name, "model", model.path, model.sha256, run)]
     if settings.precisions or settings.candidates or settings.int8.calib:
@@ -105,6 +104,7 @@ def make_pack(
             class_map=reading.class_map,
             preprocessing=replace(run.preprocessing, every=1),
             imgsz=run.imgsz,
+            scope=dataset.scope,
         )
         pack = Pack(
             created=now(),

@@ -33,6 +33,7 @@ def pack(**settings: Any) -> None:
 @click.command()
 @click.argument("folder")
 @click.option("--reference", metavar="RUN", help="An FP32 run to judge against.")
+@options.baseline
 @options.of(CollectOptions, VerdictSettings, AcceptSettings)
 @options.title
 @options.run_folder

@@ -123,9 +123,11 @@ def bench(**settings: Any) -> None:
 
 
 @click.command()
-@click.argument("model")
-@options.data
+@click.argument("model", required=False)
+@click.option("--data", metavar="PATH", help="A dataset's file or folder.")
+@click.option("--config", metavar="FILE", help="A YAML file of options and limits. Flags win.")
 @click.option("--reference", metavar="RUN", help="An FP32 run to use, in place of making one here.")
+@options.baseline
 @options.of(AcceptOptions, AcceptSettings)
 @options.title
 @options.run_folder
@@ -134,7 +136,8 @@ def accept(**settings: Any) -> None:
 
     MODEL is the FP32 ONNX file. COCO AP may drop by 1 point unless a limit is given. The folder
     gets the tested files, a report and a JUnit file. An interrupted test resumes. Without TensorRT
-    on a GPU it exits with 2, unless --backend onnxruntime asks for a simulation.
+    on a GPU it exits with 2, unless --backend onnxruntime asks for a simulation. If MODEL is the
+    folder of a finished test, its runs are judged again by the limits that are given.
 
     \b
     Examples:

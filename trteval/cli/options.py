@@ -15,6 +15,11 @@ as_json = click.option(
 )
 data = click.option("--data", required=True, metavar="PATH", help="A dataset's file or folder.")
 title = click.option("--title", metavar="TEXT", help="The report's title.")
+baseline = click.option(
+    "--baseline",
+    metavar="FOLDER",
+    help="Judge against the file that this earlier test shipped, too.",
+)
 gpu = click.option("--device", metavar="cuda[:N]", help="The GPU.  [default: cuda:0]")
 
 

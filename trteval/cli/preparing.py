@@ -16,7 +16,7 @@ from trteval.workflows.keywords import BuildOptions, CalibrateOptions, QuantizeO
 @click.command()
 @click.argument("model")
 @click.option("--calib", required=True, metavar="PATH", help="Images: a folder, list or dataset.")
-@options.of(CalibrateOptions, Sampling, RunSettings)
+@options.of(CalibrateOptions, Sampling, RunSettings, DataSettings)
 @options.output("FILE", "The ranges.  [default: a name in ./calib]")
 def calibrate(**settings: Any) -> None:
     """Measure activation ranges for INT8, on unlabelled images.
@@ -57,9 +57,11 @@ def quantize(**settings: Any) -> None:
 @click.argument("model")
 @options.as_json
 def check(**settings: Any) -> None:
-    """Check a quantised ONNX file against TensorRT's rules.
+    """Check a quantised ONNX file, or verify a shipped folder.
 
-    It needs no data and no GPU, and exits with 1 if it finds a fault.
+    An ONNX file is held to TensorRT's rules, with no data and no GPU. A `model` folder from
+    `accept` must be whole and have passed, and its engine must fit this machine. It exits with 1 if
+    it finds a fault.
     """
     if not run_verb(trteval.check, settings).passed:
         raise click.exceptions.Exit(FAILED)

@@ -1,5 +1,6 @@
 """Decide which of the dataset's categories each of the model's classes stands for."""
 
+import difflib
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -40,14 +41,45 @@ class ClassMap:
         return [found[found.class_id >= 0] for found in renumbered]
 
 
+def choose_classes(wanted: Sequence[str], names: Sequence[str], owner: object) -> list[int]:
+    """Find the classes of --classes among the `owner`'s names. A name comes before an index."""
+    chosen = set()
+    for word in wanted:
+        if found := _matches(word, names):
+            chosen.update(found)
+        elif re.fullmatch(r"[0-9]{1,9}", word) and int(word) < len(names):
+            chosen.add(int(word))
+        else:
+            near = difflib.get_close_matches(word, names, 1)
+            known = f"Its {len(names)} classes, from 0, are {examples(names, 8)}."
+            advice = f"Did you mean {near[0]!r}?" if near else known
+            raise InputError(f"--classes: {owner} has no class {word!r}. {advice}")
+    return sorted(chosen)
+
+
+def set_scope(dataset: Dataset, wanted: Sequence[str]) -> None:
+    if wanted:
+        names = dataset.names[dataset.has_unused_parent :]
+        chosen = choose_classes(wanted, names, dataset.source)
+        dataset.scope = list(dict.fromkeys(names[number] for number in chosen))
+
+
 def map_classes(
     dataset: Dataset, classes: int, names: Sequence[str] | None, explicit: Mapping[str, str]
 ) -> ClassMap:
     """Pair by `explicit` (dataset name to model name or index), then by name.
 
     A model without names is paired by ascending category id. Every category that has labels must
-    find a class of its own.
+    find a class of its own. Those outside the dataset's scope get none.
     """
+    found = _pair(dataset, classes, names, explicit)
+    wanted = {n for n, name in enumerate(dataset.names) if dataset.is_in_scope(name)}
+    return replace(found, to_dataset=[n if n in wanted else None for n in found.to_dataset])
+
+
+def _pair(
+    dataset: Dataset, classes: int, names: Sequence[str] | None, explicit: Mapping[str, str]
+) -> ClassMap:
     labelled = dataset.label_counts(crowds=True) > 0
     if not explicit and names is None:
         return _by_order(dataset, classes)

@@ -6,7 +6,7 @@ import copy
 import hashlib
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,7 +15,6 @@ import numpy as np
 
 from trteval.boxes import Bools, Floats, Ints, xywh_to_xyxy
 from trteval.data.images.letterbox import Size
-from trteval.errors import InputError, examples
 from trteval.system import input_limits
 from trteval.system.grouping import slices_of
 
@@ -90,6 +89,7 @@ class Sample:
     labels: Labels
     path: Path | None = None
     marked_ignore: int = 0  # of its labels, which are scored all the same
+    fields: Mapping[str, str] = field(default_factory=dict)  # the others in its COCO record
 
 
 @dataclass(eq=False)
@@ -98,6 +98,9 @@ class Dataset:
 
     `repairs` counts what the reader had to repair or assume, keyed by a phrase for people, and
     `notes` say the rest. `left_out` holds the images that are not evaluated, by the reason.
+
+    Only the classes in `scope` are evaluated, if it has any. With `heights`, objects that are
+    shorter or taller are neither missed nor false, as in COCO's ranges of size.
     """
 
     source: Path
@@ -108,6 +111,9 @@ class Dataset:
     splits: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     left_out: dict[str, list[Sample]] = field(default_factory=dict)
+    scope: list[str] = field(default_factory=list)
+    heights: tuple[float, float] | None = None
+    has_dropped_class_0: bool = False
 
     def __post_init__(self) -> None:
         input_limits.CLASSES.check(len(self.categories), self.source)
@@ -134,25 +140,40 @@ class Dataset:
         part.samples = [self.samples[n] for n in rows]
         return part
 
-    def drop_labels(self, names: Collection[str]) -> None:
+    def of_heights(self, heights: tuple[float, float] | None) -> Dataset:
+        part = copy.copy(self)
+        part.heights = heights
+        return part
+
+    def drop_labels(self, names: Collection[str], repair: str) -> None:
         """The categories stay, and so do their numbers."""
-        if unknown := [name for name in names if name not in self.names]:
-            raise InputError(f"--class-map: {self.source} has no class {examples(unknown)}.")
         if names:
             wanted = ~np.isin(self.names, list(names))
-            dropped = int(self.label_counts(crowds=True)[~wanted].sum())
-            self.count_repair(f"labels of {examples(names)} left out by --class-map", dropped)
+            self.has_dropped_class_0 |= not (wanted[0] or self.has_unused_parent)
+            self.count_repair(repair, int(self.label_counts(crowds=True)[~wanted].sum()))
             self.samples = [
                 replace(sample, labels=sample.labels[wanted[sample.labels.class_id]])
                 for sample in self.samples
             ]
+
+    def is_in_scope(self, name: str) -> bool:
+        return not self.scope or name in self.scope
+
+    def has_height(self, xywh: Floats) -> Bools:
+        """Say which of these boxes are within `heights`."""
+        shortest, tallest = self.heights or (-np.inf, np.inf)
+        return np.asarray((shortest <= xywh[:, 3]) & (xywh[:, 3] <= tallest))
+
+    def must_be_found(self, labels: Labels) -> Bools:
+        return ~labels.crowd & self.has_height(labels.xywh)
 
     @property
     def has_unused_parent(self) -> bool:
         """Whether category 0 is the one that Roboflow puts above the real ones."""
         everything = itertools.chain(self.samples, *self.left_out.values())
         uses = (0 in sample.labels.class_id for sample in everything)
-        return self.format == "coco" and self.categories[0].id == 0 and not any(uses)
+        could_be = self.format == "coco" and self.categories[0].id == 0
+        return could_be and not (self.has_dropped_class_0 or any(uses))
 
     @property
     def names(self) -> list[str]:
@@ -174,9 +195,9 @@ class Dataset:
 
     def label_counts(self, *, crowds: bool = False) -> Ints:
         """The number of labels in each category."""
-        class_id = np.concatenate([sample.labels.class_id for sample in self.samples])
-        crowd = np.concatenate([sample.labels.crowd for sample in self.samples])
-        return np.bincount(class_id[~crowd | crowds], minlength=len(self.categories))
+        labels = self.joined_labels()[0]
+        counted = self.must_be_found(labels) | crowds
+        return np.bincount(labels.class_id[counted], minlength=len(self.categories))
 
     def labels_sha256(self) -> str:
         """A hash of what scoring depends on, whatever the file's spelling or location."""

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePath
 
+from trteval.data.classes import set_scope
 from trteval.data.coco.annotations import read_coco
 from trteval.data.coco.folder import find_coco_files, is_coco, read_coco_folder
 from trteval.data.dataset import Dataset
@@ -44,7 +45,7 @@ def load_dataset(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
     if not dataset.samples:
         raise InputError(f"{path}: it has no image that can be read.")
     if dataset.format not in ("images", "video"):
-        dataset.drop_labels(settings.dropped_classes)
+        _narrow_classes(dataset, settings)
         _require_labels(dataset)
     size, *others = {sample.size for sample in dataset.samples}
     if len(dataset.samples) > 1 and not others and size.width == size.height > 0:
@@ -53,6 +54,16 @@ def load_dataset(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
             "application that letterboxes its frames will see other shapes"
         )
     return dataset
+
+
+def _narrow_classes(dataset: Dataset, settings: DataSettings) -> None:
+    dropped = settings.dropped_classes
+    if unknown := [name for name in dropped if name not in dataset.names]:
+        raise InputError(f"--class-map: {dataset.source} has no class {examples(unknown)}.")
+    dataset.drop_labels(dropped, f"labels of {examples(dropped)} left out by --class-map")
+    set_scope(dataset, settings.classes)
+    others = [name for name in dataset.names if not dataset.is_in_scope(name)]
+    dataset.drop_labels(others, "labels of other classes left out by --classes")
 
 
 def _read(path: Path, settings: DataSettings) -> Dataset:
@@ -204,6 +215,9 @@ def _devkit_in(folder: Path) -> Path:
 def _require_labels(dataset: Dataset) -> None:
     if not dataset.label_counts().any():
         what = "the chosen images have" if dataset.left_out else "this dataset has"
-        raise InputError(f"{dataset.source}: {what} no labelled object, so there can be no mAP.")
+        which = f" of {examples(dataset.scope)}" if dataset.scope else ""
+        raise InputError(
+            f"{dataset.source}: {what} no labelled object{which}, so there can be no mAP."
+        )
     if max(sample.labels.xywh.max(initial=0) for sample in dataset.samples) <= 1:
         raise InputError(f"{dataset.source}: no label reaches past pixel 1. Give boxes in pixels.")

@@ -1,12 +1,15 @@
 """Pair a model's classes with a dataset's."""
 
+from collections.abc import Sequence
+
 from trteval.backends.runtime import ModelFile
-from trteval.data.classes import ClassMap, is_placeholder, map_classes
+from trteval.data.classes import ClassMap, choose_classes, is_placeholder, map_classes, set_scope
 from trteval.data.dataset import Category, Dataset
 from trteval.errors import InputError, examples
 from trteval.model.detector import Detector
 from trteval.settings.data import DataSettings
 from trteval.settings.nms import OperatingPoint
+from trteval.system import input_limits
 
 
 def check_classes(
@@ -15,8 +18,37 @@ def check_classes(
     """Fail now, where that can be known, and not after minutes of building."""
     if known := expected_classes(dataset, model, settings):
         point.by_class(known)
+        choose_classes(settings.classes if not dataset.labelled else (), known, model.path)
     if dataset.labelled and (names := _model_names(dataset, model.names, settings.names)):
-        map_classes(dataset, len(names), names, settings.class_map)
+        paired = map_classes(dataset, len(names), names, settings.class_map)
+        _refuse_ambiguous_indices(dataset, paired, settings.classes)
+
+
+def _refuse_ambiguous_indices(dataset: Dataset, paired: ClassMap, wanted: Sequence[str]) -> None:
+    """An index may count the model's classes or the dataset's, so it must be the same in both."""
+    for word in (one for one in wanted if one not in dataset.names and one.isdecimal()):
+        index = int(word) + dataset.has_unused_parent
+        if index in paired.to_dataset and (own := paired.to_dataset.index(index)) != int(word):
+            raise InputError(
+                f"--classes {word} is {dataset.names[index]!r} in {dataset.source}, which is class "
+                f"{own} in the model. Give the classes by name."
+            )
+
+
+def scope_in_the_model(
+    dataset: Dataset, model: ModelFile, settings: DataSettings
+) -> tuple[str, ...]:
+    """Give --classes as the model knows them, before it is opened. All classes give none."""
+    names = _model_names(dataset, model.names, settings.names)
+    if not dataset.labelled:
+        chosen = choose_classes(settings.classes, names, model.path) if names else settings.classes
+        return tuple(map(str, chosen))
+    if not dataset.scope:
+        return ()
+    own = len(dataset.categories) - dataset.has_unused_parent
+    classes = len(names or ()) or (input_limits.CLASSES.most if settings.class_map else own)
+    paired = map_classes(dataset, classes, names, settings.class_map).to_dataset
+    return tuple(str(number) for number, index in enumerate(paired) if index is not None)
 
 
 def expected_classes(
@@ -39,6 +71,7 @@ def pair_classes(dataset: Dataset, detector: Detector, settings: DataSettings) -
         dataset.categories = [
             Category(n, str(one)) for n, one in enumerate(names or range(classes))
         ]
+        set_scope(dataset, settings.classes)
     return map_classes(dataset, classes, names, settings.class_map)
 
 

@@ -125,6 +125,7 @@ def _describe_data(data: RunData) -> DataRecord:
         skipped_files=[sample.file for group in skipped for sample in group],
         notes=dataset.notes,
         classes=[DataClass(category.id, category.name, labels) for category, labels in counted],
+        scope=dataset.scope,
     )
 
 

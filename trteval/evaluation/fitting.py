@@ -1,27 +1,33 @@
 """Settle the settings that depend on the test set."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
+from trteval.backends.runtime import ModelFile
 from trteval.data.dataset import Dataset
 from trteval.data.images.decode import image_sha256
+from trteval.evaluation.classes import scope_in_the_model
 from trteval.metrics.caps import with_room_for_labels
 from trteval.settings.conversion import ConversionSettings
+from trteval.settings.data import DataSettings
 from trteval.settings.evaluation import EvalSettings
 
 
-def fitted_to(dataset: Dataset, settings: EvalSettings) -> EvalSettings:
-    """Leave room for all its labels, and keep its images out of a calibration."""
+def fitted_to(dataset: Dataset, settings: EvalSettings, model: ModelFile) -> EvalSettings:
+    """Leave room for all its labels, and fit a calibration to it."""
     run = with_room_for_labels(settings.run, dataset)
-    conversion = without_images(run.conversion, map(image_sha256, dataset.paths))
+    conversion = calibrating_for(dataset, run.conversion, model, settings.data)
     return replace(settings, run=replace(run, conversion=conversion))
 
 
-def without_images(
-    conversion: ConversionSettings, sha256s: Iterable[str | None]
+def calibrating_for(
+    dataset: Dataset, conversion: ConversionSettings, model: ModelFile, reading: DataSettings
 ) -> ConversionSettings:
-    """Keep these images out of the calibration, since the INT8 is fitted to that one's images."""
+    """Weigh the test's classes, and leave its images out, since an INT8 is fitted to its own."""
     if not conversion.calib:
         return conversion
-    test_images = tuple(sorted(filter(None, sha256s)))
-    return replace(conversion, sampling=replace(conversion.sampling, test_images=test_images))
+    sampling = replace(
+        conversion.sampling,
+        test_images=tuple(sorted(map(image_sha256, dataset.paths))),
+        classes=scope_in_the_model(dataset, model, reading),
+    )
+    return replace(conversion, sampling=sampling)

@@ -9,6 +9,7 @@ from trteval.backends.recorded import RecordedBackend
 from trteval.backends.runtime import ModelFile, open_artifact
 from trteval.data.dataset import Dataset
 from trteval.data.images.cache import ImageCache
+from trteval.data.slices import split_by
 from trteval.evaluation import sanity
 from trteval.evaluation.classes import check_classes, pair_classes
 from trteval.evaluation.engine_check import (
@@ -50,6 +51,8 @@ def evaluate_model(
         with watch.stage("load"):
             faults = graph_faults(model)
             check_classes(dataset, model, wanted.data, point)
+            if scoring.slice_by:  # which fails now, if it is going to
+                split_by(scoring.slice_by, dataset)
             artifact = prepare(model, wanted.run, progress)
             coco = stack.enter_context(coco_scorer(scoring, dataset))
             backend = recorded or open_artifact(artifact, wanted.run)

@@ -8,7 +8,7 @@ from trteval.backends.runtime import open_artifact
 from trteval.data.classes import ClassMap
 from trteval.data.dataset import Dataset
 from trteval.data.load import load_dataset
-from trteval.evaluation.classes import pair_classes
+from trteval.evaluation.classes import pair_classes, scope_in_the_model
 from trteval.evaluation.loop import detect_dataset
 from trteval.metrics.caps import with_room_for_labels
 from trteval.metrics.weighted import coco_ap
@@ -28,7 +28,8 @@ def tuning_on(
     classes = pair_classes(dataset, describe_onnx(model, imgsz=imgsz), reading)
     on_cpu = RunSettings(device="cpu", imgsz=imgsz, preprocessing=reading.preprocessing)
     measure = partial(_measure, dataset, classes, with_room_for_labels(on_cpu, dataset))
-    return Tuning(dataset.source, dataset.labels_sha256(), max_drop, measure)
+    scope = scope_in_the_model(dataset, model, reading)
+    return Tuning(dataset.source, dataset.labels_sha256(), max_drop, measure, scope)
 
 
 def _measure(

@@ -9,7 +9,7 @@ import numpy as np
 from trteval.boxes import Bools, Floats, Ints
 from trteval.data.dataset import Dataset
 from trteval.data.predictions.results import CocoResults
-from trteval.metrics.matching import IGNORED, TRUE, match
+from trteval.metrics.matching import TRUE, UNMATCHED, match
 from trteval.system.results import ClassRows, PerClass, Result
 
 
@@ -99,7 +99,9 @@ def tally(dataset: Dataset, deployed: CocoResults) -> Tally:
     matches = match(dataset, deployed, cap=None)
     outcome = np.zeros(len(matches.image), np.int8)
     outcome[matches.events] = matches.outcome[:, 0, 0]
-    counts, wanted = outcome != IGNORED, matches.label_fits[:, 0]
+    is_false = (outcome == UNMATCHED) & dataset.has_height(deployed.xywh[matches.row])
+    counts = is_false | (outcome == TRUE)
+    wanted = matches.label_fits[:, 0]
     return Tally(
         len(dataset.samples),
         matches.row[counts],

@@ -69,7 +69,7 @@ def match(dataset: Dataset, results: CocoResults, cap: int | None = COCO_CAP) ->
 
     pairs = _overlaps(xywh, groups, labels, label_image * classes + labels.class_id)
     events, event_of_pair = np.unique(pairs.row, return_inverse=True)
-    label_fits = _fits(labels.area) & ~labels.crowd[:, None]
+    label_fits = _fits(labels.area) & dataset.must_be_found(labels)[:, None]
     turn = ranks_in_groups(groups[events])[event_of_pair]
     return Matches(
         classes=classes,
@@ -77,7 +77,7 @@ def match(dataset: Dataset, results: CocoResults, cap: int | None = COCO_CAP) ->
         image=results.image[order],
         class_id=results.class_id[order],
         score=results.score[order],
-        fits=_fits(xywh[:, 2] * xywh[:, 3]),
+        fits=_fits(xywh[:, 2] * xywh[:, 3]) & dataset.has_height(xywh)[:, None],
         events=events,
         label=_choose(pairs._replace(row=event_of_pair), turn, label_fits, labels.crowd),
         label_image=label_image,

@@ -18,6 +18,7 @@ from trteval.metrics.coco.reference import PycocotoolsScorer
 from trteval.metrics.confusion import confusion_matrix
 from trteval.metrics.deployed import DeployedMetrics, tally
 from trteval.metrics.gap import Gap, explain_gap
+from trteval.metrics.slices import SliceMetrics, slice_metrics
 from trteval.metrics.voc import VocMetrics, voc_metrics
 from trteval.metrics.yolov3 import Yolov3Metrics, yolov3_metrics
 from trteval.metrics.yolov5 import Truth, Yolov5Metrics
@@ -46,6 +47,7 @@ class Metrics(Result):
     yolov3: Yolov3Metrics | None = None
     deployed: DeployedMetrics | None = None
     gap: Gap | None = None
+    slices: list[SliceMetrics] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,4 +114,7 @@ def compute_scores(
     if wanted and scoring.explain_gap:
         with watch.stage("gap"):
             metrics = replace(metrics, gap=explain_gap(dataset, detections, results, letterboxes))
+    if wanted and scoring.slice_by:
+        slices = slice_metrics(scoring.slice_by, dataset, results, deployed)
+        metrics = replace(metrics, slices=slices)
     return Scores(metrics, curves, confusion)

@@ -59,7 +59,7 @@ def int8_maker(
     """Calibrate, unless that has been done before. Also returns the file of the ranges."""
     wanted = settings.conversion
     assert wanted.calib
-    source = FloatModel(model, settings.imgsz, settings.preprocessing)
+    source = FloatModel(model, settings.imgsz, settings.preprocessing, wanted.sampling.classes)
     found = obtain_ranges(source, wanted.calib, wanted.sampling, settings.calib_folder, progress)
     return Int8Maker(source, found.ranges, wanted.recipe, int8_base), found.path
 
@@ -76,7 +76,7 @@ def _cached_int8(maker: Int8Maker, settings: RunSettings, progress: Progress) ->
     ranges, choice = maker.ranges, maker.choose()
     measured = [ranges.conditions.key(ranges.images), ranges.limits, ranges.rescalings, ranges.harm]
     recipe = [maker.can_refit, maker.base, choice.tolist(), maker.most.tolist()]
-    recipe += [list(maker.recipe.tuning_images), maker.input]
+    recipe += [list(maker.recipe.tuning_images), maker.input, maker.source.classes]
     key = sha256_of(to_json([trteval.__version__, measured, recipe]))
     if (path := place_for(maker.source.file, "int8", key, settings)).exists():
         log.info("Reusing %s", path)

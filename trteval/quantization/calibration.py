@@ -66,6 +66,7 @@ def obtain_ranges(
         method=sampling.method,
         input=source.detector.input_format.unusual,
         seed=sampling.seed or None,
+        classes=source.classes or None,
     )
     key = conditions.key(images)
     for stored in sorted(folder.glob(f"*-{key}.json")):

@@ -203,7 +203,7 @@ class Int8Maker:
             run = open_part(model, source.blank, [output], source.path)
             return (run(image)[output] for image in source.inputs(paths if self.can_refit else []))
 
-        reference = Reference(source.detector.head, outputs(source.probe.model))
+        reference = Reference(source.detector.head, outputs(source.probe.model), source.classes)
         batch = declared_shape(source.file.input)[0]
         return lambda graph: (
             reference.harm(outputs(for_one_image(graph.proto, batch))) if reference.mass else None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from trteval.data.classes import choose_classes
 from trteval.data.images.batches import load_batches
 from trteval.data.images.input_format import to_network_input
 from trteval.errors import InputError
@@ -29,11 +30,15 @@ class FloatModel:
     """`layout` is what gets written, and `probe` what gets measured. Their nodes correspond.
 
     `is_scored` says which convolutions lead to boxes or scores. The others stay in float, since
-    nothing measures their harm.
+    nothing measures their harm. Harm is measured on the `classes`, or on all if there are none.
     """
 
     def __init__(
-        self, model: OnnxFile, imgsz: ImageSize | None, how: Preprocessing = AS_YOLOV5
+        self,
+        model: OnnxFile,
+        imgsz: ImageSize | None,
+        how: Preprocessing = AS_YOLOV5,
+        classes: Sequence[str] = (),
     ) -> None:
         plain = as_plain_fp32(model, PER_CHANNEL_OPSET)
         self.file, self.path, self.preprocessing = model, model.path, how
@@ -48,6 +53,8 @@ class FloatModel:
                 "them cannot be measured. Quantise a plain export, without NMS."
             )
         self.detector = replace(detector, head=head)
+        names = detector.names or list(map(str, range(head.classes)))
+        self.classes = choose_classes(classes, names, model.path)
         self.layout, self.probe = Layout(plain), Layout(single)
         self.is_scored = scored_convolutions(self.probe, head, self.blank, model.path)
         self.costs = CostModel.of(single, self.blank, model.path)

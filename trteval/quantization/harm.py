@@ -1,6 +1,6 @@
 """Harm: how far scores and boxes differ from the FP32 model's on objects. It needs no labels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -15,10 +15,16 @@ LEAST_SIDE = 4  # pixels
 
 
 class Reference:
-    """The FP32 model's outputs for some images, on the anchors that see something."""
+    """The FP32 model's outputs for some images, on the anchors that see something.
 
-    def __init__(self, head: Head, outputs: Iterable[Floats]) -> None:
+    Only the scores of `classes` count, if any are given.
+    """
+
+    def __init__(self, head: Head, outputs: Iterable[Floats], classes: Sequence[int] = ()) -> None:
         self._head = head
+        self._weights = np.ones(head.channels, np.float32)
+        if classes:
+            self._weights[4 + head.objectness :] = np.isin(np.arange(head.classes), classes)
         self._images = []
         for rows in map(self._scored, outputs):
             presence = rows[:, 4] if head.objectness else rows[:, 4:].max(1)
@@ -48,7 +54,7 @@ class Reference:
         if self._head.objectness:
             part[:, 4] = (part[:, 5:] * rows[:, 5:]).sum(1)
             part[:, 5:] *= rows[:, 4:5]
-        self._rows(gradient)[live[:, None], self._head.scored_columns] = part
+        self._rows(gradient)[live[:, None], self._head.scored_columns] = part * self._weights
         return gradient
 
     def attention(self, size: Size) -> Iterator[Floats]:
@@ -67,7 +73,8 @@ class Reference:
 
     def _scored(self, output: Floats) -> Floats:
         rows = self._rows(output)
-        return rows[:, self._head.scored_columns] if self._head.unscored else rows
+        scored = rows[:, self._head.scored_columns] if self._head.unscored else rows
+        return scored if self._weights.all() else scored * self._weights
 
     def _scores(self, rows: Floats) -> Floats:
         return rows[:, 5:] * rows[:, 4:5] if self._head.objectness else rows[:, 4:]

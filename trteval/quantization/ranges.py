@@ -36,6 +36,7 @@ class Conditions:
     method: str
     input: str | None = None  # unless it is RGB from 0 to 1
     seed: int | None = None  # unless it is 0
+    classes: list[int] | None = None  # unless harm was measured on all
 
     def key(self, images: Sequence[ImageFile]) -> str:
         stated = {name: value for name, value in to_plain(self).items() if value is not None}

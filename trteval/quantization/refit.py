@@ -94,7 +94,9 @@ def _richest(source: FloatModel, paths: Sequence[Path]) -> tuple[list[Path], Flo
     detector = source.detector
     run = open_part(source.probe.model, source.blank, [detector.head.output], source.path)
     outputs = (run(image)[detector.head.output] for image in source.inputs(paths))
-    maps = np.array(list(Reference(detector.head, outputs).attention(detector.size)))
+    maps = np.array(
+        list(Reference(detector.head, outputs, source.classes).attention(detector.size))
+    )
     chosen = np.argsort(-maps.sum((1, 2)), kind="stable")[: source.affordable(_IMAGES)]
     maps = maps[chosen] / (maps[chosen].mean() or 1) + _BACKGROUND
     return [paths[index] for index in chosen], maps / maps.mean()

@@ -59,6 +59,7 @@ class Tuning(NamedTuple):
     labels_sha256: str
     max_drop: float  # in points
     measure: Callable[[OnnxFile, Progress], tuple[float, list[str]]]
+    classes: tuple[str, ...] = ()  # those of the model that the set is narrowed to
 
 
 class Device(Protocol):

@@ -121,7 +121,7 @@ def measure_sensitivities(
     for done, image in enumerate(source.inputs(paths)):
         progress("Measuring each layer's harm", done, len(paths))
         values = backward.forward(image)
-        if not (reference := Reference(head, [values[head.output]])).mass:
+        if not (reference := Reference(head, [values[head.output]], source.classes)).mass:
             continue
         mass += reference.mass
         waiting: dict[str, list[Floats]] = defaultdict(list)

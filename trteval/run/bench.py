@@ -124,6 +124,11 @@ class Bench(Result):
     inference_ms: Latency | None = None
 
     @property
+    def dropped_share(self) -> float | None:
+        """Of the frames that arrived, if they came at a fixed rate."""
+        return self.pacing.dropped / (self.pacing.dropped + self.frames) if self.pacing else None
+
+    @property
     def batch(self) -> int:
         return self.by_batch[0].batch
 

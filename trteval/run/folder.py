@@ -24,6 +24,7 @@ from trteval.metrics.deployed import tally
 from trteval.metrics.scores import Metrics
 from trteval.nms.of_results import suppress_results
 from trteval.run.record import FORMAT, VERSION, ImageRecord, RunRecord, SourceFile
+from trteval.run.tables import Rows, curve_rows, detection_rows, image_rows
 from trteval.run.unscored import UNSCORED, Samples, write_samples
 from trteval.run.upgrade import upgrade_run
 from trteval.settings.data import MOST_VIEWS, DataSettings
@@ -96,6 +97,27 @@ class Run(Result):
     @property
     def metrics(self) -> Metrics:
         return self.record.metrics
+
+    def detections(self, deployed: bool = False) -> Rows:
+        """Give a row for each scored detection, or each `deployed` one, in the image's pixels."""
+        data = load_data(self)
+        return detection_rows(data.dataset, data.deployed if deployed else data.results)
+
+    def images(self) -> Rows:
+        """Give a row for each image, with its figures as deployed."""
+        data = load_data(self)
+        return image_rows(data.dataset, data.deployed)
+
+    def curves(self, deployed: bool = False) -> Rows:
+        """Give each class's precision and recall at every score, at IoU 0.5.
+
+        With `deployed`, they are of the application's NMS, at every confidence that was kept.
+        """
+        if not self.record.labelled:
+            raise InputError(f"{self.folder}: this run has no labels, and so no curves.")
+        data = load_data(self)
+        kept = data.deployed if data.deployable is None else data.deployable
+        return curve_rows(data.dataset, kept if deployed else data.results)
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
@@ -239,6 +261,7 @@ def _with_deployed_figures(run: Run) -> Run:
 
 def load_data(run: Run) -> RunData:
     dataset = read_coco(run.folder / TRUTH, DataSettings(need_images=False, find_images=False))
+    dataset.scope = run.record.data.scope
     images = read_json(run.folder / IMAGES, list[ImageRecord], "list of images")
     with np.load(run.folder / DETECTIONS, allow_pickle=False) as arrays:
         results = CocoResults(

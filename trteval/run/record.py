@@ -1,5 +1,6 @@
 """The schema of `run.json` and `images.json`. docs/formats.md describes them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -19,6 +20,11 @@ from trteval.system.text import count
 FORMAT, VERSION = "trteval.run", 2
 
 
+def scope_words(scope: Sequence[str]) -> str:
+    """Say which classes --classes chose. The text is empty for all."""
+    return f"only {', '.join(scope)}" if scope else ""
+
+
 @dataclass(frozen=True)
 class SourceFile:
     path: str
@@ -36,7 +42,8 @@ class DataClass:
 class DataRecord:
     """`images_sha256` hashes the images' own hashes, in order; None if they were not read.
 
-    It is `partial` when images were `left_out`, which counts them by the reason.
+    It is `partial` when images were `left_out`, which counts them by the reason. `scope` has
+    the classes that --classes chose.
     """
 
     path: str
@@ -50,6 +57,7 @@ class DataRecord:
     skipped_files: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     classes: list[DataClass] = field(default_factory=list)
+    scope: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -204,7 +212,7 @@ class RunRecord(Result):
         if data.partial:
             whole = self.images + sum(data.left_out.values())
             images = f"PARTIAL: {self.images:,} of {whole:,} images"
-        return f"{' + '.join(data.splits)}, {images}" if data.splits else images
+        return ", ".join(filter(None, [" + ".join(data.splits), images, scope_words(data.scope)]))
 
     @property
     def int8(self) -> Int8Summary | None:

@@ -20,6 +20,7 @@ class Sampling:
     """How ranges are measured. `given` lists the flags that the user set.
 
     `test_images` has the hashes of the images that the model will be judged on, which are left out.
+    Harm is measured on the model's `classes`, by name or index, or else on all.
     """
 
     method: str = option("learned", "How ranges are clipped.", choices=CLIPPING_METHODS)
@@ -27,6 +28,7 @@ class Sampling:
     seed: int = option(0, "The calibration's seed, which also chooses those images.")
     given: tuple[str, ...] = ()
     test_images: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -94,6 +94,12 @@ class DataSettings:
         shown="inferred from its boxes",
     )
     preprocessing: Preprocessing = AS_YOLOV5
+    classes: tuple[str, ...] = option(
+        (),
+        "Only these classes, by name or by index from 0.",
+        metavar="CLASS[,CLASS...]",
+        shown="all",
+    )
     class_map: dict[str, str] = option(
         {},
         "Pair a dataset class with a model class, by name or index. An empty MODEL leaves the "

@@ -11,6 +11,7 @@ from trteval.settings.runtime import RunSettings
 
 VOC_IOU = 0.5
 FRAMES, WARMUP = (200, 2.0), (10, 0.5)  # the least batches, and the least seconds
+SLICE_BY = "Show the figures for each folder, or for each value of a COCO field."
 _LEAST = "{}, and at least {:g} s".format
 
 
@@ -33,6 +34,7 @@ class Scoring:
     explain_gap: bool = option(False, "Show, rule by rule, why the yolov5 and coco mAPs differ.")
     plots: bool = option(True, "Draw the plots.")
     label: str | None = option(None, "The run's name in reports.", metavar="TEXT")
+    slice_by: str | None = option(None, SLICE_BY, metavar="folder|FIELD")
 
     def __post_init__(self) -> None:
         if not self.protocols:

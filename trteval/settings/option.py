@@ -99,6 +99,16 @@ def options_of(kind: Any) -> Iterator[tuple[str, Option]]:
             yield from options_of(one.type)
 
 
+def values_of(settings: Any) -> Iterator[tuple[Option, Any]]:
+    """Give each option with its field's value, also those of the nested settings."""
+    for one in fields(settings):
+        if declared := one.metadata.get(Option):
+            keyword = declared.keyword or one.name
+            yield replace(declared, keyword=keyword), getattr(settings, one.name)
+        elif is_dataclass(one.type):
+            yield from values_of(getattr(settings, one.name))
+
+
 def resolve(kind: type[T], keywords: Mapping[str, Any], **settled: Any) -> T:
     """A keyword that is absent or None takes its default. `settled` fields are taken as given."""
     declared, values = dict(options_of(kind)), dict(settled)
@@ -122,10 +132,10 @@ def given_flags(kind: type, keywords: Mapping[str, Any]) -> list[str]:
 
 def several(given: Any) -> tuple[Any, ...]:
     """Give the values of a repeatable option, which also takes one value by itself."""
-    return (given,) if isinstance(given, str | os.PathLike) else tuple(given)
+    return (given,) if isinstance(given, str | int | os.PathLike) else tuple(given)
 
 
-def words(given: str | Sequence[str]) -> tuple[str, ...]:
+def words(given: str | int | Sequence[str | int]) -> tuple[str, ...]:
     """The values of an option that may be repeated, or hold several separated by commas."""
-    text = given if isinstance(given, str) else ",".join(given)
+    text = ",".join(map(str, several(given)))
     return tuple(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))

@@ -10,7 +10,7 @@ from typing import Any
 from trteval.errors import InputError
 from trteval.settings.conversion import PRECISIONS, ConversionSettings
 from trteval.settings.data import VIEW_COUNT
-from trteval.settings.evaluation import FRAMES, WARMUP, EvalSettings, Timing
+from trteval.settings.evaluation import FRAMES, SLICE_BY, WARMUP, EvalSettings, Timing
 from trteval.settings.nms import DEPLOYED, FRACTION, OperatingPoint
 from trteval.settings.option import NOT_NEGATIVE, Bounds, between, option
 
@@ -112,6 +112,14 @@ class VerdictSettings:
     limits: Path | Mapping[str, Any] | None = option(
         None, "A YAML file of limits.", metavar="FILE", parse=_file_or_dictionary
     )
+    max_regression: float | None = option(
+        None,
+        "The points that may be lost against --baseline.",
+        metavar="POINTS",
+        bounds=between(0, 100),
+        shown="--max-drop",
+    )
+    slice_by: str | None = option(None, SLICE_BY, metavar="folder|FIELD")
     resampling: Resampling = Resampling()
     views: int | None = option(
         None,

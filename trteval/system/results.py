@@ -37,11 +37,7 @@ class ClassRows(list[T]):
 
     def to_frame(self) -> Any:
         """Make a pandas DataFrame of `to_dicts`."""
-        try:
-            import pandas
-        except ImportError:
-            raise InputError("to_frame needs pandas. Install it, or use to_dicts.") from None
-        return pandas.DataFrame(self.to_dicts())
+        return data_frame(self.to_dicts())
 
     @property
     def _names(self) -> list[str]:
@@ -80,6 +76,14 @@ class Result:
 
     def _repr_html_(self) -> str:
         return _show("as_html", self)
+
+
+def data_frame(content: Any) -> Any:
+    try:
+        import pandas
+    except ImportError:
+        raise InputError("to_frame needs pandas. Install it, or use to_dicts.") from None
+    return pandas.DataFrame(content)
 
 
 def _show(function: str, result: object) -> str:

@@ -12,6 +12,7 @@ from trteval.system import input_limits
 from trteval.system.files import read_text
 
 SUFFIXES = (".yaml", ".yml")
+BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NULLS = ("null", "Null", "NULL", "~")
 
 

@@ -18,8 +18,8 @@ _WORST_FIRST = ("fail", "unmeasured", "inconclusive", "pass")
 class Check:
     """`limit` is the key in the limits file, and `reason` a sentence with the figures.
 
-    `subject` is the class, for a limit that names one. With `too_few_images`, more views of the
-    same images cannot settle it.
+    `subject` is the class, for a limit that names one, and `slice` the part of the data. With
+    `too_few_images`, more views of the same images cannot settle it.
     """
 
     limit: str
@@ -27,6 +27,12 @@ class Check:
     reason: str
     subject: str | None = None
     too_few_images: bool = False
+    slice: str | None = None
+
+    @property
+    def is_regression(self) -> bool:
+        """Whether it compares with the baseline."""
+        return self.limit == "max_regression" or self.limit.startswith("baseline_")
 
 
 def overall(checks: Iterable[Check]) -> Verdict | None:
@@ -45,7 +51,7 @@ def check_limits(limits: Limits, evidence: Evidence) -> Iterator[Check]:
     for key, row in limits.table().items():
         value = getattr(limits, key)
         if key not in in_force:
-            is_implied = in_force and row.implied is not None
+            is_implied = evidence.record and row.implied is not None
             if is_implied and (ruling := _rule(row, row.implied, evidence)).status == "fail":
                 yield _check(key, ruling)
         elif isinstance(value, dict):

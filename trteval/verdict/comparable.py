@@ -15,7 +15,7 @@ from trteval.errors import InputError, examples
 from trteval.model.detector import precision_rank
 from trteval.model.head import GraphNms
 from trteval.run.folder import Run, RunData
-from trteval.run.record import RunRecord, Settings
+from trteval.run.record import RunRecord, Settings, scope_words
 from trteval.settings.nms import FULL_CURVE_CONF, IN_GRAPH
 
 _SWAPPED = {("int8", "fp32"), ("int8", "fp16"), ("fp16", "fp32")}
@@ -132,6 +132,8 @@ def _label_differences(first: Setup, second: Setup) -> Iterator[str]:
     ids, other_ids = ({str(sample.id) for sample in dataset.samples} for dataset in (one, other))
     if one.labelled != other.labelled:
         yield "labels: only one has any"
+    elif set(one.scope) != set(other.scope):
+        yield "--classes: " + ", against ".join(scope_words(d.scope) or "all" for d in (one, other))
     elif ids != other_ids:
         odd = examples(sorted(ids ^ other_ids), 3)
         yield f"images: {len(ids):,} against {len(other_ids):,}; only one has the ids {odd}"

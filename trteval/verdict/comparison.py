@@ -58,12 +58,39 @@ def describe_side(run: Run) -> Side:
     )
 
 
+@dataclass(frozen=True)
+class SliceChange:
+    name: str
+    images: int
+    labels: int
+    delta: Delta
+    agreement: Agreement
+
+
+@dataclass(frozen=True, kw_only=True)
+class Regression:
+    """The change from the `file` that the test in `source` shipped, over so many `views`.
+
+    On the untouched images, the change in AP is the sum of the two shares. They are worked out from
+    that file's `own_change` against its FP32 model.
+    """
+
+    source: str
+    file: Side
+    views: int
+    delta: Delta
+    own_change: float | None
+    model_share: float | None = None
+    precision_share: float | None = None
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Comparison(Result):
     """`verdict` is None without limits. `delta` needs labels, and `agreement` does not.
 
     Both are measured over `views` views of each image, and `untouched` is the change in AP on the
-    untouched images alone. The comparison is `partial` if either run has further images.
+    untouched images alone. The comparison is `partial` if either run has further images. `scope`
+    has the classes that --classes chose.
     """
 
     verdict: Verdict | None
@@ -83,14 +110,19 @@ class Comparison(Result):
     resampling: Resampling
     warnings: list[str]
     worse_images: list[WorseImage] = field(default_factory=list)
+    scope: list[str] = field(default_factory=list)
+    slices: list[SliceChange] = field(default_factory=list)
+    baseline: Regression | None = None
 
     to_dict = to_plain  # the object that `--json` prints
 
     @property
     def views_could_settle(self) -> bool:
-        """Whether more views of the same images might turn it into a pass or a fail."""
-        undecided = (check for check in self.checks if check.status == "inconclusive")
-        return self.verdict == "inconclusive" and not all(one.too_few_images for one in undecided)
+        """Whether more views of the same images might turn it into a pass."""
+        undecided = (check for check in self.checks if check.status != "pass")
+        return self.verdict == "inconclusive" and all(
+            one.status == "inconclusive" and not one.too_few_images for one in undecided
+        )
 
 
 def judged_pair(reference: Run, candidate: Run, comparison: Comparison) -> RunPair:
@@ -110,6 +142,10 @@ def reasons(comparison: Comparison) -> list[str]:
 def check_lines(check: Check, comparison: Comparison) -> Iterator[str]:
     """Give a check's reason and, for an inconclusive drop in AP, what would settle it."""
     yield check.reason
+    if check.slice:
+        return
+    if check.limit == "max_regression" and comparison.baseline:
+        yield from shares_in_words(comparison.baseline)
     if check.limit != "max_drop" or check.reason.startswith(ON_UNTOUCHED):
         return
     if comparison.views > 1 and comparison.untouched:
@@ -119,3 +155,12 @@ def check_lines(check: Check, comparison: Comparison) -> Iterator[str]:
         )
     if comparison.outlook and (ap := comparison.delta.ap):
         yield from in_words(comparison.outlook, ap, comparison.images, comparison.views)
+
+
+def shares_in_words(regression: Regression) -> Iterator[str]:
+    model, precision = regression.model_share, regression.precision_share
+    if model is not None and precision is not None:
+        yield (
+            f"On the untouched images, the model's share of that is {model * 100:+.2f}, and the "
+            f"precision's {precision * 100:+.2f}."
+        )

@@ -23,20 +23,25 @@ _GAP_SHARE = 0.1  # of max_drop, by which views may differ without it mattering
 def check_doubts(pair: RunPair, figures: Figures, limits: Limits) -> Iterator[Check]:
     """List the reasons for giving no pass. More views of the same images settle none of them."""
     reference, candidate = (run.record for run in pair.runs)
-    doubts = {
-        "reference": [
-            _useless_reference(figures, limits),
-            _suspect_gain(reference, candidate, figures),
-            _handicapped_reference(reference, candidate),
-            _cut_at_max_det(pair),
-        ],
-        "views": [_views_disagree(figures, limits)],
-        "scenes": [_too_few_scenes(figures)],
-        "calibration": [_calibrated_on_the_test(candidate)],
-    }
-    for key, reasons in doubts.items():
-        for reason in filter(None, reasons):
-            yield Check(key, "inconclusive", reason, too_few_images=True)
+    yield from _doubts(
+        "reference",
+        _useless_reference(figures, limits),
+        _suspect_gain(reference, candidate, figures),
+        _handicapped_reference(reference, candidate),
+        _cut_at_max_det(pair),
+    )
+    yield from check_sample(figures, limits)
+    yield from _doubts("calibration", _calibrated_on_the_test(candidate))
+
+
+def check_sample(figures: Figures, limits: Limits) -> Iterator[Check]:
+    """List the reasons why these images, or their views, give no sound interval."""
+    yield from _doubts("views", _views_disagree(figures, limits))
+    yield from _doubts("scenes", _too_few_scenes(figures))
+
+
+def _doubts(key: str, *reasons: str | None) -> Iterator[Check]:
+    return (Check(key, "inconclusive", one, too_few_images=True) for one in reasons if one)
 
 
 def _max_drop(limits: Limits) -> float:

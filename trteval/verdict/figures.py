@@ -61,7 +61,8 @@ def measure_figures(
     )
     at_look = replace(resampling, confidence=look.confidence)
     units = int(groups.max()) + 1
-    confidence = widened(look.confidence, units)
+    useful = useful_units(dataset, groups)
+    confidence = widened(look.confidence, useful)
     weights = draw_weights(resampling, groups)
     matched = cache.of(pair, weights) if dataset.label_counts().any() else []
     sums, survival = _match_views(pair, look.views, matched, groups, progress)
@@ -73,7 +74,7 @@ def measure_figures(
         survival=survival,
         agreement=agreement(sums, weights, confidence),
         worse_images=worse_images(dataset, sums[0], tallies),
-        all_classes=Subject(invalid_interval_reason=invalid_interval_reason(at_look, units)),
+        all_classes=Subject(invalid_interval_reason=invalid_interval_reason(at_look, useful)),
         classes=[],
         delta=Delta(),
         untouched=None,
@@ -90,7 +91,7 @@ def measure_figures(
         tally.metrics(dataset.names, point.by_class(dataset.names))
         for tally, point in zip(tallies, pair.points, strict=True)
     )
-    invalid = _invalid_intervals(dataset, groups, at_look)
+    invalid = invalid_intervals(dataset, groups, at_look)
     return replace(
         figures,
         all_classes=replace(figures.all_classes, changes=delta, deployed=candidate),
@@ -134,11 +135,20 @@ def _objects_found(both: tuple[RunData, RunData], tallies: list[Tally]) -> list[
     return [(before.class_id, before.image), (before.class_id[kept], before.image[kept])]
 
 
-def _invalid_intervals(dataset: Dataset, groups: Ints, resampling: Resampling) -> dict[str, str]:
+def useful_units(dataset: Dataset, groups: Ints) -> int:
+    """Count the groups. For a range of heights, only those with such an object say anything."""
+    if not dataset.heights:
+        return int(groups.max()) + 1
+    labels, image = dataset.joined_labels()
+    return len(np.unique(groups[image[dataset.must_be_found(labels)]]))
+
+
+def invalid_intervals(dataset: Dataset, groups: Ints, resampling: Resampling) -> dict[str, str]:
     """Say for each class why its interval is not valid. The text is empty where it is."""
     seen = np.zeros((len(dataset.names), groups.max() + 1), bool)
     labels, image = dataset.joined_labels()
-    seen[labels.class_id[~labels.crowd], groups[image[~labels.crowd]]] = True
+    counted = dataset.must_be_found(labels)
+    seen[labels.class_id[counted], groups[image[counted]]] = True
     # Of two classes with one name, the rarer comes last and decides.
     counts = sorted(zip(seen.sum(1).tolist(), dataset.names, strict=True), reverse=True)
     return {name: invalid_interval_reason(resampling, units) for units, name in counts}

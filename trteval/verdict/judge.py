@@ -13,13 +13,13 @@ from trteval.run.bench import load_benches
 from trteval.run.folder import DETECTIONS, Run
 from trteval.settings.verdict import VerdictSettings
 from trteval.system.text import count
+from trteval.verdict.assessment import Assessor
 from trteval.verdict.bootstrap import FEW_UNITS
-from trteval.verdict.checks import Check, check_limits, overall, timings_used
-from trteval.verdict.comparison import ON_UNTOUCHED, Comparison, describe_side
+from trteval.verdict.checks import Check, overall, timings_used
+from trteval.verdict.comparison import Comparison, describe_side
 from trteval.verdict.doubts import check_doubts
 from trteval.verdict.faults import check_faults, why_no_verdict
-from trteval.verdict.figures import Figures, measure_figures
-from trteval.verdict.guards import check_guards
+from trteval.verdict.figures import Figures
 from trteval.verdict.limits import Limits
 from trteval.verdict.looks import Look, describe_looks, plan_looks
 from trteval.verdict.matched import MatchCache
@@ -27,7 +27,9 @@ from trteval.verdict.measures import Evidence
 from trteval.verdict.outlook import Outlook, outlook
 from trteval.verdict.pair import RunPair
 from trteval.verdict.pairing import pair_runs
+from trteval.verdict.regression import Baseline, judge_regression, without_regression
 from trteval.verdict.remedy import with_remedy
+from trteval.verdict.slices import judge_slices, slices_of
 from trteval.verdict.unscored import check_unscored
 
 _LOW_AP = 0.1
@@ -54,17 +56,29 @@ class Judge:
         self._matches = MatchCache()
         self._finished: dict[Hashable, Comparison] = {}
 
-    def compare(self, reference: Run, candidate: Run, progress: Progress) -> Comparison:
+    def compare(
+        self, reference: Run, candidate: Run, progress: Progress, baseline: Baseline | None = None
+    ) -> Comparison:
         """Give the verdict. Raises InputError for runs that cannot be compared."""
         settings = self.criteria.settings
         views = min(run.record.settings.views for run in (reference, candidate))
         first, *later = self.criteria.looks or plan_looks(
             settings.resampling.confidence, settings.views or views, views
         )
-        comparison = self._at(first, reference, candidate, progress)
+
+        def at(look: Look) -> Comparison:
+            runs = [reference, candidate, *([baseline.run] if baseline else [])]
+            files = tuple((run.folder, run.record.files[DETECTIONS]) for run in runs)
+            usable = tuple(min(run.record.settings.views, look.views) for run in runs)
+            key = files, usable, look, len(load_benches(candidate))
+            if key not in self._finished:
+                self._finished[key] = self._compare(look, reference, candidate, baseline, progress)
+            return self._finished[key]
+
+        comparison = at(first)
         for look in later:
             if comparison.views_could_settle and look.views <= views:
-                comparison = self._at(look, reference, candidate, progress)
+                comparison = at(look)
         return comparison
 
     def views_wanted(self, comparison: Comparison) -> int | None:
@@ -72,15 +86,13 @@ class Judge:
         later = (look.views for look in self.criteria.looks if look.views > comparison.views)
         return next(later, None) if comparison.views_could_settle else None
 
-    def _at(self, look: Look, reference: Run, candidate: Run, progress: Progress) -> Comparison:
-        runs = tuple((run.folder, run.record.files[DETECTIONS]) for run in (reference, candidate))
-        key = runs, look, len(load_benches(candidate))
-        if key not in self._finished:
-            self._finished[key] = self._compare(look, reference, candidate, progress)
-        return self._finished[key]
-
     def _compare(
-        self, look: Look, reference: Run, candidate: Run, progress: Progress
+        self,
+        look: Look,
+        reference: Run,
+        candidate: Run,
+        baseline: Baseline | None,
+        progress: Progress,
     ) -> Comparison:
         limits, settings = self.criteria.limits, self.criteria.settings
         progress("Loading", 0, 0)
@@ -89,14 +101,19 @@ class Judge:
             raise InputError(f"{candidate.folder}: {cause}")
         if limits and not reference.record.labelled:
             limits = replace(limits, **limits.defaults(labelled=False))
-        figures = measure_figures(pair, look, settings.resampling, self._matches, progress)
-        evidence = _evidence(pair, figures, look)
-        checks = []
+        assessor = Assessor(look, settings.resampling, progress)
+        own = without_regression(limits) if baseline else limits
+        parts = slices_of(pair, own, settings.slice_by)
+        figures, evidence, checks = assessor.whole(pair, own, self._matches)
+        slices, of_slices = judge_slices(parts, assessor)
+        regression = None
         if limits:
-            checks = _limits_and_guards(limits, evidence, figures)
-            if look.views > 1:
-                checks = _with_failures(checks, self._on_untouched(pair, look, limits, progress))
-            checks = with_remedy(checks, pair, limits)
+            checks = [*with_remedy(checks, pair, limits), *of_slices]
+            if baseline:
+                regression, against = judge_regression(
+                    baseline, candidate, pair.points[1], figures.delta.ap, limits, assessor
+                )
+                checks += against
             checks += [*check_faults(pair), *check_unscored(reference, candidate)]
             checks += check_doubts(pair, figures, limits)
         warnings += _candidate_warnings(pair, evidence, limits)
@@ -125,54 +142,17 @@ class Judge:
             resampling=replace(figures.resampling, confidence=look.confidence),
             warnings=warnings,
             worse_images=figures.worse_images,
+            scope=candidate.record.data.scope,
+            slices=slices,
+            baseline=regression,
         )
-
-    def _on_untouched(
-        self, pair: RunPair, look: Look, limits: Limits, progress: Progress
-    ) -> list[Check]:
-        alone = look._replace(views=1)
-        resampling = self.criteria.settings.resampling
-        figures = measure_figures(pair, alone, resampling, self._matches, progress)
-        return _limits_and_guards(limits, _evidence(pair, figures, alone), figures)
-
-
-def _evidence(pair: RunPair, figures: Figures, look: Look) -> Evidence:
-    candidate = pair.runs[1]
-    return Evidence(
-        record=candidate.record,
-        benches=load_benches(candidate),
-        subject=figures.all_classes,
-        classes=figures.classes,
-        agreement=figures.agreement,
-        views=look.views,
-        confidence=look.confidence,
-        ap_cap=figures.delta.ap_cap,
-        judged_nms=replace(candidate.record.settings.deployed, conf=pair.points[1].lowest),
-    )
-
-
-def _limits_and_guards(limits: Limits, evidence: Evidence, figures: Figures) -> list[Check]:
-    return [*check_limits(limits, evidence), *check_guards(limits, evidence, figures.survival)]
-
-
-def _with_failures(pooled: list[Check], untouched: list[Check]) -> list[Check]:
-    """Let no views overrule the untouched images: what surely fails on those has failed."""
-    checks = list(pooled)
-    for check in (one for one in untouched if one.status == "fail"):
-        failure = replace(check, reason=f"{ON_UNTOUCHED} {check.reason}")
-        same = [one for one in checks if (one.limit, one.subject) == (check.limit, check.subject)]
-        if not same:
-            checks.append(failure)
-        elif all(one.status != "fail" for one in same):
-            checks[checks.index(same[0])] = failure
-    return checks
 
 
 def _outlook(
     checks: list[Check], limits: Limits, pair: RunPair, figures: Figures, look: Look
 ) -> Outlook | None:
     """Work out what would settle the drop in AP, if its interval is valid and spans the limit."""
-    drop = next((check for check in checks if check.limit == "max_drop"), None)
+    drop = next((one for one in checks if one.limit == "max_drop" and not one.slice), None)
     if not drop or drop.status != "inconclusive" or drop.too_few_images:
         return None
     assert figures.delta.ap and limits.max_drop is not None
@@ -190,7 +170,7 @@ def _outlook(
 def _candidate_warnings(pair: RunPair, evidence: Evidence, limits: Limits) -> Iterator[str]:
     benches = timings_used(limits, evidence)
     yield from dict.fromkeys(warning for bench in benches for warning in bench.warnings)
-    check = evidence.record.engine_check
+    check = pair.runs[1].record.engine_check
     if check and check.status == "unchecked":
         yield f"{describe_side(pair.runs[1]).name}: {check.detail}"
 

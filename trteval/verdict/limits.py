@@ -1,24 +1,28 @@
 """The one table of limits. A new limit is a new row of `Limits`, and the rest follows from that."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from trteval.data.slices import Selection
 from trteval.errors import InputError
 from trteval.settings.nms import OperatingPoint
 from trteval.settings.verdict import Pairing
 from trteval.verdict import rules
 from trteval.verdict.measures import (
     FRAMES_FOR_P99,
+    Agreed,
     Condition,
     Measure,
+    Paced,
     Timed,
-    agreement,
     candidate_ap,
     change_in,
     change_in_ap,
     deployed,
     nonfinite_anchors,
+    without_baseline,
 )
 
 ByClass: TypeAlias = float | dict[str, float] | None
@@ -61,6 +65,12 @@ class Limit:
     """For a limit by class: the same limit on all classes together."""
 
     @property
+    def is_on_accuracy(self) -> bool:
+        """Whether it is a limit on the detections, which a slice can have too."""
+        is_of_the_whole_run = isinstance(self.measure, Timed) or self.measure is nonfinite_anchors
+        return bool(self.rule) and not is_of_the_whole_run
+
+    @property
     def is_floor_in_per_cent(self) -> bool:
         return self.rule is rules.at_least and self.unit.scale == 100
 
@@ -82,6 +92,9 @@ class Limits:
 
     max_drop: float | None = limit(
         "COCO AP", POINTS, change_in_ap, rules.surely_small_drop, with_labels=1.0
+    )
+    max_regression: float | None = limit(
+        "The change from the baseline", POINTS, without_baseline, rules.surely_small_drop
     )
     max_precision_drop: float | None = limit(
         "Deployed precision", POINTS, change_in("precision"), rules.surely_small_drop
@@ -119,30 +132,30 @@ class Limits:
     max_lost: float | None = limit(
         "The share of objects lost",
         PER_CENT,
-        agreement("lost"),
+        Agreed("lost"),
         rules.surely_at_most,
         without_labels=10,
     )
     max_new: float | None = limit(
         "The share of new objects",
         PER_CENT,
-        agreement("new"),
+        Agreed("new"),
         rules.surely_at_most,
         without_labels=10,
     )
     max_reclassified: float | None = limit(
         "The share of objects reclassified",
         PER_CENT,
-        agreement("reclassified"),
+        Agreed("reclassified"),
         rules.surely_at_most,
         without_labels=3,
     )
     max_box_drift: float | None = limit(
-        "Box drift", POINTS, agreement("box_drift"), rules.surely_at_most, without_labels=8
+        "Box drift", POINTS, Agreed("box_drift"), rules.surely_at_most, without_labels=8
     )
     # Scores that rise move a deployed threshold as much as scores that sink.
     max_score_drift: float | None = limit(
-        "Score drift", POINTS, agreement("score_drift"), rules.surely_near_zero
+        "Score drift", POINTS, Agreed("score_drift"), rules.surely_near_zero
     )
 
     max_p99_ms: float | None = limit(
@@ -164,6 +177,12 @@ class Limits:
         Unit("images a second"),
         Timed(lambda bench: bench.throughput, "frame"),
         rules.at_least,
+    )
+    max_dropped: float | None = limit(
+        "The share of frames dropped",
+        PER_CENT,
+        Paced(lambda bench: bench.dropped_share, "frame", FRAMES_FOR_P99),
+        rules.at_most,
     )
     max_memory_mib: float | None = limit(
         "Peak memory", Unit("MiB"), Timed(lambda bench: bench.peak_memory_mib), rules.at_most
@@ -201,10 +220,12 @@ class Limits:
     class_conf: dict[str, float] | None = by_class(deploy_conf)
     deploy_iou: float | None = limit("The deployed NMS IoU", FRACTION)
 
+    slices: dict[str, "Slice"] = field(default_factory=dict)
+
     @classmethod
     def table(cls) -> dict[str, Limit]:
         """List every row by its key."""
-        return {one.name: one.metadata[Limit] for one in fields(cls)}
+        return {one.name: one.metadata[Limit] for one in fields(cls) if one.metadata}
 
     @property
     def in_force(self) -> dict[str, Limit]:
@@ -219,7 +240,11 @@ class Limits:
         return {key: row.measure for key, row in rows if isinstance(row.measure, Timed)}
 
     def __bool__(self) -> bool:
-        return bool(self.in_force)
+        return bool(self.in_force) or any(one.limits for one in self.slices.values())
+
+    def only(self, keys: Iterable[str]) -> "Limits":
+        """Keep these limits, and no slice."""
+        return Limits(**{key: getattr(self, key) for key in keys})
 
     def defaults(self, labelled: bool) -> dict[str, Any]:
         """List an acceptance test's default limits, except those that are set."""
@@ -248,3 +273,10 @@ class Limits:
                 "the option out, or take deploy_conf and class_conf out of the limits."
             )
         return self.pinned(pairing.applied_to(own))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slice(Selection):
+    """A part of the data, with its own limits. Without any, its figures are only shown."""
+
+    limits: Limits = field(default_factory=Limits)

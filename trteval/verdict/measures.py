@@ -31,10 +31,11 @@ class Evidence:
     """All that is known about a candidate. The limits on accuracy are about `subject`.
 
     `classes` has every class of the dataset, and `confidence` is that of the intervals.
-    `judged_nms` is the deployed NMS at the lowest confidence that it is judged at.
+    `judged_nms` is the deployed NMS at the lowest confidence that it is judged at. There is no
+    `record` before the candidate has run.
     """
 
-    record: RunRecord
+    record: RunRecord | None = None
     benches: Sequence[Bench] = ()
     subject: Subject = Subject()
     classes: Sequence[Subject] = ()
@@ -95,19 +96,26 @@ def _of_subject(evidence: Evidence, value: object) -> Reading:
     raise NotMeasuredError("no label has that class")
 
 
-def agreement(figure: str) -> Measure:
-    """Read a figure of the agreement between the two runs' deployed detections."""
+@dataclass(frozen=True)
+class Agreed:
+    """Reads a figure of the agreement between the two runs' deployed detections."""
 
-    def read(evidence: Evidence) -> Reading:
-        if (found := getattr(evidence.agreement, figure, None)) is None:
+    figure: str
+
+    def __call__(self, evidence: Evidence) -> Reading:
+        if (found := getattr(evidence.agreement, self.figure, None)) is None:
             raise NotMeasuredError("the runs have no deployed detection in common")
         return Reading(found)
 
-    return read
+
+def without_baseline(_: Evidence) -> Reading:
+    """With a baseline, the limit on regression becomes `max_drop` in the comparison with that."""
+    raise NotMeasuredError("no --baseline was given")
 
 
 def nonfinite_anchors(evidence: Evidence) -> Reading:
     """Count the anchors with NaN or infinity, in a shifted view if that has more on average."""
+    assert evidence.record
     counts = evidence.record.counts
     if counts.nonfinite_anchors is None:
         raise NotMeasuredError("the run was scored from a file")
@@ -137,6 +145,7 @@ class Timed:
         return main_bench(benches)
 
     def __call__(self, evidence: Evidence) -> Reading:
+        assert evidence.record
         bench = self.timing(evidence.benches)
         backend = bench.backend if bench else evidence.record.backend
         if not backend:
@@ -168,6 +177,21 @@ def _require_the_deployed_nms(bench: Bench, judged: NmsSettings | None) -> None:
             f"it was timed at {timed.describe()}, and is judged at {judged.describe()}; time it "
             "again with that --deploy-conf and --nms"
         )
+
+
+class Paced(Timed):
+    """Reads a figure from the latest timing in which frames arrived at a fixed rate."""
+
+    def timing(self, benches: Sequence[Bench]) -> Bench | None:
+        return next((one for one in reversed(benches) if one.pacing), main_bench(benches))
+
+    def __call__(self, evidence: Evidence) -> Reading:
+        bench = self.timing(evidence.benches)
+        if bench and not (bench.pacing or bench.backend.simulated):
+            raise NotMeasuredError("it was timed without --fps")
+        value = super().__call__(evidence).value
+        assert bench and bench.pacing
+        return Reading(value, f" at {bench.pacing.fps:g} FPS")
 
 
 class Condition(Timed):

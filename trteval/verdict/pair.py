@@ -17,12 +17,16 @@ from trteval.settings.nms import OperatingPoint
 
 @dataclass(frozen=True, eq=False)
 class RunPair:
-    """Each tuple has the reference's and then the candidate's. `shared` picks their images."""
+    """Each tuple has the reference's and then the candidate's. `shared` picks their images.
+
+    With `heights`, only objects within that range count.
+    """
 
     runs: tuple[Run, Run]
     stored: tuple[RunData, RunData]
     shared: tuple[Ints, Ints]
     points: tuple[OperatingPoint, OperatingPoint]
+    heights: tuple[float, float] | None = None
 
     @classmethod
     def of(cls, reference: Run, candidate: Run, common_images: bool = False) -> "RunPair":
@@ -39,6 +43,10 @@ class RunPair:
             candidate.record.settings.operating_point,
         )
         return cls((reference, candidate), (before, after), shared, points)
+
+    def part(self, rows: Ints, heights: tuple[float, float] | None = None) -> "RunPair":
+        """Narrow the pair to some of its images, and perhaps to objects of some heights."""
+        return replace(self, shared=(self.shared[0][rows], self.shared[1][rows]), heights=heights)
 
     @property
     def views(self) -> int:
@@ -75,6 +83,8 @@ class RunPair:
         run = self.runs[side]
         point = self.points[side]
         data = load_view(run, self.stored[side], view).of_images(self.shared[side])
+        if self.heights:
+            data = replace(data, dataset=data.dataset.of_heights(self.heights))
         if self.is_mixed:
             nms = self.runs[1].record.settings.deployed
             kept = filter_deployed(data.results, nms, point, data.dataset.names)

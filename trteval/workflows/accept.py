@@ -1,16 +1,30 @@
 """`trteval accept`."""
 
 from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from typing_extensions import Unpack
 
-from trteval.acceptance.folder import claim
-from trteval.acceptance.judging import judge_test
+from trteval.acceptance.again import reopen, stored_runs
+from trteval.acceptance.baseline import read_release
+from trteval.acceptance.folder import claim, locked
+from trteval.acceptance.judging import judge_test, judges_alike
 from trteval.acceptance.measuring import measure
 from trteval.acceptance.plan import make_plan
-from trteval.acceptance.record import JUNIT, LADDER, RECORD, REPORT, Acceptance
+from trteval.acceptance.record import (
+    CONFIG,
+    JUNIT,
+    LADDER,
+    RECORD,
+    REPORT,
+    Acceptance,
+    load_acceptance,
+)
 from trteval.acceptance.worker import Worker
+from trteval.errors import InputError
 from trteval.progress import Progress, silent
 from trteval.reports.overview.details import make_details
 from trteval.reports.overview.entries import accepted_entries
@@ -20,19 +34,27 @@ from trteval.reports.present.suites import candidate_suite
 from trteval.reports.render.html import to_page
 from trteval.reports.render.junit import to_junit
 from trteval.run.folder import Run, load_run
+from trteval.settings.option import options_of, resolve
+from trteval.settings.verdict import AcceptSettings, VerdictSettings
 from trteval.system.files import PathLike, write_atomically
+from trteval.system.text import count
 from trteval.verdict.judge import Judge
-from trteval.workflows.arguments import accept_settings, optional_path
-from trteval.workflows.keywords import AcceptOptions
+from trteval.workflows.arguments import Keywords, accept_settings, optional_path
+from trteval.workflows.config import with_config, write_config
+from trteval.workflows.keywords import AcceptOptions, VerdictOptions
 from trteval.workflows.verb import verb
+
+_ALSO_FOR_JUDGING = ("baseline", "max_regression", "require", "title")
 
 
 @verb
 def accept(
-    model: PathLike,
-    data: PathLike,
+    model: PathLike | None = None,
+    data: PathLike | None = None,
     *,
+    config: PathLike | None = None,
     reference: Run | PathLike | None = None,
+    baseline: PathLike | None = None,
     out: PathLike | None = None,
     overwrite: bool = False,
     workdir: PathLike | None = None,
@@ -43,31 +65,95 @@ def accept(
     """Make, evaluate, time and judge each candidate against the FP32 model.
 
     The arguments are the options of `trteval accept`; `workdir` is where `engines/` and `calib/`
-    are, if not here. A candidate that cannot run gets the verdict "error". Raises `TrtevalError`
-    when the test cannot start.
+    are, if not here. If `model` is a finished test's folder, that is judged again. A candidate that
+    cannot run gets the verdict "error". Raises `TrtevalError` when the test cannot start.
 
     >>> result = accept("yolov5s.onnx", "data.yaml", calib="images/train")
     >>> result.verdict, result.recommended
     """
-    settings = accept_settings(options, Path(workdir or ""))
-    stored = None if reference is None else load_run(reference)
-    plan = make_plan(Path(model), Path(data), settings, stored, progress)
+    arguments = {
+        "model": model,
+        "data": data,
+        "reference": reference.folder if isinstance(reference, Run) else reference,
+        "baseline": baseline,
+        "out": out,
+        "overwrite": overwrite or None,
+        "title": title,
+        **options,
+    }
+    given = {key: value for key, value in arguments.items() if value is not None}
+    if model is not None and Path(model).is_dir():
+        del given["model"]
+        return _judge_again(Path(model), given, config, Path(workdir or ""), progress)
+    if config is not None:
+        given = with_config(Path(config), given)
+    return _test(given, Path(workdir or ""), progress)
+
+
+def _test(given: Keywords, workdir: Path, progress: Progress) -> Acceptance:
+    for key, name in (("model", "MODEL"), ("data", "--data")):
+        if key not in given:
+            raise InputError(f"accept needs {name}. Give it, or a --config file with `{key}:`.")
+    settings = accept_settings(given, workdir)
+    stored = load_run(given["reference"]) if "reference" in given else None
+    release = read_release(Path(given["baseline"])) if "baseline" in given else None
+    plan = make_plan(Path(given["model"]), Path(given["data"]), settings, stored, release, progress)
     judge = Judge(plan.terms.criteria)
     names = [one.folder for one in plan.candidates] + ([LADDER] if settings.optimize else [])
     needed = [plan.model, *(one.path for one in plan.candidates)]
     needed += [stored.folder] if stored else []
+    needed += [release.file.path] if release else []
+    out = optional_path(given.get("out"))
+    is_repeated = partial(judges_alike, plan.terms)
     with closing(Worker()) as worker:
         machine = worker.probe(plan, progress)
-        inputs = [plan.inputs_sha256, machine]
-        with claim(optional_path(out), inputs, names, overwrite, needed) as folder:
-            measured = measure(plan, machine, folder, worker, judge, progress)
+        inputs = {**plan.inputs, "the machine": machine}
+        with claim(
+            out, inputs, names, bool(given.get("overwrite")), needed, is_repeated
+        ) as claimed:
+            measured = measure(plan, machine, claimed, worker, judge, progress)
             worker.close()
-            return sign_off(judge_test(measured, plan.terms, judge, progress), title, progress)
+            result = judge_test(measured, plan.terms, judge, progress)
+            write_config(claimed.folder / CONFIG, given, result.limits)
+            return sign_off(result, given.get("title"), progress)
+
+
+def _judge_again(
+    folder: Path, given: dict[str, Any], config: PathLike | None, workdir: Path, progress: Progress
+) -> Acceptance:
+    """Judge from the stored runs alone, unless more views are asked for."""
+    test = load_acceptance(folder)
+    if config is not None:
+        raise InputError(f"{folder} is judged by --limits. With --config, give it as --out.")
+    if others := given.keys() - {*VerdictOptions.__annotations__, *_ALSO_FOR_JUDGING}:
+        raise InputError(
+            f"{folder} is judged again from its runs, so --{min(others).replace('_', '-')} cannot "
+            f"apply. To measure again, give --config {folder / CONFIG}."
+        )
+    views = min(run.record.settings.views for run in stored_runs(test))
+    stored = with_config(folder / CONFIG, given) if (folder / CONFIG).exists() else None
+    if given.get("views", 1) > views:
+        if not stored:
+            raise InputError(f"{folder}: its runs have only {count(views, 'view')} of each image.")
+        return _test({**stored, "out": folder}, workdir, progress)
+    keywords = {**test.options, **given}
+    release = read_release(Path(given["baseline"])) if "baseline" in given else None
+    require = dict(options_of(AcceptSettings))["require"].convert(
+        given.get("require", test.require)
+    )
+    with locked(folder):
+        measured, terms = reopen(test, resolve(VerdictSettings, keywords), release)
+        terms = replace(terms, require=require)
+        result = judge_test(measured, terms, Judge(terms.criteria), progress)
+        if stored:
+            write_config(folder / CONFIG, stored, result.limits)
+        return sign_off(result, given.get("title", test.title), progress)
 
 
 def sign_off(result: Acceptance, title: str | None, progress: Progress) -> Acceptance:
     """Write a test's results into its folder. The record comes last, since it marks the end."""
     folder = Path(result.folder)
+    result = replace(result, title=title)
     suites = [candidate_suite(result, one) for one in result.candidates]
     write_atomically(folder / JUNIT, to_junit(f"accept {result.model}", suites))
     progress("Writing the report", 0, 0)

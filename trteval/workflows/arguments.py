@@ -10,12 +10,13 @@ from trteval.settings.conversion import ConversionSettings, Sampling
 from trteval.settings.data import DataSettings
 from trteval.settings.evaluation import EvalSettings
 from trteval.settings.nms import Thresholds
-from trteval.settings.option import given_flags, resolve
+from trteval.settings.option import given_flags, resolve, words
 from trteval.settings.runtime import RunSettings
 from trteval.settings.verdict import AcceptSettings
 from trteval.system.files import PathLike
 
 Keywords: TypeAlias = Mapping[str, Any]
+FOR_A_TEST = {"plots": False, "slice_by": None}  # its report shows these, and its runs need not
 
 
 def optional_path(path: PathLike | None) -> Path | None:
@@ -43,12 +44,13 @@ def eval_settings(options: Keywords, **settled: Any) -> EvalSettings:
 
 
 def sampling_settings(options: Keywords) -> Sampling:
-    return resolve(Sampling, options, given=tuple(given_flags(Sampling, options)))
+    given = tuple(given_flags(Sampling, options))
+    return resolve(Sampling, options, given=given, classes=words(options.get("classes", ())))
 
 
 def accept_settings(options: Keywords, workdir: Path) -> AcceptSettings:
     evaluation = eval_settings(
-        {**options, "plots": False}, conversion=ConversionSettings(), workdir=workdir
+        {**options, **FOR_A_TEST}, conversion=ConversionSettings(), workdir=workdir
     )
     # Here --seed is the bootstrap's, and must not change the INT8 that is tested.
     sampling = sampling_settings({**options, "seed": None})

@@ -33,7 +33,7 @@ def calibrate(
     settings, sampling = arguments.run_settings(options), arguments.sampling_settings(options)
     progress("Loading", 0, 0)
     graph = load_graph(Path(model), "calibrate", settings)
-    source = FloatModel(graph, settings.imgsz, settings.preprocessing)
+    source = FloatModel(graph, settings.imgsz, settings.preprocessing, sampling.classes)
     if target := arguments.optional_path(out):
         check_target(target, overwrite, inputs=[source.path, Path(calib)])
     found = obtain_ranges(source, Path(calib), sampling, settings.calib_folder, progress)

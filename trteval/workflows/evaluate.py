@@ -47,4 +47,4 @@ def evaluate(
         model_file = load_model(Path(model), settings.run)
         warn_of_faults(model_file)
         dataset = load_dataset(Path(data), settings.data)
-    return evaluate_model(model_file, dataset, fitted_to(dataset, settings), job)
+    return evaluate_model(model_file, dataset, fitted_to(dataset, settings, model_file), job)

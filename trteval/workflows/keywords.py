@@ -34,7 +34,11 @@ class DataOptions(ImageOptions, total=False):
     voc_origin: int | None
 
 
-class LabelOptions(DataOptions, total=False):
+class ScopeOptions(TypedDict, total=False):
+    classes: str | int | Sequence[str | int]
+
+
+class LabelOptions(DataOptions, ScopeOptions, total=False):
     class_map: Mapping[str, str] | None
 
 
@@ -91,6 +95,7 @@ class ScoringOptions(CocoOptions, total=False):
     plots: bool
     no_plots: bool
     label: str | None
+    slice_by: str | None
 
 
 class TimingOptions(TypedDict, total=False):
@@ -116,6 +121,7 @@ class VerdictOptions(ExplainOptions, total=False):
     candidate_conf: float | None
     candidate_class_conf: Mapping[str, float] | None
     match_conf: bool
+    slice_by: str | None
 
 
 class ThresholdOptions(TypedDict, total=False):
@@ -161,7 +167,7 @@ class RecipeOptions(SamplingOptions, total=False):
     tune_data: PathLike | None
 
 
-class CalibrateOptions(InputOptions, SamplingOptions, total=False):
+class CalibrateOptions(InputOptions, SamplingOptions, ScopeOptions, total=False):
     seed: int | None
 
 
@@ -177,6 +183,7 @@ class AcceptOptions(
     candidate: PathLike | Sequence[PathLike]
     calib_seed: int
     optimize: bool
+    max_regression: float | None
     require: str
 
 
@@ -200,6 +207,7 @@ class CollectOptions(DeployOptions, ClassConfOptions, ScoringOptions, VerdictOpt
     single_label: bool
     nms: str
     class_agnostic: bool
+    max_regression: float | None
     require: str
 
 

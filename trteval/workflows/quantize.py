@@ -68,6 +68,8 @@ def quantize(
     if wanted.tune_data and wanted.max_drop is not None:
         reading = arguments.data_settings(options)
         tuning = tuning_on(wanted.tune_data, wanted.max_drop, source, reading, settings.imgsz)
+        sampling = replace(sampling, classes=tuning.classes)
+        settings = replace(settings, conversion=replace(conversion, sampling=sampling))
     maker, ranges = int8_maker(source, settings, "fp32", progress)
     if tuning:
         made, record = first_within_limit(maker, tuning, progress)
@@ -91,6 +93,7 @@ def _check_options(precision: str, options: QuantizeOptions) -> None:
     if precision not in PRECISIONS[1:]:
         raise InputError(f"--precision must be one of fp16, int8, not {precision!r}.")
     for_tuning = set(given_flags(DataSettings, options)) - set(given_flags(Preprocessing, options))
+    for_tuning -= {"--classes"} if precision == "int8" else set()
     if for_tuning and options.get("tune_data") is None:
         raise InputError(f"{min(for_tuning)} is for the search. Add --tune-data and --max-drop.")
     if precision == "fp16" and (flags := given_flags(SearchSettings, options)):

@@ -80,20 +80,19 @@ def report(
     if explain_gap:
         entries = list(map(with_gap, entries))
     entries = with_labels(entries, _labels_by_folder(label, paths))
-    overview = make_overview(entries, tests, title, budget_ms)
+    overview = make_overview(entries, tests, title, budget_ms, progress)
     progress("Writing the report", 0, 0)
     write_atomically(target, _in_form(suffix, overview, optional_path(images)).encode())
-    return Report(target, overview.rows, overview.choices)
+    return Report(target, overview.rows, overview.choices, overview.regressions)
 
 
 def _require_the_same_limits(test: Acceptance, limits: Limits) -> None:
     """A test keeps its verdicts, so its pass must not be read as a pass of other limits."""
-    if others := [
-        key for key in limits.in_force if getattr(test.limits, key) != getattr(limits, key)
-    ]:
+    keys = [*limits.in_force, *(["slices"] if limits.slices else [])]
+    if others := [key for key in keys if getattr(test.limits, key) != getattr(limits, key)]:
         raise InputError(
             f"{test.folder}: this test was not judged by that {others[0]}, and keeps its verdicts. "
-            "Leave the limits out, or name the run folders in it to judge them anew."
+            f"Leave the limits out, or judge it again with: trteval accept {test.folder}"
         )
 
 

@@ -1,6 +1,6 @@
 <?xml version='1.0' encoding='utf-8'?>
 <testsuites name="trteval accept tiny.onnx" tests="1" failures="0" errors="0">
-  <testsuite name="fp16 on onnxruntime, simulated" hostname="sample" timestamp="2026-12-29T20:33:56" tests="1" failures="0" errors="0">
+  <testsuite name="fp16 on onnxruntime, simulated" hostname="sample" timestamp="2026-12-29T21:51:36" tests="1" failures="0" errors="0">
     <properties>
       <property name="backend" value="ONNX Runtime 1.32.0, simulated" />
       <property name="board" value="AMD EPYC" />

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +52,10 @@ class _File(msgspec.Struct):
     categories: list[_Category]
 
 
+class _Records(msgspec.Struct):
+    images: list[dict[str, Any]]
+
+
 def read_coco(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
     file = read_json(path, _File, "COCO annotation file")
     _require_unique(path, "image", [str(image.id) for image in file.images])
@@ -78,6 +82,7 @@ def read_coco(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
         paths = locate_images(path, roots, names, settings.may_be_partial)
     elif settings.find_images:
         paths = images_at_hand(path, roots, names, settings)
+    records = read_json(path, _Records, "COCO annotation file").images
     samples = [
         Sample(
             image.id,
@@ -86,9 +91,10 @@ def read_coco(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
             own,
             found,
             ignored,
+            dict(_other_fields(record)),
         )
-        for image, found, own, ignored in zip(
-            file.images, paths, labels.split(counts), marked, strict=True
+        for image, found, own, ignored, record in zip(
+            file.images, paths, labels.split(counts), marked, records, strict=True
         )
     ]
     usable_ids = {annotation.id for annotation in file.annotations if annotation.id}
@@ -114,9 +120,22 @@ def write_coco(dataset: Dataset, path: Path) -> None:
     numbers, flags = np.arange(len(labels)) + 1, (labels.crowd * 1, labels.difficult * 1)
     columns = (*ids, labels.xywh, numbers, labels.area, *flags)
     annotations = list(map(_Annotation, *(column.tolist() for column in columns)))
-    images = [_Image(sample.id, sample.file, *sample.size) for sample in dataset.samples]
+    images = [
+        {**msgspec.structs.asdict(_Image(one.id, one.file, *one.size)), **one.fields}
+        for one in dataset.samples
+    ]
     content = {"images": images, "annotations": annotations, "categories": dataset.categories}
     path.write_bytes(msgspec.json.encode({"info": {}, **content}))
+
+
+def _other_fields(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """List an image's own fields as text, for slices. Nested ones get dotted names."""
+    for key, value in record.items():
+        is_standard = not prefix and (key in _Image.__struct_fields__ or key.endswith("_url"))
+        if isinstance(value, dict):
+            yield from _other_fields(value, f"{prefix}{key}.")
+        elif isinstance(value, str | int | float) and not is_standard:
+            yield prefix + key, str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _require_unique(path: Path, kind: str, ids: list[str]) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from trteval.boxes import Floats, Ints, xyxy_to_xywh
+from trteval.data.classes import set_scope
 from trteval.data.dataset import Category, Dataset, Sample
 from trteval.data.load import load_dataset
 from trteval.data.paths import posix
@@ -93,6 +94,7 @@ def load_predictions(
         rows = read_results(path)
     if not dataset.categories:
         dataset.categories = _own_categories(path, rows, settings, origin)
+        set_scope(dataset, settings.classes)
     unsized = [sample.file for sample in dataset.samples if sample.size == UNKNOWN_SIZE]
     if unsized and (rows.is_yolo or given.imgsz):
         raise InputError(

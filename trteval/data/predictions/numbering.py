@@ -39,7 +39,8 @@ def class_numberings(
 ) -> dict[str, dict[int, Class]]:
     """`names` are the classes of whatever made the predictions. Else they are the dataset's."""
     own = [
-        Class(name, None if explicit.get(name) == "" else n) for n, name in enumerate(dataset.names)
+        Class(name, n if dataset.is_in_scope(name) and explicit.get(name) != "" else None)
+        for n, name in enumerate(dataset.names)
     ]
     listed = own = own[dataset.has_unused_parent :]
     if names:

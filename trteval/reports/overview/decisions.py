@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trteval.acceptance.record import WORST_FIRST, Acceptance, Candidate
+from trteval.acceptance.verifying import faults_of
 from trteval.reports.overview.configurations import Configuration, chart_groups, grouped
 from trteval.reports.overview.entries import Entry
 from trteval.run.record import RunRecord
@@ -41,6 +42,9 @@ def decide(test: Acceptance, entries: Sequence[Entry], budget_ms: float | None) 
     contenders = [_contender(name, [entry]) for name, entry in own.items()]
     name, reason = choose(contenders, budget_ms, Choice(test.recommended, test.recommendation))
     candidate = next((one for one in test.candidates if one.name == name), None)
+    if candidate and (faults := faults_of(candidate)):
+        reason = f"{name} passed, but its files are not those that were tested: {' '.join(faults)}"
+        name = candidate = None
     return Decision(test, list(own.values()), own.get(name or ""), candidate, reason)
 
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from trteval.acceptance.record import Acceptance
-from trteval.progress import now
+from trteval.progress import Progress, now, silent
 from trteval.reports.overview.configurations import Configuration, configurations
 from trteval.reports.overview.decisions import BudgetChoice, Decision, choose_by_device, decide
 from trteval.reports.overview.entries import Entry
+from trteval.reports.overview.releases import Release, find_releases
 from trteval.reports.overview.rows import Row, to_row
 from trteval.system.json_files import with_file_key
 from trteval.system.results import Result
@@ -15,11 +16,15 @@ from trteval.system.results import Result
 
 @dataclass(frozen=True, repr=False)
 class Report(Result):
-    """The file at `path`, the `rows` of its table, and the `choices` for a latency budget."""
+    """The file at `path`, the `rows` of its table, and the `choices` for a latency budget.
+
+    `regressions` say where a test is worse than its product's release before it.
+    """
 
     path: Path
     rows: list[Row]
     choices: list[BudgetChoice]
+    regressions: list[str]
 
     to_dict = with_file_key  # the object that `--json` prints
 
@@ -36,6 +41,17 @@ class Overview:
     configurations: list[Configuration]
     decisions: list[Decision]
     choices: list[BudgetChoice]
+    products: list[list[Release]]
+
+    @property
+    def regressions(self) -> list[str]:
+        """Say what got worse in any product, the latest release first."""
+        return [
+            f"{one.entry.label}, in {one.decision.test.folder}. {' '.join(one.regressions[:2])}"
+            for releases in self.products
+            for one in reversed(releases)
+            if one.regressions
+        ]
 
     def name_of(self, entry: Entry) -> str:
         """Give its label, with its folder if another run on its kind of board has that label."""
@@ -43,7 +59,11 @@ class Overview:
 
 
 def make_overview(
-    entries: list[Entry], tests: list[Acceptance], title: str | None, budget_ms: float | None = None
+    entries: list[Entry],
+    tests: list[Acceptance],
+    title: str | None,
+    budget_ms: float | None = None,
+    progress: Progress = silent,
 ) -> Overview:
     found = configurations(entries)
     decisions = [decide(test, entries, budget_ms) for test in tests]
@@ -56,4 +76,5 @@ def make_overview(
         configurations=found,
         decisions=decisions,
         choices=choose_by_device(found, budget_ms, decisions) if budget_ms else [],
+        products=find_releases(decisions, progress),
     )

@@ -39,12 +39,14 @@ class Row:
     thresholds: str | None = None
     label: str = ""
     latency_scope: str | None = None
+    dropped_percent: float | None = None
 
 
 def to_row(entry: Entry) -> Row:
     record = entry.record
     bench = entry.bench
     change = entry.comparison.delta.ap if entry.comparison else None
+    dropped = bench.dropped_share if bench else None
     return Row(
         model=entry.model,
         size=entry.size,
@@ -74,4 +76,5 @@ def to_row(entry: Entry) -> Row:
         thresholds=entry.thresholds,
         label=entry.label,
         latency_scope=bench.scope if bench else None,
+        dropped_percent=None if dropped is None else dropped * 100,
     )

@@ -13,6 +13,7 @@ _PRESENTERS = {
     "Explanation": "explanation:explanation_blocks",
     "SuggestedThresholds": "thresholds:thresholds_blocks",
     "Acceptance": "acceptance:acceptance_blocks",
+    "FolderCheck": "acceptance:folder_check_blocks",
     "BoardFolder": "acceptance:pack_blocks",
     "Report": "table:report_blocks",
     "Calibration": "conversion:calibration_blocks",

@@ -5,12 +5,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from trteval.acceptance.record import JUNIT, REPORT, Acceptance, Candidate
+from trteval.acceptance.verifying import FolderCheck
 from trteval.board.pack_format import SCRIPT
 from trteval.board.packing import BoardFolder
 from trteval.estimates import interval, times
 from trteval.quantization.ladder import Ladder
 from trteval.reports.document import Blocks, Cell, Facts, Heading, Paragraph, Span, Table, status
-from trteval.reports.present.comparison import compared_thresholds
+from trteval.reports.present.comparison import (
+    baseline_table,
+    compared_thresholds,
+    for_classes,
+    slice_table,
+)
 from trteval.reports.present.explanation import cause_blocks
 from trteval.reports.present.parts import under_one_name
 from trteval.run.bench import SCOPES
@@ -23,13 +29,17 @@ def acceptance_blocks(result: Acceptance) -> Blocks:
         yield Paragraph(result.ladder.outcome)
     rows = list(map(_figures, result.candidates))
     yield Table.of(f"Candidates, on {result.backend}", rows)
+    judged = {one.name: one.comparison for one in result.candidates if one.comparison}
+    for name, comparison in judged.items():
+        yield slice_table(comparison, "", f"{name}: ")
+    yield baseline_table({name: one.baseline for name, one in judged.items() if one.baseline})
     yield Facts(list(_reasons(result)))
     for one in result.candidates:
         if one.explanation:
             yield Heading(f"Likely causes for {one.name}")
             yield from cause_blocks(one.explanation)
     yield Facts(list(_setup(result)))
-    scope = f" (--require {result.require}, on {result.backend})"
+    scope = f"{for_classes(result.scope)} (--require {result.require}, on {result.backend})"
     yield Paragraph([Span("Verdict: ", "strong"), status(result.verdict), scope])
 
 
@@ -43,6 +53,8 @@ def _figures(candidate: Candidate) -> dict[str, Cell]:
         row["Views"] = comparison.views
     if latency := candidate.latency_ms:
         row |= {"p50 ms": f"{latency.p50:.2f}", "p99 ms": f"{latency.p99:.2f}"}
+    if candidate.dropped_share is not None:
+        row["Frames dropped"] = f"{candidate.dropped_share:.1%}"
     if candidate.speed_up:
         row["Speed-up"] = times(candidate.speed_up)
     return row
@@ -75,6 +87,24 @@ def _setup(result: Acceptance) -> Iterator[tuple[str, str]]:
             is_inside = file.is_relative_to(folder.absolute())
             yield "File", str(folder / file.relative_to(folder.absolute()) if is_inside else file)
             yield "SHA-256", one.sha256 or ""
+
+
+def folder_check_blocks(result: FolderCheck) -> Blocks:
+    facts = [("Folder", result.folder)]
+    if found := result.verdict:
+        facts += [
+            ("File", f"{found.file}, SHA-256 {found.sha256}"),
+            ("Tested", f"{found.created[:10]}, with {found.backend}, on {found.data}"),
+            ("Verdict", found.verdict + for_classes(found.classes)),
+            ("Hash list", f"SHA-256 {result.sha256}"),
+        ]
+    yield Facts([*facts, *under_one_name("Fault", result.faults)])
+    if not (result.passed and found):
+        yield Paragraph(Span("Do not ship this folder.", "fail"))
+    elif found.backend.engine:
+        yield Paragraph(Span("It is whole, it passed, and its engine fits this machine.", "pass"))
+    else:
+        yield Paragraph([Span("It is whole, and it passed. ", "pass"), "No engine was tested."])
 
 
 def ladder_table(ladder: Ladder) -> Table:

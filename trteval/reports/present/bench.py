@@ -28,7 +28,8 @@ def bench_blocks(bench: Bench) -> Blocks:
     )
     facts = [("First frame", f"{bench.first_frame_ms:.1f} ms")]
     if bench.pacing:
-        facts.append(("Dropped", f"{bench.pacing.dropped:,} frames came while it was busy"))
+        dropped = f"{bench.pacing.dropped:,} frames ({bench.dropped_share:.1%})"
+        facts.append(("Dropped", f"{dropped}, which came while it was busy"))
     if bench.drift is not None:
         facts.append(("Drift", f"{bench.drift:+.1%} in p50, from the first tenth to the last"))
     yield Facts(facts)

@@ -1,14 +1,16 @@
 """A comparison. The verdict comes last, so that in a terminal it stays on screen."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from trteval.estimates import Change, interval
 from trteval.metrics.caps import cap_words
 from trteval.reports.document import Blocks, Cell, Facts, Lines, Paragraph, Span, Table, status
 from trteval.reports.present.parts import value_and_interval
+from trteval.run.record import scope_words
 from trteval.system.text import count, simulated_mark
 from trteval.verdict.accuracy import ClassChange
-from trteval.verdict.comparison import Comparison, Side, check_lines
+from trteval.verdict.checks import overall
+from trteval.verdict.comparison import Comparison, Regression, Side, check_lines
 
 _CLASSES = 15
 _CHANGE_HEADERS = ("Reference", "Candidate", "Change", "Interval")
@@ -21,6 +23,7 @@ def comparison_blocks(result: Comparison) -> Blocks:
     yield operating_table(result, simulated, _CLASSES)
     yield accuracy_table(result, simulated)
     yield agreement_table(result, simulated)
+    yield slice_table(result, simulated)
     labels = "" if classes else ", unlabelled: agreement is no measure of accuracy"
     yield Facts(
         [
@@ -37,7 +40,13 @@ def comparison_blocks(result: Comparison) -> Blocks:
         return
     yield Facts([(status(one.status), Lines([*check_lines(one, result)])) for one in result.checks])
     partial = ", partial" if result.partial else ""
-    yield Paragraph([Span("Verdict: ", "strong"), status(result.verdict), simulated + partial])
+    remarks = simulated + partial + for_classes(result.scope)
+    yield Paragraph([Span("Verdict: ", "strong"), status(result.verdict), remarks])
+
+
+def for_classes(scope: Sequence[str]) -> str:
+    """Say what follows a verdict on only some classes."""
+    return f", for {scope_words(scope)}" if scope else ""
 
 
 def either_simulated(reference: Side, candidate: Side) -> str:
@@ -109,6 +118,48 @@ def accuracy_table(comparison: Comparison, simulated: str) -> Table:
         )
     rows = [[name, *_change_cells(change)] for name, change in changes.items() if change]
     return Table(f"Accuracy, in points{simulated}", ["", *_CHANGE_HEADERS], rows, note=note)
+
+
+def slice_table(comparison: Comparison, simulated: str, whose: str = "") -> Table:
+    rows: list[dict[str, Cell]] = []
+    for one in comparison.slices:
+        verdict = overall(check for check in comparison.checks if check.slice == one.name)
+        row: dict[str, Cell] = {
+            "Slice": one.name,
+            "Verdict": status(verdict) if verdict else "",
+            "Images": f"{one.images:,}",
+            "Labels": f"{one.labels:,}" if comparison.delta.ap else "",
+        }
+        delta = one.delta
+        changes = {"COCO AP": delta.ap, "Recall": delta.recall, "Precision": delta.precision}
+        for name, change in changes.items():
+            if change:
+                level, with_interval = _from_and_to(change)
+                row[name] = Lines([level, with_interval])
+        if one.agreement.lost and not comparison.delta.ap:
+            row["Objects lost, %"] = interval(one.agreement.lost, signed=False)
+        rows.append(row)
+    return Table.of(f"{whose}By slice, from the reference to the candidate{simulated}", rows)
+
+
+def baseline_table(candidates: Mapping[str, Regression]) -> Table:
+    rows: list[dict[str, Cell]] = []
+    for name, found in candidates.items():
+        if ap := found.delta.ap:
+            shares = found.model_share, found.precision_share
+            model, precision = ("" if one is None else f"{one * 100:+.2f}" for one in shares)
+            rows.append(
+                {
+                    "Name": name,
+                    "Baseline": f"{ap.reference * 100:.2f}",
+                    "COCO AP": f"{ap.candidate * 100:.2f}",
+                    "Change": interval(ap),
+                    "From the model": model,
+                    "From the precision": precision,
+                }
+            )
+    files = {f"{one.file.name} of {one.source}" for one in candidates.values()}
+    return Table.of(f"Against the baseline, {', '.join(files)}", rows)
 
 
 def agreement_table(comparison: Comparison, simulated: str) -> Table:

@@ -116,3 +116,18 @@ def gap_table(gap: Gap, simulated: str, with_bars: bool = False) -> Table:
     headers = ["Rule", "mAP", "Change", *([""] if with_bars else []), ""]
     title = f"From yolov5 to coco, a rule at a time{simulated}"
     return Table(title, headers, rows, words=(0, 3, -1))
+
+
+def run_slice_table(record: RunRecord, simulated: str) -> Table:
+    rows = [
+        [
+            one.name,
+            f"{one.images:,}",
+            f"{one.labels:,}",
+            *map(points, (one.ap, one.precision, one.recall)),
+            f"{one.false_positives_per_image:.2f}",
+        ]
+        for one in record.metrics.slices or ()
+    ]
+    headers = ["Slice", "Images", "Labels", "COCO AP", "Precision", "Recall", "FP/image"]
+    return Table(f"By slice, with precision and recall as deployed{simulated}", headers, rows)

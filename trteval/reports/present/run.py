@@ -4,7 +4,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from trteval.reports.document import Blocks, Facts
-from trteval.reports.present.figures import class_table, deployed_table, protocol_tables
+from trteval.reports.present.figures import (
+    class_table,
+    deployed_table,
+    protocol_tables,
+    run_slice_table,
+)
 from trteval.reports.present.parts import precision_name, precisions
 from trteval.run.folder import Run
 from trteval.run.record import RunRecord, Timings
@@ -31,6 +36,7 @@ def record_blocks(record: RunRecord, more_facts: Sequence[tuple[str, str]] = ())
     yield deployed_table(record, simulated)
     yield Facts([*_source(record), *_data(record), *_found(record)])
     yield from protocol_tables(record, simulated)
+    yield run_slice_table(record, simulated)
     yield Facts([_deployed(record, simulated), *_times(record.timings), *more_facts])
 
 
@@ -105,9 +111,11 @@ def _data(record: RunRecord) -> Iterator[tuple[str, str]]:
         f"paired {_PAIRINGS[rule]}" if rule in _PAIRINGS else f"with ids that are {CLASS_IDS[rule]}"
     )
     yield "Classes", f"{paired} {how}"
-    if left:
+    scope = record.data.scope
+    if left and not scope:
         yield "", f"not in the dataset, so not scored: {', '.join(left)}"
-    if unused := [one.name for one in record.data.classes if not one.labels]:
+    unlabelled = (one.name for one in record.data.classes if not one.labels)
+    if unused := [name for name in unlabelled if not scope or name in scope]:
         yield "", f"no labels, so not applicable: {', '.join(unused)}"
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from trteval.reports.document import TestCase, TestSuite
 from trteval.reports.present.comparison import compared_data, compared_thresholds
 from trteval.system.text import simulated_mark
+from trteval.verdict.checks import Check
 from trteval.verdict.comparison import Comparison, reasons
 
 if TYPE_CHECKING:  # so that `compare` need not load it
@@ -44,10 +45,12 @@ def candidate_suite(test: Acceptance, candidate: Candidate) -> TestSuite:
 def _suite(
     name: str, properties: dict[str, str], comparison: Comparison, why: Sequence[str]
 ) -> TestSuite:
-    cases = [
-        TestCase(" ".join(filter(None, [check.limit, check.subject])), check.status, check.reason)
-        for check in comparison.checks
-    ]
+    cases = [TestCase(_case_name(check), check.status, check.reason) for check in comparison.checks]
     judged = {"data": compared_data(comparison), "thresholds": compared_thresholds(comparison)}
+    judged |= {"classes": ", ".join(comparison.scope)} if comparison.scope else {}
     context = [line for line in why if line not in (case.reason for case in cases)]
     return TestSuite(name, properties | judged, cases, context, comparison.warnings)
+
+
+def _case_name(check: Check) -> str:
+    return " ".join(filter(None, [check.limit, check.subject, check.slice and f"in {check.slice}"]))

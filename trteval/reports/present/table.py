@@ -1,11 +1,15 @@
 """A report as one table with a row for each run: for a spreadsheet, or to read."""
 
-from dataclasses import asdict, astuple, fields
+from collections.abc import Sequence
+from dataclasses import asdict, astuple, fields, replace
 
-from trteval.reports.document import Blocks, Facts, Heading, Paragraph, Table
+from trteval.estimates import interval
+from trteval.reports.document import Blocks, Cell, Facts, Heading, Paragraph, Span, Table, status
 from trteval.reports.overview.decisions import Decision
 from trteval.reports.overview.overview import Overview, Report
+from trteval.reports.overview.releases import Release
 from trteval.reports.overview.rows import ACCURACY_COLUMNS, Row
+from trteval.reports.present.comparison import for_classes
 from trteval.system.text import count, simulated_mark
 
 _HEADERS = [one.name for one in fields(Row)]
@@ -20,10 +24,35 @@ def table_blocks(overview: Overview) -> Blocks:
     """Give the figures rounded, with accuracy in points, and say what may ship."""
     if overview.title:
         yield Heading(overview.title, level=1)
+    yield from (Paragraph(f"Regression: {text}") for text in overview.regressions)
     rows = [[_rounded(*cell) for cell in asdict(row).items()] for row in overview.rows]
     yield Table("", _HEADERS, rows, note="Accuracy is in points.")
+    yield from map(release_table, overview.products)
     choices = [choice.reason for choice in overview.choices]
     yield from map(Paragraph, choices or map(decision_line, overview.decisions))
+
+
+def release_table(releases: Sequence[Release]) -> Table:
+    rows: list[dict[str, Cell]] = []
+    for one in releases:
+        test, entry = one.decision.test, one.entry
+        latency = entry.bench.latency_ms if entry.bench else None
+        rows.append(
+            {
+                "Test": test.title or test.folder,
+                "Date": test.created[:10],
+                "File": entry.label + simulated_mark(entry.simulated),
+                "Verdict": status(entry.verdict or ""),
+                "COCO AP": f"{(entry.ap or 0) * 100:.2f}",
+                "Change": Span(interval(one.change), "fail" if one.regressions else "")
+                if one.change
+                else "",
+                "p50 ms": f"{latency.p50:.2f}" if latency else "",
+                "p99 ms": f"{latency.p99:.2f}" if latency else "",
+            }
+        )
+    note = "A change is from the file that shipped last. Tests on other images have none."
+    return replace(Table.of(f"Releases on {test.board.model}", rows, words=range(4)), note=note)
 
 
 def _rounded(column: str, value: str | float | None) -> str | float | None:
@@ -36,9 +65,11 @@ def decision_line(decision: Decision) -> str:
     board = decision.test.board
     ship = decision.ship
     what = f"{ship.label}{simulated_mark(ship.simulated)}" if ship else "nothing"
-    return f"On {board.model} ({board.host}), {what} may ship. {decision.reason}"
+    scope = for_classes(decision.test.scope)
+    return f"On {board.model} ({board.host}), {what} may ship{scope}. {decision.reason}"
 
 
 def report_blocks(report: Report) -> Blocks:
     budget = [("Budget", choice.reason) for choice in report.choices]
-    yield Facts([*budget, ("Saved", f"{report.path}, {count(len(report.rows), 'row')}")])
+    worse = [("Regression", text) for text in report.regressions]
+    yield Facts([*worse, *budget, ("Saved", f"{report.path}, {count(len(report.rows), 'row')}")])

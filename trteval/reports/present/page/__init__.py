@@ -3,10 +3,12 @@
 from trteval.reports.document import Page, Section
 from trteval.reports.overview.details import Details
 from trteval.reports.overview.overview import Overview
-from trteval.reports.present.page import accuracy, provenance, speed, top, verdicts
+from trteval.reports.present.page import accuracy, provenance, releases, speed, top, verdicts
 
 _SECTIONS = [
     ("verdicts", "Verdicts", verdicts.verdicts),
+    ("releases", "Releases", releases.releases),
+    ("slices", "Slices", accuracy.slices),
     ("fleet", "Fleet", verdicts.fleet),
     ("causes", "Why it lost", verdicts.causes),
     ("ladder", "INT8 recipes", speed.ladders),

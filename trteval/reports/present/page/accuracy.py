@@ -24,8 +24,9 @@ from trteval.reports.present.comparison import (
     compared_data,
     compared_thresholds,
     operating_table,
+    slice_table,
 )
-from trteval.reports.present.figures import class_table, deployed_table, gap_table
+from trteval.reports.present.figures import class_table, deployed_table, gap_table, run_slice_table
 from trteval.reports.present.page.parts import heading
 from trteval.system.text import count, simulated_mark
 
@@ -46,6 +47,14 @@ def changes(overview: Overview, details: Details) -> Blocks:
         yield note(f"On {compared_data(comparison)}.")
         overall = [accuracy_table(comparison, ""), agreement_table(comparison, "")]
         yield Columns([overall, [class_change_table(comparison.delta.per_class, "", _CLASSES)]])
+
+
+def slices(overview: Overview, _: Details) -> Blocks:
+    for entry in overview.entries:
+        if entry.comparison and entry.comparison.slices:
+            yield from (heading(overview, entry), slice_table(entry.comparison, ""))
+        elif entry.record and entry.record.metrics.slices:
+            yield from (heading(overview, entry), run_slice_table(entry.record, ""))
 
 
 def classes(overview: Overview, details: Details) -> Blocks:

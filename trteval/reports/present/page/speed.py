@@ -175,6 +175,9 @@ def _configuration_row(one: Configuration) -> dict[str, Cell]:
         "Batch": one.batch,
         "p50 ms": f"{bench.latency_ms.p50:.2f}" if bench else "",
         "p99 ms": f"{one.p99_ms:.2f}{'*' if one.few_frames else ''}" if bench else "",
+        "Frames dropped": f"{bench.dropped_share:.1%} at {bench.pacing.fps:g} FPS"
+        if bench and bench.pacing
+        else "",
         "Images/s": f"{bench.throughput:.0f}" if bench else "",
         "File, MB": f"{record.model_bytes / 1e6:.1f}" if record.model_bytes else "",
     }

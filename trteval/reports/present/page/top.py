@@ -17,6 +17,7 @@ from trteval.reports.document import (
 from trteval.reports.overview.decisions import Decision
 from trteval.reports.overview.entries import Entry
 from trteval.reports.overview.overview import Overview
+from trteval.reports.present.comparison import for_classes
 from trteval.reports.present.page.parts import judged
 from trteval.reports.present.table import decision_line
 from trteval.system.text import count, points, simulated_mark
@@ -30,6 +31,7 @@ def top(overview: Overview) -> Blocks:
     title = [Span(f"{overview.title} ", "strong")] if overview.title else []
     yield Paragraph([*title, Span(f"trteval report, {overview.created[:10]}", "soft")])
     yield Heading(_headline(overview), level=1)
+    yield from (Card(f"Regression: {text}", [], "fail") for text in overview.regressions)
     if len(decisions) == 1:
         yield from _one_test(decisions[0])
     elif decisions:
@@ -55,16 +57,20 @@ def top(overview: Overview) -> Blocks:
 def _headline(overview: Overview) -> Inline:
     decisions = overview.decisions
     shipped = [decision.ship for decision in decisions if decision.ship]
+    if worse := [one for releases in overview.products for one in releases[-1:] if one.regressions]:
+        return Span(f"Regression: {worse[0].entry.label} is worse than the last release", "fail")
     if decisions and not shipped:
         is_undecided = all(one.test.verdict == "inconclusive" for one in decisions)
         return Span("Nothing may ship", "inconclusive" if is_undecided else "fail")
     if len(decisions) == 1:
+        scope = for_classes(decisions[0].test.scope)
         condition = ", once the device confirms this simulation" if shipped[0].simulated else ""
-        return [Span(f"Ship {shipped[0].label}", _status(decisions[0])), condition]
+        return [Span(f"Ship {shipped[0].label}", _status(decisions[0])), scope, condition]
     if decisions:
         return f"{len(shipped)} of {len(decisions)} tests have a file to ship{_simulated(shipped)}"
     if entries := judged(overview):
-        return [*_tally(entries), _simulated(entries)]
+        scopes = {for_classes(one.comparison.scope) for one in entries if one.comparison}
+        return [*_tally(entries), _simulated(entries), scopes.pop() if len(scopes) == 1 else ""]
     first, *others = overview.entries
     if not others and first.ap is not None:
         return f"{first.label}: COCO AP {points(first.ap)}{simulated_mark(first.simulated)}"
@@ -99,6 +105,8 @@ def _file(decision: Decision) -> list[Block]:
         "Path": candidate.file,
         "SHA-256": candidate.sha256,
     }
+    if candidate.folder_sha256:
+        facts["Its SHA256SUMS"] = candidate.folder_sha256
     return [Facts([(name, Span(text, "code")) for name, text in facts.items()])]
 
 
