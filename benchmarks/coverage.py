@@ -28,7 +28,12 @@ from trteval.verdict.accuracy import view_gap
 from trteval.verdict.agreement import sum_by_image
 from trteval.verdict.bootstrap import change, draw_weights, estimate, ratio
 from trteval.verdict.doubts import do_views_disagree
-from trteval.verdict.guards import allowed_loss, is_surely_beyond, surely_halved
+from trteval.verdict.guards import (
+    Survival,
+    allowed_loss,
+    halved_classes,
+    is_surely_beyond,
+)
 from trteval.verdict.limits import Limits
 from trteval.verdict.looks import plan_looks
 from trteval.verdict.rules import interval_status
@@ -73,26 +78,26 @@ def only(matches, images):
 
 
 def deployed_counts(views):
-    """For each image as `as_images` numbers it: true detections by class, all, and the labels."""
+    """For each image as `as_images` numbers it: true detections and all by class, and labels."""
     true, found, labels = [], [], []
     for one in views:
         counted = tally(one.dataset, one.deployed)
-        true.append(np.zeros((WORLD, len(one.dataset.names))))
-        np.add.at(true[-1], (counted.image[counted.true], counted.class_id[counted.true]), 1)
-        found.append(counted.count().found)
+        for counts, weight in ((true, counted.true), (found, 1)):
+            counts.append(np.zeros((WORLD, len(one.dataset.names))))
+            np.add.at(counts[-1], (counted.image, counted.class_id), weight)
         labels.append(counted.count().labels)
     return tuple(map(np.concatenate, (true, found, labels)))
 
 
 def fails_a_guard(name, drawn, weights, confidence):
-    sides = [[part[drawn].sum(1) for part in deployed[run]] for run in ("fp32", name)]
-    precision = [ratio(weights, true.sum(1), found) for true, found, _ in sides]
+    sides = [[part[drawn].mean(1) for part in deployed[run]] for run in ("fp32", name)]
+    precision = [ratio(weights, true.sum(1), found.sum(1)) for true, found, _ in sides]
     recall = [ratio(weights, true.sum(1), labels) for true, _, labels in sides]
     points = allowed_loss(LIMITS)
-    return (
-        any(is_surely_beyond(change(one, confidence), points) for one in (precision, recall))
-        or surely_halved(sides[0][0].T, sides[1][0].T, confidence).any()
-    )
+    true, found, labels = (np.array([side[n].T for side in sides]) for n in range(3))
+    halved = halved_classes(Survival([], true, found, labels)).values()
+    overall = (change(one, confidence) for one in (precision, recall))
+    return any(is_surely_beyond(one, points) for one in overall) or any(map(np.any, halved))
 
 
 class Seen(NamedTuple):

@@ -23,6 +23,8 @@ def load(path, **settings):
         ("sheet.csv", "image,kind,xmin,ymin,xmax,ymax\na.jpg,cat,1,2,30,40\n".encode("utf-16")),
         ("list.txt", "a.jpg 1,2,30,40,0\n"),
         ("export.json", '[{"image": "a.jpg", "bbox": [1, 2, 30, 40]}]'),
+        ("val.lst", "a.jpg 1,2,30,40,0\n"),
+        ("labels.zip", b"PK"),
         ("annotations/a.mat", b"MATLAB 5.0"),
     ],
 )
@@ -30,10 +32,22 @@ def test_a_file_that_looks_like_labels_is_named(name, content):
     picture("set/a.jpg")
     write("set/README.txt", "Photographs from the yard, 2024.")
     write("set/camera.json", {"exposure": 0.01})
+    write("set/gps.csv", "file,lat,lon,alt,speed,heading\na.jpg,48.1,11.5,520,3,270\n")
     assert not load("set").labelled
     write(f"set/{name}", content)
     with pytest.raises(InputError, match=Path(name).name):
         load("set")
+
+
+@pytest.mark.parametrize(
+    ("images", "labels"),
+    [("JPEGImages", "Annotations/a.xml"), ("val2017", "annotations/instances_val2017.json")],
+)
+def test_voc_or_coco_labels_beside_the_images_are_named(images, labels):
+    picture(f"set/{images}/a.jpg")
+    write(f"set/{labels}", "")
+    with pytest.raises(InputError, match="has the labels of the images"):
+        load(f"set/{images}")
 
 
 def test_labels_beside_a_folder_of_images_are_read():

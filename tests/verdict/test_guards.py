@@ -72,14 +72,45 @@ def test_a_loss_that_is_not_sure_leaves_the_verdict_alone():
     assert [one.status for one in result.checks] == ["pass"]
 
 
+@pytest.mark.parametrize(("images", "verdict"), [(4, "fail"), (2, "pass")])
+def test_a_class_that_vanishes_from_a_few_crowded_images(images, verdict):
+    dataset, results = scattered_case(images=400, objects=10, classes=2)
+    for n, one in enumerate(dataset.samples):
+        one.labels.class_id[:] = n < images
+    results = replace(results, class_id=(results.image < images).astype("i4"))
+    runs = (
+        scored("a", dataset, results),
+        scored("b", dataset, rescored(results, results.class_id, 0.2)),
+    )
+    result = trteval.compare(*runs, max_drop=1, resamples=200)
+    assert result.verdict == verdict
+    assert any("no longer finds 'class1'" in one for one in result.warnings) == (verdict == "pass")
+
+
+def test_one_class_that_floods_fails(case):
+    dataset, results = case
+    flood = results[(results.score < 0.2) & (results.image < 14)]
+    flood = replace(flood, class_id=0 * flood.class_id, score=flood.score * 2)
+    runs = scored("a", *case), scored("b", dataset, results.merged_with(flood))
+    assert failed(trteval.compare(*runs, max_drop=10)) == {("class_guard", "class0")}
+    assert not failed(trteval.compare(*runs, limits={"max_drop": 10, "min_class_precision": 5}))
+
+
+def test_a_reference_that_misses_a_common_class_or_deploys_nothing_gives_no_pass():
+    dataset, results = scattered_case(images=30, objects=10, classes=2)
+    for found in (results[results.class_id == 1], rescored(results, True, 0.2)):
+        run = scored("a", dataset, found, overwrite=True)
+        assert trteval.compare(run, run, max_drop=1).checks[-1].limit == "reference"
+
+
 def test_the_guard_on_classes_allows_for_their_number():
     """Every one of 80 classes is just at the border, where one test alone errs 2.5% of the time."""
     random = np.random.default_rng(0)
     found = random.poisson(0.5, (400, 80, 200))
     kept = random.binomial(found, 0.5)
-    alarms = [surely_halved(*both, 0.95).any() for both in zip(found, kept, strict=True)]
+    alarms = [surely_halved(*both).any() for both in zip(found, kept, strict=True)]
     assert np.mean(alarms) <= 0.025
-    assert surely_halved(found[0], 0 * found[0], 0.95).all()
+    assert surely_halved(found[0], 0 * found[0]).all()
 
 
 def test_a_limit_on_something_else_does_not_hide_a_collapse(case):

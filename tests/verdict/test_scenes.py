@@ -12,13 +12,13 @@ from trteval.settings.verdict import Resampling
 from trteval.verdict.bootstrap import group_images
 
 
-def as_stills(scenes, frames, order):
-    """Each scene's objects creep along. `order` gives each still's place in the dataset."""
+def as_stills(scenes, frames, order, pixels=0.1):
+    """Objects move so many `pixels` a frame. `order` gives each still's place in the dataset."""
     dataset, results = scattered_case(scenes, objects=6, classes=2)
     samples, parts = [], []
     for place, still in enumerate(order):
         scene, frame = divmod(int(still), frames)
-        step = [frame / frames, 0, 0, 0]
+        step = [frame * pixels, 0, 0, 0]
         sample = dataset.samples[scene]
         labels = replace(sample.labels, xywh=sample.labels.xywh + step)
         samples.append(replace(sample, id=place + 1, file=f"f{place}.jpg", labels=labels))
@@ -29,10 +29,10 @@ def as_stills(scenes, frames, order):
     return replace(dataset, samples=samples), found
 
 
-@pytest.mark.parametrize("shuffled", [False, True])
-def test_a_loss_in_one_scene_gets_the_interval_of_the_scenes(shuffled):
+@pytest.mark.parametrize(("shuffled", "pixels"), [(False, 0.1), (True, 0.1), (True, 1)])
+def test_a_loss_in_one_scene_gets_the_interval_of_the_scenes(shuffled, pixels):
     order = np.random.default_rng(0).permutation(400) if shuffled else np.arange(400)
-    dataset, results = as_stills(10, 40, order)
+    dataset, results = as_stills(10, 40, order, pixels)
     groups = group_images(Resampling(), dataset, None).groups
     assert len(set(zip(groups, order // 40, strict=True))) == len(set(groups)) == 10
     lost = results.score == results.score.max()
@@ -40,6 +40,11 @@ def test_a_loss_in_one_scene_gets_the_interval_of_the_scenes(shuffled):
     by_scene = trteval.compare(*runs, max_drop=3)
     assert by_scene.verdict == "inconclusive" and "scenes" in by_scene.rule
     assert trteval.compare(*runs, max_drop=3, group_by=r".*").verdict == "pass"
+
+
+def test_a_quick_pan_is_noticed():
+    dataset, _ = as_stills(10, 20, range(200), pixels=15)
+    assert len(set(group_images(Resampling(), dataset, None).groups)) == 10
 
 
 def test_a_few_scenes_give_no_pass():

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 import pytest
@@ -53,7 +54,7 @@ def test_a_conversion_that_gains_much_shows_a_wrong_reference(tmp_path):
     )
     result = trteval.compare(reference, fp16, max_drop=1)
     assert result.verdict == "inconclusive" and "reference is probably" in result.checks[-1].reason
-    assert trteval.compare(reference, other, max_drop=1).verdict == "pass"
+    assert trteval.compare(reference, other, max_drop=1).verdict == "inconclusive"
 
 
 def test_one_limit_on_agreement_keeps_the_others(shapes):
@@ -96,10 +97,14 @@ def test_test_images_are_left_out_of_the_calibration(shapes, steps_in_process):
     write_dataset(Path("mixed"), 4, first=500)
     for image in find_images(shapes.parent):
         shutil.copy(image, f"mixed/renamed-{image.name}")
+        cv2.imwrite(f"mixed/{image.stem}_jpg.rf.7a.png", cv2.imread(str(image)))
     brief = {"frames": 2, "warmup": 0, "backend": "onnxruntime", "confidence": 0}
     trteval.accept(MODEL_PATH, shapes, precision="int8", calib="mixed", samples=4, out="o", **brief)
     made = trteval.load_run("o/int8").record.conversion
     assert (made.calibration_images, made.calibration_overlap) == (4, 0)
+    assert "22 of these" in refusal(
+        "pack", MODEL_PATH, "--data", shapes, "--calib=mixed", "--out=p"
+    )
 
     trteval.quantize(MODEL_PATH, precision="int8", calib=shapes.parent, samples=4, out="seen.onnx")
     runs = (trteval.evaluate(one, shapes, **QUICK) for one in (MODEL_PATH, "seen.onnx"))

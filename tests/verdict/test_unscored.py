@@ -10,6 +10,7 @@ from tests.support.datasets import part_of_coco
 from tests.support.exports import with_ending
 from trteval.model.onnx_file import load_onnx
 from trteval.quantization.float_model import FloatModel
+from trteval.synthetic import MODEL_PATH
 
 WAVES = """wave = Sin(sizes)  four = Concat<axis=2>(wave, wave)
     sixteen = Concat<axis=2>(four, four, four, four)  sound = Concat<axis=2>(sixteen, sixteen)"""
@@ -60,6 +61,14 @@ def test_an_engine_gives_its_own_outputs(shapes, trt_double):
         Path(f"{is_sound}.onnx").unlink()
         [check] = unscored(reference, trteval.evaluate(engine, shapes, **options))
         assert check.status == status
+
+
+def test_a_missing_output_fails(shapes):
+    runs = (
+        trteval.evaluate(one, shapes, subset=2, plots=False)
+        for one in (model("'lanes'"), MODEL_PATH)
+    )
+    assert [one.status for one in unscored(*runs)] == ["fail"]
 
 
 def test_a_run_without_the_sample_gives_no_pass(shapes):

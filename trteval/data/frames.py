@@ -14,7 +14,8 @@ from trteval.system.grouping import ranks_in_groups
 
 _SHORTEST, _STRETCHES = 30, 40  # frames in a group, and groups in all that is taken
 _FEWEST_STILLS = 10
-_NEXT_FRAME_IOU, _SAME_PICTURE_IOU = 0.6, 0.85
+_NEXT_FRAME_IOU, _NEAR_COPY_IOU = 0.3, 0.6
+_NEIGHBOURS = 5  # that each image is compared with, if they are in no order
 _LINKED_SHARE = 0.1  # of the images, beyond chance, that must resemble another
 _GRID, _FEATURES, _ROWS_AT_ONCE = 8, 64, 2048
 
@@ -71,7 +72,9 @@ def _natural_order(file: str) -> list[str]:
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"([0-9]+)", file)]
 
 
-def _alike(objects: Objects, first: Ints, second: Ints, least_iou: float) -> Bools:
+def _alike(
+    objects: Objects, first: Ints, second: Ints, least_iou: float, least_objects: int = 1
+) -> Bools:
     """Say for each pair of images whether half of their objects are in the same place in both."""
     classes = int(objects.class_id.max()) + 1
     sides = []
@@ -83,7 +86,9 @@ def _alike(objects: Objects, first: Ints, second: Ints, least_iou: float) -> Boo
     (ours, our_groups, our_counts), (theirs, their_groups, their_counts) = sides
     iou = best_partners(ours, theirs, (our_groups, their_groups), least_iou)[1]
     staying = np.bincount(our_groups[iou > 0] // classes, minlength=len(first))
-    return np.asarray(2 * staying >= np.maximum(our_counts, their_counts))
+    return np.asarray(
+        staying >= np.maximum(np.maximum(our_counts, their_counts) / 2, least_objects)
+    )
 
 
 def _share_like_the_last(objects: Objects, order: Ints) -> float:
@@ -109,17 +114,23 @@ def _scenes_in_order(objects: Objects, order: Ints) -> Ints:
 
 
 def _scenes_in_any_order(objects: Objects, images: Ints, counts: Ints) -> Ints:
-    """Join each image to the most similar earlier one, if their objects are nearly the same."""
+    """Join each image to the most similar ones, if their objects are in nearly the same places."""
     layouts = _layouts(objects, len(counts))[images]
-    nearest = np.zeros(len(images), int)
-    for start in range(1, len(images), _ROWS_AT_ONCE):
-        end = start + _ROWS_AT_ONCE
-        nearest[start:end] = np.tril(layouts[start:end] @ layouts[:end].T, start - 1).argmax(1)
+    nearest = np.concatenate(
+        [
+            np.argpartition(-(part @ layouts.T), _NEIGHBOURS, 1)[:, : _NEIGHBOURS + 1]
+            for part in np.split(layouts, range(_ROWS_AT_ONCE, len(layouts), _ROWS_AT_ONCE))
+        ]
+    ).ravel()
+    own = np.arange(len(images)).repeat(_NEIGHBOURS + 1)
     # One object alone is often in the same place by chance, as in portraits.
-    is_copy = _alike(objects, images, images[nearest], _SAME_PICTURE_IOU) & (counts[images] > 1)
+    is_linked = _alike(objects, images[own], images[nearest], _NEAR_COPY_IOU, least_objects=2)
+    own, nearest = own[is_linked], nearest[is_linked]
     scenes = np.arange(len(images))
-    for place in np.flatnonzero(is_copy):
-        scenes[place] = scenes[nearest[place]]
+    while (scenes[own] != scenes[nearest]).any():
+        np.minimum.at(scenes, own, scenes[nearest])
+        np.minimum.at(scenes, nearest, scenes[own])
+        scenes = scenes[scenes]
     return scenes
 
 

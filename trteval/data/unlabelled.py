@@ -8,6 +8,7 @@ from pathlib import Path
 
 from trteval.data.coco.annotations import read_coco
 from trteval.data.dataset import Dataset, Labels, Sample
+from trteval.data.images.copies import KnownImages
 from trteval.data.images.decode import image_exists, image_sha256
 from trteval.data.images.video import VIDEO_SUFFIXES, frame_path, open_video
 from trteval.data.paths import IMAGE_SUFFIXES, find_files, find_images
@@ -105,15 +106,15 @@ def calibration_sample(source: Path, sampling: Sampling, every: int = 1) -> list
             "images like those that the model will see."
         )
     random.Random(sampling.seed).shuffle(paths)
-    test_images = set(sampling.test_images)
+    test_images = KnownImages(dict(sampling.test_images))
     chosen: dict[str, Path] = {}
     left_out = 0
     while paths and len(chosen) < sampling.samples:
         path = paths.pop()
-        if (sha256 := image_sha256(path)) in test_images:
+        if path in test_images:
             left_out += 1
         else:
-            chosen.setdefault(sha256, path)
+            chosen.setdefault(image_sha256(path), path)
     if left_out and len(chosen) < min(FEW_CALIBRATION_IMAGES, sampling.samples):
         raise InputError(
             f"{source}: {left_out:,} of these images are test images, and only {len(chosen):,} "

@@ -27,7 +27,7 @@ def calibrating_for(
         return conversion
     sampling = replace(
         conversion.sampling,
-        test_images=tuple(sorted(map(image_sha256, dataset.paths))),
+        test_images=tuple((image_sha256(path), str(path.absolute())) for path in dataset.paths),
         classes=scope_in_the_model(dataset, model, reading),
     )
     return replace(conversion, sampling=sampling)

@@ -92,7 +92,7 @@ def calibration_hashes(calib: Path, sampling: Sampling, every: int) -> list[str]
 
 def _read_for_a_test(path: Path, sampling: Sampling) -> Ranges:
     ranges = read_ranges(path)
-    if shared := {image.sha256 for image in ranges.images}.intersection(sampling.test_images):
+    if shared := {image.sha256 for image in ranges.images}.intersection(dict(sampling.test_images)):
         raise InputError(
             f"{path}: these ranges were measured on {len(shared):,} of the test images, so the "
             "INT8 would look too good. Give --calib other images, such as the training set's."

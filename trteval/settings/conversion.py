@@ -19,7 +19,7 @@ NEEDS_CALIBRATION = (
 class Sampling:
     """How ranges are measured. `given` lists the flags that the user set.
 
-    `test_images` has the hashes of the images that the model will be judged on, which are left out.
+    `test_images` has the hash and the path of each test image. Those are left out.
     Harm is measured on the model's `classes`, by name or index, or else on all.
     """
 
@@ -27,7 +27,7 @@ class Sampling:
     samples: int = option(512, "The most images to calibrate on.", bounds=AT_LEAST_1)
     seed: int = option(0, "The calibration's seed, which also chooses those images.")
     given: tuple[str, ...] = ()
-    test_images: tuple[str, ...] = ()
+    test_images: tuple[tuple[str, str], ...] = ()
     classes: tuple[str, ...] = ()
 
 

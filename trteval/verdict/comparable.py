@@ -12,7 +12,6 @@ import numpy as np
 from trteval.boxes import Floats
 from trteval.data.dataset import Dataset
 from trteval.errors import InputError, examples
-from trteval.model.detector import precision_rank
 from trteval.model.head import GraphNms
 from trteval.run.folder import Run, RunData
 from trteval.run.record import RunRecord, Settings, scope_words
@@ -86,17 +85,6 @@ def require_comparable(first: Setup, second: Setup, any_settings: bool = False) 
 
 def are_swapped(reference: RunRecord, candidate: RunRecord) -> bool:
     return (reference.precision, candidate.precision) in _SWAPPED
-
-
-def is_a_conversion(reference: RunRecord, candidate: RunRecord) -> bool:
-    """Whether the candidate is the reference's model at the same size, as far as can be told."""
-    sizes = None, candidate.imgsz, candidate.settings.imgsz
-    if not candidate.model or reference.imgsz not in sizes:
-        return False
-    if candidate.conversion and reference.model:
-        return candidate.source_sha256 == reference.source_sha256
-    is_lower = precision_rank(candidate.precision) > precision_rank(reference.precision or "fp32")
-    return is_lower or candidate.source_sha256 == reference.source_sha256
 
 
 def comparison_notes(first: RunRecord, second: RunRecord) -> Iterator[str]:

@@ -4,19 +4,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from trteval.errors import examples
 from trteval.estimates import interval
 from trteval.run.record import RunRecord
 from trteval.settings.nms import IN_GRAPH, NmsSettings
 from trteval.system.text import count
 from trteval.verdict.checks import Check
-from trteval.verdict.comparable import are_swapped, is_a_conversion
+from trteval.verdict.comparable import are_swapped
 from trteval.verdict.figures import Figures
+from trteval.verdict.kinship import is_a_conversion
 from trteval.verdict.limits import Limits
 from trteval.verdict.pair import RunPair
 
 _USUAL_DROP = 1  # points, where there is no max_drop
 _TIMES_MAX_DROP, _LEAST_AP, _ENOUGH_AP = 5, 1, 10
 _LARGE_GAIN, _SURE_GAIN, _GAIN_WITHOUT_INTERVAL = 2, 1, 3  # points
+_MANY_LABELS = 0.3  # of all, in classes that the reference does not find
 _GAP_SHARE = 0.1  # of max_drop, by which views may differ without it mattering
 
 
@@ -26,7 +29,9 @@ def check_doubts(pair: RunPair, figures: Figures, limits: Limits) -> Iterator[Ch
     yield from _doubts(
         "reference",
         _useless_reference(figures, limits),
-        _suspect_gain(reference, candidate, figures),
+        _useless_classes(figures, limits),
+        _nothing_deployed(figures, limits),
+        _suspect_gain(pair, figures),
         _handicapped_reference(reference, candidate),
         _cut_at_max_det(pair),
     )
@@ -65,13 +70,40 @@ def _useless_reference(figures: Figures, limits: Limits) -> str | None:
     )
 
 
-def _suspect_gain(reference: RunRecord, candidate: RunRecord, figures: Figures) -> str | None:
+def _useless_classes(figures: Figures, limits: Limits) -> str | None:
+    """Notice classes that the reference does not find, if they are common or have a limit."""
+    classes = figures.delta.per_class
+    named = limits.max_class_drop if isinstance(limits.max_class_drop, dict) else {}
+    unfound = [one for one in classes if one.ap.reference * 100 < _LEAST_AP]
+    if sum(one.labels for one in unfound) < _MANY_LABELS * sum(one.labels for one in classes):
+        unfound = [one for one in unfound if one.name in named]
+    if not unfound or _max_drop(limits) == 100 or _useless_reference(figures, limits):
+        return None
+    commonest_first = sorted(unfound, key=lambda one: -one.labels)
+    return (
+        f"The reference has almost no AP on {examples((one.name for one in commonest_first), 3)}, "
+        f"with {count(sum(one.labels for one in unfound), 'label')}, so no loss could show there. "
+        "Check those labels, or choose the other classes with --classes."
+    )
+
+
+def _nothing_deployed(figures: Figures, limits: Limits) -> str | None:
+    reference = figures.deployed[0]
+    if not reference or reference.true_positives or _max_drop(limits) == 100:
+        return None
+    return (
+        "The reference finds no labelled object at its deployed confidence, so no loss could show "
+        "there. Give --deploy-conf the application's."
+    )
+
+
+def _suspect_gain(pair: RunPair, figures: Figures) -> str | None:
     ap = figures.delta.ap
     if not ap or figures.all_classes.invalid_interval_reason:
         return None
     surely = _SURE_GAIN if figures.resampling.confidence else _GAIN_WITHOUT_INTERVAL
     is_large = ap.value * 100 > _LARGE_GAIN and ap.low * 100 > surely
-    if not (is_large and is_a_conversion(reference, candidate)):
+    if not (is_large and is_a_conversion(pair)):
         return None
     return (
         f"COCO AP rose by {interval(ap)} points. A conversion cannot gain that much, so the "

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from trteval.boxes import Floats, Ints
+from trteval.boxes import Bools, Floats, Ints
 from trteval.data.dataset import Dataset
 from trteval.estimates import Change, Estimate
 from trteval.metrics.deployed import DeployedFigures, DeployedMetrics, Tally
@@ -109,7 +109,7 @@ def _match_views(
 ) -> tuple[list[Sums], Survival]:
     """Sum each view's agreement, and add the matches that are missing. One view is held at once."""
     dataset = pair.untouched[0].dataset
-    found = np.zeros((2, len(dataset.names), groups.max() + 1))
+    true, found = np.zeros((2, 2, len(dataset.names), groups.max() + 1))
     sums = []
     for number in range(views):
         progress("Matching detections", number, views)
@@ -119,20 +119,26 @@ def _match_views(
             if len(run.views) == number:
                 run.views.append(Matched.of(data))
         objects = _objects_found(both, [run.views[number].deployed for run in matched])
-        for counts, (class_id, image) in zip(found, objects, strict=True):
-            np.add.at(counts, (class_id, groups[image]), 1)
-    labels = dataset.label_counts() * float(views) if matched else None
-    return sums, Survival(dataset.names, found[0], found[1], labels)
+        for side, (class_id, image, is_true) in enumerate(objects):
+            np.add.at(true[side], (class_id, groups[image]), is_true)
+            np.add.at(found[side], (class_id, groups[image]), 1)
+    labels = dataset.label_counts() if matched else None
+    return sums, Survival(dataset.names, true / views, found / views, labels)
 
 
-def _objects_found(both: tuple[RunData, RunData], tallies: list[Tally]) -> list[tuple[Ints, Ints]]:
-    """Give the class and the image of each object that the reference finds, and the candidate."""
+def _objects_found(
+    both: tuple[RunData, RunData], tallies: list[Tally]
+) -> list[tuple[Ints, Ints, Bools]]:
+    """Give the class and the image of each run's deployed detections, and which are true."""
     if tallies:
-        return [(one.class_id[one.true], one.image[one.true]) for one in tallies]
+        return [(one.class_id, one.image, one.true) for one in tallies]
     before, after = (data.deployed for data in both)
     old, new, _ = pair_up(before, after)
-    kept = old[before.class_id[old] == after.class_id[new]]
-    return [(before.class_id, before.image), (before.class_id[kept], before.image[kept])]
+    is_kept = np.isin(np.arange(len(after)), new[before.class_id[old] == after.class_id[new]])
+    return [
+        (before.class_id, before.image, np.ones(len(before), bool)),
+        (after.class_id, after.image, is_kept),
+    ]
 
 
 def useful_units(dataset: Dataset, groups: Ints) -> int:

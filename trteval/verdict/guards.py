@@ -4,33 +4,36 @@ A guard holds whenever any limit is set, unless the user has set a limit on its 
 only a sure and large loss, and never makes a verdict inconclusive.
 """
 
+import itertools
 from collections.abc import Iterator
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from trteval.boxes import Bools, Floats
+from trteval.boxes import Bools, Floats, Ints
+from trteval.errors import examples
 from trteval.estimates import Change, interval
 from trteval.verdict.checks import Check
-from trteval.verdict.limits import Limits
+from trteval.verdict.limits import ByClass, Limits
 from trteval.verdict.measures import Evidence
 
 AP, RECALL, PRECISION, CLASS = "ap_guard", "recall_guard", "precision_guard", "class_guard"
 _TIMES_MAX_DROP, _LEAST_POINTS = 3, 3
-_LEAST_CONFIDENCE = 0.95  # for a class, which is judged by an interval even with --confidence 0
+_TAIL = 0.025  # a class is judged by a 95% interval, even with --confidence 0
+_FEWEST_GROUPS = 3  # that must show a class, since the objects in one image fall together
 
 
 class Survival(NamedTuple):
-    """The objects that each run finds as deployed, as (classes, groups of images).
+    """Each run's `true` and `found` deployed detections, as (runs, classes, groups of images).
 
-    Without labels, the objects are the reference's own detections.
+    The counts are means over the views. Without labels, those that the reference has are true.
     """
 
     names: list[str]
-    reference: Floats
-    candidate: Floats
-    labels: Floats | None
+    true: Floats
+    found: Floats
+    labels: Ints | None
 
 
 def allowed_loss(limits: Limits) -> float:
@@ -62,48 +65,76 @@ def check_guards(limits: Limits, evidence: Evidence, survival: Survival) -> Iter
                 f"{change.reference * 100:.1f} to {change.candidate * 100:.1f}. It may not lose "
                 f"over {points:g}, unless {own_limits[0]} allows that.",
             )
-    halved = surely_halved(survival.reference, survival.candidate, evidence.confidence)
-    for number in sorted(
-        np.flatnonzero(halved).tolist(), key=lambda n: -survival.reference[n].sum()
-    ):
-        name = survival.names[number]
-        if survival.labels is None or not _has_own_limit(limits, name):
-            yield Check(CLASS, "fail", _class_reason(survival, number), subject=name)
+    own_limits_by_figure = {
+        "recall": (limits.max_class_recall_drop, limits.min_class_recall),
+        "precision": (limits.max_class_precision_drop, limits.min_class_precision),
+    }
+    commonest_first = np.argsort(-survival.found[0].sum(1), kind="stable")
+    for figure, halved in halved_classes(survival).items():
+        for number in commonest_first[halved[commonest_first]].tolist():
+            name = survival.names[number]
+            has_own = any(_covers(one, name) for one in own_limits_by_figure[figure])
+            if survival.labels is None or not has_own:
+                yield Check(CLASS, "fail", _class_reason(survival, number, figure), subject=name)
 
 
-def surely_halved(reference: Floats, candidate: Floats, confidence: float) -> Bools:
-    """Say for each class whether the candidate surely finds under half of what the reference does.
+def _covers(limit: ByClass, name: str) -> bool:
+    return name in limit if isinstance(limit, dict) else limit is not None
 
-    Each group of images gives the candidate's count less half the reference's. Their sum is held
-    against its standard error, with Bonferroni's correction for the number of classes. That needs
-    tails too thin for the bootstrap to show.
+
+def halved_classes(survival: Survival) -> dict[str, Bools]:
+    """Say which classes have surely lost half of their recall, or of their precision."""
+    before, after = survival.true
+    halved = {"recall": surely_halved(before, after)}
+    if survival.labels is not None:
+        # Two more detections, so that a lucky few do not count as a perfect precision.
+        precision = before.sum(1) / (survival.found[0].sum(1) + 2)
+        halved["precision"] = surely_halved(survival.found[1] * precision[:, None], after)
+    return halved
+
+
+def surely_halved(expected: Floats, seen: Floats) -> Bools:
+    """Say for each class whether surely under half of the expected objects were seen.
+
+    The shortfall is held against its standard error: that between the groups of images, but no less
+    than that of independent objects. Bonferroni's correction allows for the number of classes, and
+    needs tails too thin for the bootstrap to show.
     """
-    excess = candidate - reference / 2
-    tail = (1 - max(confidence, _LEAST_CONFIDENCE)) / 2
-    # A class in n groups scores the root of n at most, so a rarer one cannot fail and is no test.
-    testable = np.count_nonzero(reference, axis=1) > NormalDist().inv_cdf(tail) ** 2
-    z = -NormalDist().inv_cdf(tail / max(testable.sum(), 1))
-    return np.asarray(testable & (excess.sum(1) < -z * np.linalg.norm(excess, axis=1)))
-
-
-def _has_own_limit(limits: Limits, name: str) -> bool:
-    return any(
-        name in limit if isinstance(limit, dict) else limit is not None
-        for limit in (limits.max_class_recall_drop, limits.min_class_recall)
+    objects = expected.sum(1)
+    groups = np.count_nonzero(expected, axis=1)
+    share = seen.sum(1) / np.maximum(objects, 1)
+    between_groups = (
+        np.square(seen - share[:, None] * expected).sum(1) * groups / np.maximum(groups - 1, 1)
     )
+    error = np.sqrt(np.maximum(between_groups, objects / 4))
+    # A class of n objects scores the root of n at most, so a rarer one cannot fail and is no test.
+    testable = (groups >= _FEWEST_GROUPS) & (objects > NormalDist().inv_cdf(_TAIL) ** 2)
+    z = -NormalDist().inv_cdf(_TAIL / max(testable.sum(), 1))
+    return np.asarray(testable & (objects / 2 - seen.sum(1) > z * error))
 
 
-def _class_reason(survival: Survival, number: int) -> str:
+def vanished_classes(survival: Survival) -> Iterator[str]:
+    """Warn of the classes that are no longer found at all, but on too little evidence to fail."""
+    before, after = survival.true.sum(2)
+    is_gone = (before >= _FEWEST_GROUPS) & (after == 0) & ~halved_classes(survival)["recall"]
+    if names := list(itertools.compress(survival.names, is_gone)):
+        yield (
+            f"The candidate no longer finds {examples(names)}, but too few images show that for a "
+            "verdict. If it matters, add images, or set min_class_recall."
+        )
+
+
+def _class_reason(survival: Survival, number: int, figure: str) -> str:
     name = survival.names[number]
-    before, after = survival.reference[number].sum(), survival.candidate[number].sum()
+    true = survival.true[:, number].sum(1)
     if survival.labels is None:
         return (
-            f"The candidate keeps only {after / before:.0%} of the reference's detections of "
+            f"The candidate keeps only {true[1] / true[0]:.0%} of the reference's detections of "
             f"{name!r}. No class may lose over half."
         )
-    labels = survival.labels[number]
+    of_all = survival.labels[number] if figure == "recall" else survival.found[:, number].sum(1)
+    before, after = 100 * true / of_all
     return (
-        f"Deployed recall of {name!r} fell from {100 * before / labels:.1f} to "
-        f"{100 * after / labels:.1f}. No class may lose over half of its recall, unless "
-        "max_class_recall_drop allows that."
+        f"Deployed {figure} of {name!r} fell from {before:.1f} to {after:.1f}. No class may lose "
+        f"over half of its {figure}, unless max_class_{figure}_drop allows that."
     )

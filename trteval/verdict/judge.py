@@ -20,6 +20,7 @@ from trteval.verdict.comparison import Comparison, describe_side
 from trteval.verdict.doubts import check_doubts
 from trteval.verdict.faults import check_faults, why_no_verdict
 from trteval.verdict.figures import Figures
+from trteval.verdict.guards import vanished_classes
 from trteval.verdict.limits import Limits
 from trteval.verdict.looks import Look, describe_looks, plan_looks
 from trteval.verdict.matched import MatchCache
@@ -114,11 +115,12 @@ class Judge:
                     baseline, candidate, pair.points[1], figures.delta.ap, limits, assessor
                 )
                 checks += against
-            checks += [*check_faults(pair), *check_unscored(reference, candidate)]
+            checks += [*check_faults(pair), *check_unscored(pair)]
             checks += check_doubts(pair, figures, limits)
         warnings += _candidate_warnings(pair, evidence, limits)
         warnings += [] if self.criteria.looks else _unused_views(pair, settings)
         warnings += _statistical_warnings(figures)
+        warnings += vanished_classes(figures.survival)
         first, second = (
             replace(describe_side(run), thresholds=point, deployed=deployed)
             for run, point, deployed in zip(pair.runs, pair.points, figures.deployed, strict=True)

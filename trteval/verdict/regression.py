@@ -17,7 +17,12 @@ from trteval.verdict.pair import RunPair
 from trteval.verdict.slices import in_slice, slices_of
 
 # Each takes the place of a guard, so against a baseline it fails only a sure loss, as a guard does.
-_AS_GUARDS = ("max_recall_drop", "max_precision_drop", "max_class_recall_drop")
+_AS_GUARDS = (
+    "max_recall_drop",
+    "max_precision_drop",
+    "max_class_recall_drop",
+    "max_class_precision_drop",
+)
 
 
 class Baseline(NamedTuple):

@@ -13,43 +13,43 @@ from trteval.run.folder import Run
 from trteval.run.unscored import UNSCORED, Sample, read_samples
 from trteval.system.text import count
 from trteval.verdict.checks import Check
-from trteval.verdict.comparable import is_a_conversion
+from trteval.verdict.kinship import is_a_conversion
+from trteval.verdict.pair import RunPair
 
 _KEY = "unscored"
 _MOST_DIFFERENCE = 0.3  # of the spread of the reference's values
 _LANDMARK_SPREAD = 0.25  # of a box's size
-_CONFIDENT, _SAME_SCORES = 0.25, 0.02
+_CONFIDENT = 0.25
 Pairs = list[tuple[Sample, Sample]]
 
 
-def check_unscored(reference: Run, candidate: Run) -> Iterator[Check]:
+def check_unscored(pair: RunPair) -> Iterator[Check]:
     """Give no check where there are no such outputs, or where the runs are of different models."""
-    ours, theirs = reference.record.model, candidate.record.model
-    if not (ours and theirs and ours.unscored_parts):
-        return
-    has_the_columns = theirs.head.unscored or not ours.head.unscored
-    has_all = has_the_columns and len(theirs.other_outputs) >= len(ours.other_outputs)
-    pairs = _paired(reference, candidate) if has_all and ours.size == theirs.size else []
-    if not (is_a_conversion(reference.record, candidate.record) or _score_alike(pairs)):
+    ours, theirs = (run.record.model for run in pair.runs)
+    if not (ours and theirs and ours.unscored_parts and is_a_conversion(pair)):
         return
     what = " and ".join(ours.unscored_parts)
-    if not has_all:
-        yield Check(_KEY, "unmeasured", f"The candidate's run lacks some of the {what}.")
-    elif not (found := dict(_differences(pairs, ours))):
+    lacks_columns = ours.head.unscored and not theirs.head.unscored
+    lacks_some = lacks_columns or len(theirs.other_outputs) < len(ours.other_outputs)
+    # An earlier run has no sample, and does not list the other outputs.
+    if lacks_some and (UNSCORED in pair.runs[1].record.files or not theirs.head.unscored):
+        yield Check(_KEY, "fail", f"The candidate lacks some of the reference's {what}.")
+    elif not (found := dict(_differences(pairs := _paired(*pair.runs), ours))):
         yield Check(
             _KEY,
             "unmeasured",
             f"The runs have no sample of the {what} in common, so those were not compared. "
             "Evaluate both again, on the same images.",
         )
+    elif found[part := max(found, key=found.__getitem__)] == np.inf:
+        yield Check(_KEY, "fail", f"The {part} hold NaN or infinity, or have another shape.")
     else:
-        part = max(found, key=found.__getitem__)
-        amount = f"{found[part]:.0%} of their spread" if found[part] < np.inf else "any amount"
         yield Check(
             _KEY,
             "pass" if found[part] <= _MOST_DIFFERENCE else "fail",
-            f"The {part}, which are not scored, differ from the reference's by {amount} on "
-            f"{count(len(pairs), 'image')}. They may differ by {_MOST_DIFFERENCE:.0%}.",
+            f"The {part}, which are not scored, differ from the reference's by {found[part]:.0%} "
+            f"of their spread on {count(len(pairs), 'image')}. They may differ by "
+            f"{_MOST_DIFFERENCE:.0%}.",
         )
 
 
@@ -64,12 +64,6 @@ def _paired(reference: Run, candidate: Run) -> Pairs:
         kept = one.scores[ours] >= min(_CONFIDENT, one.scores.max(initial=0) / 2)
         pairs.append((one.of_anchors(ours[kept]), other.of_anchors(theirs[kept])))
     return pairs
-
-
-def _score_alike(pairs: Pairs) -> bool:
-    """Whether the scores are so close that the two models must have the same weights."""
-    changes = np.concatenate([[], *(one.scores - other.scores for one, other in pairs)])
-    return bool(len(changes) and np.sqrt(np.mean(changes**2)) < _SAME_SCORES)
 
 
 def _differences(pairs: Pairs, model: Detector) -> Iterator[tuple[str, float]]:

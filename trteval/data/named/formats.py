@@ -12,7 +12,7 @@ from trteval.data.named.labelme import LABELME
 from trteval.data.named.open_images import OPEN_IMAGES
 from trteval.data.named.text_lines import CORNER_TEXT, KITTI, NUMBER
 from trteval.data.names import is_label_file
-from trteval.data.paths import find_files
+from trteval.data.paths import absolute, find_files, subfolder
 from trteval.data.splits import kind_of
 from trteval.errors import InputError
 from trteval.system.files import read_start
@@ -43,14 +43,19 @@ _UNREAD = {
 _YOLO = rf"\A\s*{NUMBER}(([ \t]+{NUMBER}){{4}}[ \t]*([\r\n]|\Z)|([ \t]+{NUMBER}){{6}})"
 _FIVE_FIELDS = r"\A\s*\S+([ \t]+\S+){4}"
 _LABEL_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xml", ".xlsx", ".xls"}
-_LABEL_SUFFIXES |= {".yaml", ".yml", ".mat", ".pkl", ".npy", ".npz", ".odgt"}
+_LABEL_SUFFIXES |= {".yaml", ".yml", ".mat", ".pkl", ".npy", ".npz", ".odgt", ".lst", ".list"}
+_ARCHIVES = {".zip", ".tar", ".gz", ".tgz", ".7z"}  # which count only by their names
 _LABEL_NAME = re.compile(r"(?i)(?<!un)label|annot|truth|bbox|boxes|(?<![a-z])gt(?![a-z])")
-_BOXES = re.compile(
+_BOX_WORDS = re.compile(
     r"(?i)b_?box|bndbox|bounding_?box|\bboxes\b|\bx_?min\b|\bx1\b|\bx_?cent(er|re)\b|\bpolygon"
     r"|\bx\W+y\W+w(idth)?\b|\bleft\W+top\b"
-    rf"|\.(jpe?g|png|bmp|webp|tiff?)\b.*?([\s,;\"\[]+{NUMBER}){{4}}"  # an image and four numbers
+)
+_BOX_ROWS = re.compile(
+    rf"(?i)\.(jpe?g|png|bmp|webp|tiff?)\b.*?([\s,;\"\[]+{NUMBER}){{4}}"  # an image and four numbers
     rf"|\A\s*\S+([ \t,;]+{NUMBER}){{4}}"
 )
+_POSITIONS = re.compile(r"(?i)\blat(itude)?\W+lo?n")  # as in a camera's GPS log
+_WITHOUT_LABELS = "To run without labels, give --data a video, or a copy of the images alone."
 _MOST_TRIED = 200
 _START_BYTES = 4096
 _FILES_TRIED = 5  # in each folder
@@ -91,22 +96,38 @@ def refuse_unread(path: Path) -> None:
 
 def refuse_likely_labels(folder: Path) -> None:
     """Raise if a file in this folder looks like labels, though in no format that is known."""
-    for group in _by_folder(folder, _LABEL_SUFFIXES):
+    for group in _by_folder(folder, _LABEL_SUFFIXES | _ARCHIVES):
         if has_format(group[0].with_name("run.json"), "trteval.run"):
             continue
         named = (file for file in group if _LABEL_NAME.search(str(file.relative_to(folder))))
-        with_boxes = (file for file in group[:_MOST_TRIED] if _mentions_boxes(file))
+        texts = (file for file in group[:_MOST_TRIED] if file.suffix.lower() not in _ARCHIVES)
+        with_boxes = filter(_mentions_boxes, texts)
         if file := next(itertools.chain(_first(named), with_boxes), None):
             raise InputError(
                 f"{file}: this looks like labels, but not in a form that trteval reads. Export "
-                "them as COCO, YOLO or VOC. To run without labels, give --data a video, or a "
-                "folder of the images alone."
+                f"them as COCO, YOLO or VOC. {_WITHOUT_LABELS}"
             )
+    if labels := _labels_beside(absolute(folder)):
+        raise InputError(
+            f"{labels}: this has the labels of the images in {folder}. Give it to --data. "
+            f"{_WITHOUT_LABELS}"
+        )
+
+
+def _labels_beside(images: Path) -> Path | None:
+    """Find the labels of a folder of images where VOC and COCO keep them."""
+    if images.name.lower() == "jpegimages" and subfolder(images.parent, "Annotations"):
+        return images.parent
+    folders = filter(None, (subfolder(home, "annotations") for home in images.parents[:2]))
+    files = (file for folder in folders for file in sorted(folder.glob("*.json")))
+    names = (images.name, f"instances_{images.name}")
+    return next((file for file in files if file.stem in names), None)
 
 
 def _mentions_boxes(file: Path) -> bool:
     # Without the zero bytes, so that a spreadsheet's UTF-16 is seen too.
-    return bool(_BOXES.search(read_start(file, _START_BYTES).replace(b"\0", b"").decode("latin-1")))
+    text = read_start(file, _START_BYTES).replace(b"\0", b"").decode("latin-1")
+    return bool(_BOX_WORDS.search(text) or (_BOX_ROWS.search(text) and not _POSITIONS.search(text)))
 
 
 def has_yolo_text(folder: Path) -> bool:

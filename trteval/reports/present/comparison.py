@@ -81,9 +81,14 @@ def class_change_table(classes: Sequence[ClassChange], simulated: str, shown: in
 
 
 def operating_table(comparison: Comparison, simulated: str, shown: int) -> Table:
-    """List each class as deployed: first those with limits, and then those with the most labels."""
+    """List each class as deployed: those with limits or a sure loss, and then the commonest."""
     named = {check.subject for check in comparison.checks}
-    classes = sorted(comparison.delta.per_class, key=lambda c: (c.name not in named, -c.labels))
+
+    def rank(row: ClassChange) -> tuple[bool, bool, int]:
+        has_lost = any(one and one.high < 0 for one in (row.recall, row.precision))
+        return row.name not in named, not has_lost, -row.labels
+
+    classes = sorted(comparison.delta.per_class, key=rank)
     rows = [
         [
             one.name,
