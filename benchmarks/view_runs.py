@@ -24,7 +24,7 @@ from trteval.preparation.prepare import prepare
 from trteval.progress import silent
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.int8 import write_qdq
-from trteval.settings.data import AS_YOLOV5, DEFAULTS
+from trteval.settings.data import AS_USUAL, DEFAULTS
 from trteval.settings.runtime import RunSettings
 
 IS_POTHOLE = "--pothole" in sys.argv
@@ -67,7 +67,7 @@ def detections(name, view, images):
         with closing(open_artifact(prepare(model(name), settings, silent), settings)) as backend:
             classes = pair_classes(dataset, backend.detector, DEFAULTS)
             found = detect_dataset(
-                backend, dataset, classes, AS_YOLOV5, None, None, silent, view=view
+                backend, dataset, classes, AS_USUAL, None, None, silent, view=view
             )
         kept.write_bytes(pickle.dumps(replace(found, detections=[])))
     return pickle.loads(kept.read_bytes())

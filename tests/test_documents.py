@@ -58,7 +58,9 @@ def test_the_commands_run(name, emulated_steps, monkeypatch):
     prepare_project(SCRIPTS[name], blocks("verdicts.md", "yaml")[0])
     for command in SCRIPTS[name]:
         arguments = [found for word in command for found in glob(word) or [word]]
-        if command[0] in ("accept", "bench") and not Path(command[1]).is_dir():  # it is slow
+        if (
+            command[0] in ("accept", "bench", "sweep") and not Path(command[1]).is_dir()
+        ):  # it is slow
             arguments += ["--warmup=1", *["--frames=2"] * ("--duration" not in command)]
         result = cli(*arguments)
         # So few images may fail a limit or leave it open.

@@ -12,6 +12,7 @@ from .model.qdq import GraphCheck as GraphCheck
 from .quantization.calibration import Calibration as Calibration
 from .quantization.quantized import Quantized as Quantized
 from .reports.overview.overview import Report as Report
+from .reports.overview.overview import SweepReport as SweepReport
 from .run.bench import Bench as Bench
 from .run.folder import Run as Run
 from .run.folder import load_run as load_run
@@ -33,6 +34,7 @@ from .workflows.pack import pack as pack
 from .workflows.quantize import quantize as quantize
 from .workflows.report import report as report
 from .workflows.score import score as score
+from .workflows.sweep import sweep as sweep
 from .workflows.thresholds import thresholds as thresholds
 
 __version__: str

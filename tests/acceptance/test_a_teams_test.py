@@ -89,6 +89,9 @@ def test_a_settings_file_has_its_own_paths_and_repeats_the_test(shapes):
         ("optimize: perhaps", "true or false"),
         ("class_conf: 0.3", "person: VALUE"),
         ("subset:", "no value"),
+        ("classes: []", "no value"),
+        ("classes: ' '", "is empty"),
+        ("slices: {a: {images: ['*', 'dusk/*']}}", "'dusk/*' matches no image"),
         ("classes: [yak]", "no class 'yak'"),
         ("max_drop: 1\nlimits: {max_drop: 2}", "twice"),
         ("limits: {min_class_recall: {yak: 50}}", "'yak'"),
@@ -232,3 +235,46 @@ def test_an_engine_must_fit_the_machine(shapes, trt_double, monkeypatch):
     trt_double("8.6")
     [fault] = trteval.check("test/fp16/model").faults
     assert mentions(fault, "10.3", "8.6")
+
+
+@pytest.mark.parametrize(
+    "change", [{"deploy_iou": 0.99}, {"max_det": 1}, {"limits": {"deploy_conf": 0.95}}], ids=str
+)
+def test_the_baseline_is_judged_as_it_shipped(january, shapes, change):
+    shutil.copytree("january/fp16/model", "released")
+    options = {**BRIEF, "views": 1, "max_drop": 3, **change}
+    [one] = trteval.accept(MODEL_PATH, shapes, baseline="released", **options).candidates
+    assert one.verdict == "fail" and "Against the baseline" in " ".join(one.reasons)
+    shipped = january.candidates[0].delta.ap.candidate
+    assert one.comparison.baseline.delta.ap.reference == pytest.approx(shipped, abs=0.03)
+
+
+def test_shares_need_the_same_labels(january, shapes):
+    [one] = trteval.accept(MODEL_PATH, shapes, subset=6, baseline="january", **BRIEF).candidates
+    assert one.comparison.baseline.delta.ap.value == 0
+    assert one.comparison.baseline.model_share is None
+
+
+def test_a_regression_shows_whatever_became_of_the_earlier_folder(january, shapes):
+    trteval.accept(retrained("shapes.onnx"), shapes, out="february", max_drop=3, views=1, **BRIEF)
+    trteval.accept("january", max_drop=4)
+    shutil.rmtree("january/fp16/model")
+    [regression] = trteval.report(["february", "january"], out="r.md").regressions
+    assert "february" in regression
+
+
+def test_pinning_a_confidence_later_leaves_a_settings_file_that_opens(shapes):
+    trteval.accept(MODEL_PATH, shapes, out="a", deploy_conf=0.35, views=1, subset=6, **BRIEF)
+    for limits, conf in (({"deploy_conf": 0.5}, None), ({"max_drop": 2}, 0.35)):
+        trteval.accept("a", limits=limits)
+        assert yaml.safe_load(Path("a/trteval.yaml").read_text()).get("deploy_conf") == conf
+    [one] = trteval.accept("a", candidate_conf=0.95, max_drop=50).candidates
+    assert one.verdict == "fail" and one.explanation is None  # rounding is not to blame
+
+
+@pytest.mark.parametrize("name", ["inner/a.engine", "new.ONNX"])
+def test_any_other_model_in_a_shipped_folder_is_noticed(name):
+    shutil.copytree(Path(__file__).parents[1] / "samples/accept-v2/fp16/model", "model")
+    assert trteval.check("model").passed
+    write(f"model/{name}", "x")
+    assert name in trteval.check("model").faults[0]

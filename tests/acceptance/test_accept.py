@@ -258,7 +258,8 @@ def test_bad_input_is_refused_before_any_work(shapes, steps_in_process):
     assert not Path("runs").exists()
 
 
-def test_limits_that_no_simulation_meets_are_named_first():
+def test_limits_that_no_simulation_meets_are_named_first(shapes):
     limits = write("l.yaml", "version: 1\nmax_p99_ms: 30\nno_throttling: false")
-    said = refusal("accept", "absent.onnx", "--data=d", "--backend=onnxruntime", "--limits", limits)
-    assert mentions(said, "max_p99_ms", "inconclusive")
+    options = ["--data", shapes, "--backend=onnxruntime", "--limits", limits]
+    said = refusal("accept", MODEL_PATH, *options, "--out", limits)
+    assert mentions(said, "cannot pass: max_p99_ms", "simulation", "this is a file")

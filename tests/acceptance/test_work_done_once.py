@@ -14,7 +14,6 @@ from trteval.data.images import batches
 from trteval.data.images.cache import ImageCache
 from trteval.data.images.letterbox import Size
 from trteval.data.images.views import VIEWS
-from trteval.settings.data import Preprocessing
 from trteval.synthetic import MODEL_PATH
 from trteval.system.children import Child
 from trteval.verdict import matched
@@ -57,9 +56,7 @@ def loaded(paths, cache, side=SIDE, **options):
     return [(one.pixels.tobytes(), one.images[0][:4]) for one in found]
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"side": 64}, {"view": VIEWS[1]}, {"how": Preprocessing("stretch")}]
-)
+@pytest.mark.parametrize("options", [{}, {"side": 64}, {"view": VIEWS[1]}, {"resize": "stretch"}])
 def test_the_cache_gives_what_decoding_does(images, options):
     cache = ImageCache(Path("cache"), 10**6)
     loaded(images, cache)

@@ -1,9 +1,11 @@
 """The contract that both drivers keep."""
 
 import ctypes
+import itertools
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ from trteval import DeviceError
 from trteval.cuda.choose import DRIVERS, choose_driver
 from trteval.cuda.gpus import find_gpu
 from trteval.cuda.preprocess import Preprocessor
-from trteval.data.images.input_format import InputFormat, to_network_input
+from trteval.data.images.input_format import IMAGENET, InputFormat, to_network_input
 from trteval.data.images.letterbox import Size
 
 
@@ -39,18 +41,29 @@ def test_an_event_orders_two_streams_and_times_them(driver):
     assert 0 < driver.elapsed_ms(start, arrived) <= driver.elapsed_ms(start, done)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16"])
-@pytest.mark.parametrize("wanted", [InputFormat(), InputFormat("bgr", 255)], ids=str)
-def test_preprocessing_gives_the_cpus_bits_for_every_pixel_value(driver, dtype, wanted):
+@pytest.mark.parametrize(
+    ("dtype", "wanted", "last"),
+    [
+        *itertools.product(
+            ["float32", "float16"], [InputFormat(), InputFormat("bgr", 255)], [False]
+        ),
+        ("float32", replace(IMAGENET, channels="bgr"), False),
+        ("float16", IMAGENET, True),
+        ("uint8", InputFormat("bgr", 255), True),
+    ],
+    ids=str,
+)
+def test_preprocessing_gives_the_cpus_bits_for_every_pixel_value(driver, dtype, wanted, last):
     stream, pixels = driver.stream(), driver.pinned((3, 19, 23, 3), "uint8")
     pixels[:] = (np.arange(pixels.size) * 7 % 256).reshape(pixels.shape)
-    planes = driver.pinned((3, 3, 19, 23), dtype)
+    expected = to_network_input(pixels, dtype, wanted, last)
+    planes = driver.pinned(expected.shape, dtype)
     source, target = driver.allocate(pixels.nbytes), driver.allocate(planes.nbytes)
     driver.upload(source, pixels, stream)
-    Preprocessor(driver, 3, Size(23, 19), dtype, wanted).enqueue(source, target, stream)
+    Preprocessor(driver, stream, 3, Size(23, 19), dtype, wanted, last).enqueue(source, target)
     driver.download(planes, target, stream)
     finish(driver, stream)
-    assert planes.tobytes() == to_network_input(pixels, dtype, wanted).tobytes()
+    assert planes.tobytes() == expected.tobytes()
 
 
 def test_a_graph_runs_when_replayed_and_not_when_captured(driver):

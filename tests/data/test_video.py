@@ -19,13 +19,13 @@ from trteval.synthetic import MODEL_PATH
 QUICK = {"plots": False, "max_det": 20}
 
 
-def film(path, shapes, frames):
+def film(path, shapes, frames, first=0):
     """The camera pans over each picture for 30 frames."""
     Path(path).parent.mkdir(exist_ok=True)
     stills = [cv2.resize(cv2.imread(str(one)), (256, 192)) for one in find_images(shapes.parent)]
     writer = cv2.VideoWriter(path, cv2.VideoWriter.fourcc(*"mp4v"), 30, (256, 192))
     for n in range(frames):
-        writer.write(np.roll(stills[n // 30 % len(stills)], n % 30, 1))
+        writer.write(np.roll(stills[(first + n // 30) % len(stills)], n % 30, 1))
     writer.release()
     capture = cv2.VideoCapture(path)
     return [capture.read()[1] for _ in range(frames)]
@@ -53,7 +53,7 @@ def test_a_video_gives_what_its_frames_do_as_stills(shapes):
 
 def test_a_folder_of_videos_is_accepted_in_stretches_of_time(shapes, steps_in_process):
     film("clips/a.mp4", shapes, 120), film("clips/b.mp4", shapes, 90)
-    film("other/c.mp4", shapes, 40)
+    film("other/c.mp4", shapes, 40, first=6)
     options = {"backend": "onnxruntime", "frames": 2, "views": 1, "precision": "int8", "samples": 4}
     result = trteval.accept(MODEL_PATH, "clips", calib="other/c.mp4", every=10, **options)
     [one] = result.candidates

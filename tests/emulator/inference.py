@@ -8,7 +8,7 @@ from tests.emulator import libcuda
 from tests.emulator.device import view
 
 
-def enqueue_inference(run, stream, image, outputs, open_ended=()):
+def enqueue_inference(run, stream, inputs, outputs, open_ended=()):
     """Tensors are (name, dtype, shape, address). All but the open-ended fill their buffers."""
 
     def size(tensor):
@@ -18,12 +18,14 @@ def enqueue_inference(run, stream, image, outputs, open_ended=()):
         return view(tensor[3], size(tensor)).view(tensor[1]).reshape(tensor[2])
 
     def compute():
-        results = run([output[0] for output in outputs], {image[0]: array(image)})
+        results = run([output[0] for output in outputs], {one[0]: array(one) for one in inputs})
         for output, result in zip(outputs, results, strict=True):
             target = array(output)[: len(result) if output[0] in open_ended else None]
             assert result.shape == target.shape
             np.copyto(target, result, casting="no")
 
     device = libcuda.device
-    source, *targets = (device.whole(tensor[3], size(tensor)) for tensor in (image, *outputs))
-    device.enqueue(stream, "inference", compute, [source], targets)
+    sources, targets = (
+        [device.whole(one[3], size(one)) for one in each] for each in (inputs, outputs)
+    )
+    device.enqueue(stream, "inference", compute, sources, targets)

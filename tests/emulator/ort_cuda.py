@@ -47,7 +47,7 @@ class Session(onnxruntime.InferenceSession):
     def run_with_iobinding(self, binding, run_options):
         assert run_options.get_run_config_entry("disable_synchronize_execution_providers") == "1"
         stream = int(self.cuda["user_compute_stream"])
-        enqueue_inference(self._run_bound, stream, binding.image, binding.outputs)
+        enqueue_inference(self._run_bound, stream, [binding.image], binding.outputs)
 
     def _run_bound(self, outputs, feed):
         if os.environ.get("DOUBLE_FAULT") == "first node on the CPU":  # it saw the buffer once

@@ -15,7 +15,6 @@ from tests.support.models import constant_model, head_with
 from trteval.data.images.batches import load_batches
 from trteval.data.images.decode import open_image
 from trteval.data.images.letterbox import Letterbox, Size
-from trteval.settings.data import Preprocessing
 from trteval.synthetic import MODEL_PATH
 
 ORANGE = (250, 120, 10)
@@ -74,7 +73,7 @@ def test_exif_can_be_turned_off_and_must_agree_with_the_annotation():
 )
 def test_each_resize_convention(resize, size, method):
     path = picture("a.png", 300, 100)
-    [batch] = load_batches([path], Size(64, 64), 1, 1, Preprocessing(resize))
+    [batch] = load_batches([path], Size(64, 64), 1, 1, resize)
     top = (64 - size[1]) // 2
     expected = cv2.resize(np.array(Image.open(path)), size, interpolation=method)
     np.testing.assert_array_equal(batch.pixels[0, top : top + size[1]], expected)

@@ -14,6 +14,7 @@ from tests.support.datasets import write
 from trteval import progress
 from trteval.backends.base import BatchResult
 from trteval.boxes import Detections
+from trteval.data.images.input_format import STANDARD
 from trteval.data.images.letterbox import Letterbox, Size
 from trteval.latency import timing
 from trteval.latency.timing import Timer, mean_stages, summarise
@@ -63,9 +64,9 @@ def timer(clock, delays_ms):
         clock.now = max(clock.now, at)
         return BatchResult([[Kept(Detections.empty(), None)]], {"inference": delay})
 
-    detector = SimpleNamespace(batch=1, size=Size(8, 8))
+    detector = SimpleNamespace(batch=1, size=Size(8, 8), input_format=STANDARD)
     backend = SimpleNamespace(detector=detector, submit=submit, collect=collect)
-    return Timer(backend, [np.zeros((4, 8, 3), "u1")], "yolov5")
+    return Timer(backend, [np.zeros((4, 8, 3), "u1")])
 
 
 def test_known_delays_go_to_their_stages(clock, monkeypatch, shapes):

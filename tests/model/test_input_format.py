@@ -12,8 +12,11 @@ import trteval
 from tests.support.commands import cli, mentions, refusal
 from tests.support.datasets import coco_file, part_of_coco
 from tests.support.tiny import pictures, tiny_model
+from trteval.data.images.input_format import STANDARD
+from trteval.model.describe import input_format_of
 from trteval.model.input_probe import find_input_format
 from trteval.model.onnx_file import load_onnx
+from trteval.settings.data import AS_USUAL
 from trteval.synthetic import MODEL_PATH
 
 CONSTANTS = """float k = {255}, float inverse = {0.00392156863}, int64[3] back = {2, 1, 0},
@@ -62,13 +65,13 @@ def evaluate(model, data, **options):
 
 @pytest.mark.parametrize(("text", "expected"), PREFIXES.items())
 def test_what_a_prefix_wants(text, expected):
-    found = find_input_format(load_onnx(prefixed(tiny_model(), text)))
+    found = find_input_format(load_onnx(prefixed(tiny_model(), text)), STANDARD)
     assert (str(found), bool(found.warnings)) == (expected, expected != "RGB from 0 to 1")
 
 
 @pytest.mark.parametrize("text", ["y = Sqrt(raw)", "y = Sub(inverse, raw)", "y = Unknown(raw)"])
 def test_a_prefix_that_is_not_understood_gets_a_warning(text):
-    found = find_input_format(load_onnx(prefixed(tiny_model(), text)))
+    found = find_input_format(load_onnx(prefixed(tiny_model(), text)), STANDARD)
     assert str(found) == "RGB from 0 to 1" and "not recognised" in found.warnings[0]
 
 
@@ -81,9 +84,11 @@ def test_yolov5n_scores_the_same_however_it_takes_its_input(real):
         assert mentions(run.record.warnings[0], "0 to 255", words)
 
 
-def test_every_real_export_takes_the_usual_input(real):
-    found = {find_input_format(load_onnx(path)) for path in real.glob("models/*.onnx")}
-    assert [(str(one), one.warnings) for one in found] == [("RGB from 0 to 1", [])]
+def test_no_real_export_prepares_its_own_input(real):
+    found = [
+        input_format_of(load_onnx(path), None, AS_USUAL) for path in real.glob("models/*.onnx")
+    ]
+    assert len(found) > 8 and not any(one.warnings for one in found)
 
 
 def test_an_engine_keeps_what_its_graph_showed(shapes, tensorrt):
@@ -93,7 +98,8 @@ def test_an_engine_keeps_what_its_graph_showed(shapes, tensorrt):
         expected, abs=0.02
     )
     Path("a.engine.json").unlink()
-    assert "--input-max" in evaluate(engine, shapes, subset=2).record.warnings[-1]
+    with pytest.raises(trteval.InputError, match=r"again with: --channels bgr --input-max 255$"):
+        evaluate(engine, shapes, subset=2)
     told = ["--channels=bgr", "--input-max=255", "--subset=2", "--no-plots"]
     result = cli("eval", engine, "--data", shapes, *told)
     assert "BGR from 0 to 255" in result.stdout and "--input-max" not in result.stderr

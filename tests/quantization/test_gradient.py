@@ -48,6 +48,10 @@ BODIES = [
     "a = ReduceMean<axes=[1]>(x) b = ReduceMax<axes=[1]>(x) y = Add(a, b)",
     "y = ReduceSum<keepdims=0>(x, three)",
     "a = Reshape(x, flat) b = Transpose(a) c = MatMul(a, b) y = Softmax(c)",
+    "a = Abs(x) b = Add(a, square) c = Log(b) d = Sin(c) e = Cos(x) y = Add(d, e)",
+    "a, b = TopK(x, three) c = GatherElements<axis=3>(x, b) d = Add(a, c) y = Tile(d, twice_over)",
+    "a = Greater(x, low) b = Neg(x) c = Where(a, x, b) y = MatMul(c, row)",
+    "a = Slice(x, one, three, three) b = Mul(a, slopes) c = Sin(b) y = GridSample(x, c)",
     "a = GlobalAveragePool(x) b = Flatten(a) y = Gemm<transB=1>(b, m)",
 ]
 

@@ -116,8 +116,8 @@ def test_the_sample_of_version_1_opens_wherever_it_is():
 
 def test_an_accept_folder_keeps_its_verdicts():
     folder, limits = SAMPLES / "accept-v1", write("limits.yaml", "version: 1\nmin_ap: 100")
-    result = cli("report", folder, "--limits", limits, "--out=t.md", "--json")
-    assert json.loads(result.stdout)["rows"][1]["verdict"] == "pass" and "keeps" in result.stderr
+    said = refusal("report", folder, "--limits", limits, "--out=t.md")
+    assert "min_ap, and keeps its verdicts" in said
     assert "keeps" not in cli("report", folder, "--out=r.html").stderr
     anew = trteval.report([folder / "reference", folder / "fp16"], limits=limits, out="u.md")
     assert anew.rows[1].verdict == "fail"

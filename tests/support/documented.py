@@ -19,7 +19,7 @@ PICTURES = 6
 def prepare_project(script, limits):
     """What is slow to make is made only if a command reads it."""
     read = " ".join(word for one in script for n, word in enumerate(one) if one[n - 1] != "--out")
-    for name in ("yolov5s.onnx", "yolov5n.onnx"):
+    for name in ("yolov5s.onnx", "yolov5n.onnx", "yolo26n.onnx"):
         shutil.copy(MODEL_PATH, name)
     if "export.onnx" in read:
         trteval.quantize(MODEL_PATH, precision="fp16", out="export.onnx")

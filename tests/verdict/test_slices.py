@@ -173,3 +173,13 @@ def test_a_limit_on_dropped_frames():
     assert "5.0% at 30 FPS" in trteval.report(runs, out="r.html").path.read_text("utf-8")
     add_bench(run, bench)
     assert (check(5).status, check(4.9).status) == ("pass", "fail") and "30 FPS" in check(5).reason
+
+
+def test_false_alarms_are_limited_on_background_images():
+    dataset, results = scattered_case(images=20, objects=2, classes=2)
+    dataset.samples[:8] = [
+        replace(one, file=f"empty/{one.file}", labels=one.labels[:0]) for one in dataset.samples[:8]
+    ]
+    run = scored("a", dataset, results)
+    for most, verdict in ((2.5, "pass"), (1.5, "fail")):
+        assert with_slice((run, run), folder="empty", max_false_per_image=most).verdict == verdict

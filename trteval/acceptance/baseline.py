@@ -12,11 +12,14 @@ from trteval.acceptance.candidates import CandidateSpec
 from trteval.acceptance.folder import remove
 from trteval.acceptance.measurements import copy_run
 from trteval.acceptance.record import BASELINE, PLAN, RECORD, Candidate, load_acceptance
-from trteval.acceptance.shipped_verdict import VERDICT, read_verdict
+from trteval.acceptance.shipped_verdict import VERDICT, read_verdict, scope_sha256
 from trteval.acceptance.verifying import faults_in, faults_of
+from trteval.data.images.input_format import STANDARD, InputFormat
 from trteval.errors import InputError
+from trteval.model.describe import choose_shape
 from trteval.run.folder import Run, load_data, load_run
-from trteval.settings.nms import OperatingPoint
+from trteval.settings.data import ByChannel
+from trteval.settings.nms import IN_GRAPH, NmsSettings, OperatingPoint, Thresholds
 from trteval.settings.runtime import RunSettings
 from trteval.system.files import writing
 from trteval.system.json_files import read_json
@@ -32,22 +35,30 @@ class _Input(msgspec.Struct):
 class _Preprocessing(msgspec.Struct):
     channels: str
     divide_by: int
+    resize: str
+    mean: ByChannel = STANDARD.mean
+    std: ByChannel = STANDARD.std
 
 
 class _Deployment(msgspec.Struct):
     input: _Input
     preprocessing: _Preprocessing
+    nms: NmsSettings
 
 
 @dataclass(frozen=True, kw_only=True)
 class Release:
-    """What `source` shipped. `run` is of that file, and `unfit` says why a test cannot use it."""
+    """What `source` shipped. `run` is of that file, and `unfit` says why a test cannot use it.
+
+    `own_change` is how its AP differed from its FP32 model's, on the labels of `labels_sha256`.
+    """
 
     source: Path
     file: shipping.TestedFile
     thresholds: OperatingPoint
-    own_change: float | None
     run: Run | None
+    own_change: float | None = None
+    labels_sha256: str = ""
     unfit: str = ""
 
     def fitted_to(self, planned: Setup) -> "Release":
@@ -57,13 +68,14 @@ class Release:
         names = planned.dataset.names
         class_conf = {n: conf for n, conf in self.thresholds.class_conf.items() if n in names}
         own = replace(self, thresholds=replace(self.thresholds, class_conf=class_conf))
+        if self.labels_sha256 != scope_sha256(
+            planned.dataset.labels_sha256(), planned.dataset.scope
+        ):
+            own = replace(own, own_change=None)
         try:
             if not self.run:
                 raise InputError(f"{self.source} holds the files without their run.")
-            require_comparable(Setup.of(self.run, load_data(self.run)), planned)
-            then, now = self.run.record.settings.deployed, planned.settings.deployed
-            if replace(then, conf=now.conf) != now:
-                raise InputError(f"It was deployed at {then.describe()}.")
+            require_comparable(Setup.of(self.run, load_data(self.run)), planned, as_shipped=True)
         except InputError as error:
             return replace(own, run=None, unfit=" ".join(str(error).splitlines()))
         return own
@@ -73,24 +85,39 @@ class Release:
             raise InputError(f"--baseline {self.source} cannot be used. {self.unfit} {fix}")
 
     def spec(self, run: RunSettings) -> CandidateSpec:
-        """Plan to run the file with a test's thresholds, but with its own input and runtime."""
+        """Plan to run the file as it shipped: with its own input, NMS, thresholds and runtime."""
         path = self.file.path
         fed = read_json(path.with_name(shipping.DEPLOYMENT), _Deployment, "deployment file")
-        how = replace(
-            run.preprocessing,
-            channels=fed.preprocessing.channels.lower(),
-            input_max=255 // fed.preprocessing.divide_by,
+        shipped = fed.preprocessing
+        wanted = InputFormat(
+            channels=shipped.channels.lower(),
+            maximum=255 // shipped.divide_by,
+            mean=shipped.mean,
+            std=shipped.std,
+            resize=shipped.resize,
         )
+        batch, size = choose_shape(path, fed.input.shape, None, None)
         settings = replace(
             run.for_prepared_file(),
             backend="onnxruntime" if path.suffix == ".onnx" else "tensorrt",
-            batch=fed.input.shape[0],
-            imgsz=fed.input.shape[2:],
+            batch=batch,
+            imgsz=size[::-1],
             dla_core=None,
             plugins=() if path.suffix == ".onnx" else run.plugins,
-            preprocessing=how,
+            preprocessing=wanted.as_given(run.preprocessing),
+            thresholds=self._thresholds(run.thresholds.scored, fed.nms),
         )
         return CandidateSpec(BASELINE, BASELINE, path, self.file.sha256, settings)
+
+    def _thresholds(self, scored: NmsSettings, shipped: NmsSettings) -> Thresholds:
+        """Only what an application does not have, the scored thresholds, comes from the test."""
+        own = replace(shipped, conf=scored.conf, iou=scored.iou, multi_label=scored.multi_label)
+        return Thresholds(
+            scored=NmsSettings(scored.conf, max_det=own.max_det) if own.method == IN_GRAPH else own,
+            deploy_conf=self.thresholds.conf,
+            deploy_iou=self.thresholds.iou,
+            class_conf=self.thresholds.class_conf,
+        )
 
     def copy_into(self, folder: Path) -> None:
         """Copy its files and its run into a test's folder, unless they are there."""
@@ -125,24 +152,23 @@ def read_release(source: Path) -> Release:
             "earlier test, or the `model` folder that it shipped."
         )
     verdict = read_verdict(folder)
-    return _release(source, folder, verdict.thresholds, verdict.ap_change, faults_in(folder))
+    release = _release(source, folder, verdict.thresholds, faults_in(folder))
+    return replace(release, own_change=verdict.ap_change, labels_sha256=verdict.labels_sha256)
 
 
 def _of_candidate(source: Path, candidate: Candidate) -> Release:
     assert candidate.file and candidate.comparison
     ap = candidate.comparison.delta.ap
-    return _release(
-        source,
-        Path(candidate.file).parent,
-        candidate.comparison.candidate.thresholds,
-        ap.candidate - ap.reference if ap else None,
-        faults_of(candidate),
-    )
+    thresholds = candidate.comparison.candidate.thresholds
+    release = _release(source, Path(candidate.file).parent, thresholds, faults_of(candidate))
+    if not (ap and release.run):
+        return release
+    data = release.run.record.data
+    labels_sha256 = scope_sha256(data.labels_sha256, data.scope)
+    return replace(release, own_change=ap.candidate - ap.reference, labels_sha256=labels_sha256)
 
 
-def _release(
-    source: Path, folder: Path, thresholds: OperatingPoint, change: float | None, faults: list[str]
-) -> Release:
+def _release(source: Path, folder: Path, thresholds: OperatingPoint, faults: list[str]) -> Release:
     if faults:
         raise InputError(f"--baseline {source}: {' '.join(faults)}")
     name, sha256 = next(iter(shipping.listed_files(folder).items()))
@@ -151,4 +177,4 @@ def _release(
         beside = load_run(folder.resolve().parent)
         run = beside if describe_side(beside).sha256 == sha256 else None
     file = shipping.TestedFile(folder / name, sha256)
-    return Release(source=source, file=file, thresholds=thresholds, own_change=change, run=run)
+    return Release(source=source, file=file, thresholds=thresholds, run=run)

@@ -18,11 +18,12 @@ from trteval.acceptance.record import (
 from trteval.backends.runtime import ModelFile
 from trteval.backends.tensorrt.calibration import uses_calibrator
 from trteval.backends.tensorrt.file import EngineFile
+from trteval.data.images.input_format import STANDARD
 from trteval.errors import InputError
 from trteval.evaluation.tuning import tuning_on
 from trteval.model.onnx_file import OnnxFile
-from trteval.preparation.models import load_model, warn_of_faults
-from trteval.preparation.prepare import check_request
+from trteval.preparation.models import describe_if_possible, load_model, warn_of_faults
+from trteval.preparation.prepare import check_request, require_measurable
 from trteval.quantization.search import Tuning
 from trteval.settings.conversion import ConversionSettings
 from trteval.settings.data import DataSettings
@@ -36,7 +37,8 @@ from trteval.system.text import file_name
 class CandidateSpec:
     """A file, and the settings that make the candidate from it. `faults` are its graph's.
 
-    A `foreign` engine has no manifest to name its graph.
+    A `foreign` engine has no manifest to name its graph, which may be `likely_onnx`. A model that
+    `stands_alone` is judged against no other, so it need not take another's input.
     """
 
     name: str
@@ -46,6 +48,8 @@ class CandidateSpec:
     settings: RunSettings
     faults: list[str] = field(default_factory=list)
     foreign: bool = False
+    likely_onnx: Path | None = None
+    stands_alone: bool = False
 
 
 def reference_spec(model: ModelFile, run: RunSettings) -> CandidateSpec:
@@ -57,7 +61,9 @@ def reference_spec(model: ModelFile, run: RunSettings) -> CandidateSpec:
         )
     exact = replace(run, conversion=ConversionSettings(precision="fp32"), dla_core=None)
     check_request(model, exact)
-    return CandidateSpec("fp32 reference", REFERENCE, model.path, model.sha256, exact)
+    return CandidateSpec(
+        "fp32 reference", REFERENCE, model.path, model.sha256, exact, stands_alone=True
+    )
 
 
 def list_candidates(model: ModelFile, settings: AcceptSettings) -> list[CandidateSpec]:
@@ -79,11 +85,11 @@ def list_candidates(model: ModelFile, settings: AcceptSettings) -> list[Candidat
             )
         precisions = tuple(dict.fromkeys([*precisions, "fp16", "int8"]))
     if "int8" not in precisions:
-        replace(int8, precision=None)  # refuses --calib and --calibrator, as `eval` does
+        int8.refuse_without_int8(precisions)
     found = []
     for precision in precisions:
-        wanted = int8 if precision == "int8" else ConversionSettings(precision=precision)
-        check_request(model, own := replace(run, conversion=wanted))
+        check_request(model, own := replace(run, conversion=int8.in_precision(precision)))
+        require_measurable(model, own)
         found.append(CandidateSpec(precision, precision, model.path, model.sha256, own))
     for file in dict.fromkeys(files):
         found.append(_given(file, model, run, [one.folder for one in found]))
@@ -102,13 +108,18 @@ def _given(file: Path, model: ModelFile, run: RunSettings, folders: list[str]) -
         path, sha256, faults = loaded.path.absolute(), loaded.sha256, warn_of_faults(loaded)
         if isinstance(loaded, EngineFile):
             run, foreign = run.for_prepared_file(), not loaded.manifest
+        if foreign and (like := describe_if_possible(model, run)) and like.input_format != STANDARD:
+            # Nothing shows how it is fed, so it gets the input of the model that it stands in for.
+            run = replace(run, preprocessing=like.input_format.as_given(run.preprocessing))
     taken = {REFERENCE, BASELINE, HISTORY, CONFIG, PLAN, LADDER, *RESULT_FILES}
     taken.update(map(str.lower, folders))
     name, folder, number = file.name, file_name(file.stem), 1
     while folder.lower() in taken:
         number += 1
         name, folder = f"{file.name} ({number})", f"{file_name(file.stem)}-{number}"
-    return CandidateSpec(name, folder, path, sha256, run, faults, foreign)
+    beside = path.with_suffix(".onnx")
+    likely_onnx = (beside if beside.exists() else model.path) if foreign else None
+    return CandidateSpec(name, folder, path, sha256, run, faults, foreign, likely_onnx)
 
 
 def tuning_for(
@@ -121,7 +132,7 @@ def tuning_for(
     """Read --tune-data, on which the INT8 is searched for. `data` is the test set."""
     if not (path := settings.tune_data):
         return None
-    makes_int8 = any(one.settings.conversion.calib for one in candidates)
+    makes_int8 = any(one.settings.conversion.calibrates for one in candidates)
     if max_drop is None or uses_calibrator(settings.int8) or not makes_int8:
         raise InputError(
             "--tune-data is for the search of trteval's own INT8. It needs --calib, no "

@@ -74,9 +74,9 @@ def claim(
     """
     if out and out.is_file():
         raise InputError(f"{out}: this is a file. Give --out a folder's name.")
-    hashes = {name: _hash(value) for name, value in inputs.items()}
+    hashes = {name: hash_of(value) for name, value in inputs.items()}
     folders = [REFERENCE, BASELINE, HISTORY, CONFIG, *names]
-    plan = _PlanFile(key=_hash(hashes), folders=folders, inputs=hashes)
+    plan = _PlanFile(key=hash_of(hashes), folders=folders, inputs=hashes)
     earlier = [] if overwrite else sorted(path.parent for path in RUNS.glob(f"accept-*/{PLAN}"))
     resumable = (one for one in earlier if _has_plan(one, plan) and not _finished_test(one))
     with ExitStack() as stack:
@@ -127,13 +127,13 @@ def keep_the_earlier_record(folder: Path) -> None:
         remove(folder, [name for name in names if name.endswith((*RESULT_FILES, VERDICT))])
 
 
-def _hash(value: object) -> str:
+def hash_of(value: object) -> str:
     """A path counts by where it leads, so that a settings file and its flags are the same test."""
     return sha256_of(msgspec.json.encode(value, enc_hook=os.path.abspath))
 
 
 def _busy(folder: Path | None) -> InputError:
-    return InputError(f"{folder}: another accept is running in it. Wait, or choose another --out.")
+    return InputError(f"{folder}: another trteval is running in it. Wait, or choose another --out.")
 
 
 def _lock(folder: Path, stack: ExitStack) -> bool:

@@ -11,7 +11,7 @@ from trteval.acceptance.candidates import CandidateSpec
 from trteval.acceptance.folder import keep_the_earlier_record
 from trteval.acceptance.measurements import Measured, Measurements, cause_of
 from trteval.acceptance.record import REFERENCE, Acceptance, Candidate, combine
-from trteval.acceptance.shipped_verdict import ShippedVerdict
+from trteval.acceptance.shipped_verdict import ShippedVerdict, scope_sha256
 from trteval.acceptance.terms import Terms
 from trteval.backends.runtime import runtime_named
 from trteval.causes.explanation import Explanation, explain_runs
@@ -26,6 +26,7 @@ from trteval.system.text import simulated_mark
 from trteval.verdict.bootstrap import speed_up
 from trteval.verdict.choice import Contender, choose
 from trteval.verdict.comparison import Comparison, reasons
+from trteval.verdict.faults import FILE_FAULTS
 from trteval.verdict.judge import Judge
 from trteval.verdict.limits_file import as_written
 
@@ -113,8 +114,7 @@ def _judged(
         warnings.append(terms.views_warning)
     comparison = replace(comparison, warnings=warnings)
     explanation = None
-    # A conversion's faults do not explain a loss against another model.
-    if any(one.status != "pass" and not one.is_regression for one in comparison.checks):
+    if _has_a_loss_to_explain(comparison):
         explanation = _explain(spec, measured, (reference, run), comparison, progress)
     bench = main_bench(load_benches(run))
     assert run.record.backend and comparison.verdict
@@ -141,6 +141,18 @@ def _judged(
     )
 
 
+def _has_a_loss_to_explain(comparison: Comparison) -> bool:
+    """A conversion's faults do not explain too few images, another model or other thresholds."""
+    open_checks = [
+        one
+        for one in comparison.checks
+        if one.status != "pass" and not (one.is_regression or one.too_few_images)
+    ]
+    if comparison.candidate.thresholds == comparison.reference.thresholds:
+        return bool(open_checks)
+    return any(one.limit in ("max_drop", *FILE_FAULTS) for one in open_checks)
+
+
 def _shipped(
     tested: shipping.TestedFile, run: Run, comparison: Comparison, measured: Measurements
 ) -> ShippedVerdict:
@@ -154,6 +166,7 @@ def _shipped(
         sha256=tested.sha256,
         classes=comparison.scope,
         data=f"{Path(run.record.data.path).name}, {run.record.extent}",
+        labels_sha256=scope_sha256(run.record.data.labels_sha256, run.record.data.scope),
         thresholds=comparison.candidate.thresholds,
         limits=as_written(comparison.limits),
         ap_change=ap.candidate - ap.reference if ap else None,

@@ -1,12 +1,17 @@
 """The DeepStream configuration and the trtexec commands that go with a tested file."""
 
 import shlex
+import statistics
+from collections.abc import Iterator
 from pathlib import Path
 
 from trteval.backends.tensorrt.file import read_engine
 from trteval.backends.tensorrt.manifest import Manifest
+from trteval.data.images.input_format import InputFormat
+from trteval.model.detector import Detector
 from trteval.model.head_layout import HeadLayout, layout_of
-from trteval.model.onnx_file import declared_shape, load_onnx
+from trteval.model.inputs import declared_shape
+from trteval.model.onnx_file import load_onnx
 from trteval.run.record import RunRecord
 from trteval.settings.nms import OperatingPoint
 from trteval.system.text import printable
@@ -46,7 +51,8 @@ def nvinfer_config(
         **({"network-mode": _NETWORK_MODES[model.precision]} if model.precision else {}),
         **({"enable-dla": 1} if dla else {}),
         "infer-dims": f"3;{model.size.height};{model.size.width}",
-        "net-scale-factor": repr(1 / model.input_format.divisor),
+        **({"network-input-order": 1} if model.channels_last else {}),
+        **_scaling(model.input_format),
         "model-color-format": int(model.input_format.channels == "bgr"),
         "maintain-aspect-ratio": int(resize != "stretch"),
         "symmetric-padding": int(resize not in ("stretch", "top-left")),
@@ -58,6 +64,7 @@ def nvinfer_config(
         "# Gst-nvinfer's settings for the tested file. DeepStream scales and pads in its own way,",
         "# so check the application too: trteval score reads its gie-kitti-output-dir.",
         *(["# Its NMS is the plain one by class, unlike the tested one."] if is_other_nms else []),
+        *_input_notes(model),
         "[property]",
         *(f"{key}={value}" for key, value in keys.items()),
         *_parser_lines(layout_of(model)),
@@ -67,6 +74,24 @@ def nvinfer_config(
         if not model.head.graph_nms:
             lines += [f"nms-iou-threshold={point.iou:g}", f"topk={nms.max_det}"]
     return "".join(f"{line}\n" for line in lines)
+
+
+def _scaling(wanted: InputFormat) -> dict[str, str]:
+    """DeepStream takes its offsets off the pixels, and then multiplies all by one factor."""
+    keys = {"net-scale-factor": repr(1 / wanted.divisor / statistics.fmean(wanted.std))}
+    if any(wanted.mean):
+        keys["offsets"] = ";".join(f"{one * wanted.divisor:g}" for one in wanted.mean)
+    return keys
+
+
+def _input_notes(model: Detector) -> Iterator[str]:
+    if len(set(model.input_format.std)) > 1:
+        yield "# It has one scale for all channels, so this is the mean of the three tested ones."
+    if name := model.size_input:
+        yield (
+            f"# The parser's library must fill the input {printable(name)} with "
+            f"{model.size.width}, {model.size.height}, in NvDsInferInitializeInputLayers."
+        )
 
 
 def _parser_lines(layout: HeadLayout) -> list[str]:
@@ -92,7 +117,9 @@ def trtexec_commands(file: Path, record: RunRecord) -> str:
     is_on_dla = bool(record.backend.engine and record.backend.engine.dla)
     options = []
     if graph.exists() and None in declared_shape(load_onnx(graph).input):
-        options.append(f"--shapes={model.input}:{'x'.join(map(str, model.input_shape))}")
+        shapes = f"{model.input}:{'x'.join(map(str, model.input_shape))}"
+        sizes = f",{model.size_input}:{model.batch}x2" if model.size_input else ""
+        options.append(f"--shapes={shapes}{sizes}")
     if is_on_dla:
         options.append("--useDLACore=0")
     lines = []

@@ -1,11 +1,11 @@
-"""Make, evaluate and time each model of a plan, and reuse the steps that are finished."""
+"""Measure each model of an acceptance test, with as many views as its verdict needs."""
 
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from trteval.acceptance import shipping, steps
+from trteval.acceptance import steps
 from trteval.acceptance.candidates import CandidateSpec
 from trteval.acceptance.folder import Claim, remove
 from trteval.acceptance.measurements import (
@@ -17,6 +17,7 @@ from trteval.acceptance.measurements import (
     could_not_run,
     without,
 )
+from trteval.acceptance.measurer import Measurer
 from trteval.acceptance.optimize import optimize, with_recipe
 from trteval.acceptance.plan import Plan
 from trteval.acceptance.record import BASELINE, LADDER, REFERENCE, Acceptance
@@ -27,12 +28,11 @@ from trteval.progress import Progress, log, within
 from trteval.quantization.ladder import Ladder, read_ladder
 from trteval.run.bench import load_benches
 from trteval.run.folder import (
-    RUN_FILES,
     Run,
     load_run,
     read_record,
 )
-from trteval.settings.evaluation import BenchSettings, EvalSettings
+from trteval.settings.evaluation import BenchSettings
 from trteval.settings.runtime import RunSettings
 from trteval.system.files import write_atomically
 from trteval.system.json_files import to_json
@@ -49,7 +49,15 @@ def measure(
     made_here = plan.reference if isinstance(plan.reference, CandidateSpec) else None
     shares_images = made_here or plan.candidates[1:]
     with ImageCache.temporary() if shares_images else nullcontext() as images:
-        session = _Session(plan, claim.folder, worker, judge, images, progress)
+        measurer = Measurer(
+            folder=claim.folder,
+            dataset=plan.dataset,
+            evaluation=plan.settings.evaluation,
+            worker=worker,
+            images=images,
+            progress=progress,
+        )
+        session = _Session(plan, claim.folder, worker, judge, measurer, progress)
         candidates = session.measure_all()
         candidates = session.time_in_turns(candidates, claim.earlier)
     reference_model = made_here.path if made_here else None
@@ -64,7 +72,7 @@ class _Session:
     folder: Path
     worker: Worker
     judge: Judge
-    images: ImageCache | None
+    measurer: Measurer
     progress: Progress
     ladder: Ladder | None = None
     baseline: Baseline | None = None
@@ -97,7 +105,8 @@ class _Session:
         """Take the earlier test's run of the file if it fits this test, and else run the file."""
         if release := self.plan.terms.baseline:
             release.copy_into(self.folder)
-            self._evaluated(release.spec(self.plan.settings.evaluation.run))
+            spec = release.spec(self.plan.settings.evaluation.run)
+            self.measurer.evaluated(spec, self._first_views)
             self.baseline = release.in_test(self.folder)
 
     def _add_views_to_the_baseline(self, views: int) -> None:
@@ -105,14 +114,14 @@ class _Session:
         if not (release and self.baseline) or self.baseline.run.record.settings.views >= views:
             return
         try:
-            self._with_views(release.spec(self.plan.settings.evaluation.run), views)
+            self.measurer.with_views(release.spec(self.plan.settings.evaluation.run), views)
         except TrtevalError as error:  # such as an engine for another board
             log.warning("No views can be added to the baseline: %s", cause_of(error))
         self.baseline = release.in_test(self.folder)
 
     def _optimized(self, spec: CandidateSpec) -> CandidateSpec | None:
         """Give the INT8 the recipe that --optimize chooses. None if no recipe is fast enough."""
-        if not (self.plan.settings.optimize and spec.settings.conversion.calib):
+        if not (self.plan.settings.optimize and spec.settings.conversion.calibrates):
             return spec
         try:  # a resumed test keeps its choice, so that no second recipe meets the test set
             self.ladder = read_ladder(self.folder / LADDER)
@@ -137,40 +146,18 @@ class _Session:
 
     def _measure(self, spec: CandidateSpec) -> None:
         """Make the model, and then evaluate and time the very copy that ships."""
-        plan = self.plan
-        folder = self.folder / spec.folder
-        progress = within(self.progress, spec.name)
-        if not shipping.tested_file(folder):
-            remove(self.folder, [spec.folder])
-            searches = spec.settings.conversion.calib and not plan.settings.optimize
-            tuning = plan.tuning if searches else None
-            self.worker.run(partial(steps.make, spec, tuning, folder), progress)
-        run = self._evaluated(spec)
+        searches = spec.settings.conversion.calibrates and not self.plan.settings.optimize
+        self.measurer.make(spec, self.plan.tuning if searches else None)
+        run = self.measurer.evaluated(spec, self._first_views)
         if not load_benches(run):
-            timing = self._timing(self._as_judged(spec, run))
-            file = self._tested_file(spec)
-            self.worker.time(
-                partial(steps.time_alone, file, plan.dataset.paths, timing, run), progress
-            )
-
-    def _evaluated(self, spec: CandidateSpec) -> Run:
-        folder = self.folder / spec.folder
-        file = self._tested_file(spec)
-        with suppress(InputError):
-            run = load_run(folder)
-            is_timed = load_benches(run) and spec.folder != BASELINE
-            log.info("%s: reusing its evaluation%s", spec.name, " and timing" if is_timed else "")
-            return run
-        remove(folder, list(RUN_FILES))
-        settings = self._evaluation(spec, self._first_views)
-        step = partial(steps.evaluate, file, self.plan.dataset, settings, folder, self.images)
-        return self.worker.run(step, within(self.progress, spec.name))
+            as_judged = replace(spec, settings=self._as_judged(spec, run))
+            self.measurer.time(as_judged, run, self.plan.settings.timing)
 
     def _add_views_while_undecided(self, spec: CandidateSpec) -> None:
         views: int | None = self._first_views
         while views:
             reference = self._reference_with_views(views)
-            run = self._with_views(spec, views)
+            run = self.measurer.with_views(spec, views)
             self._add_views_to_the_baseline(views)
             progress = within(self.progress, spec.name)
             try:
@@ -184,18 +171,9 @@ class _Session:
         if isinstance(self.plan.reference, Run):
             return load_run(self.folder / REFERENCE)
         try:
-            return self._with_views(self.plan.reference, views)
+            return self.measurer.with_views(self.plan.reference, views)
         except Exception as error:
             raise TrtevalError(f"The reference could not run: {cause_of(error)}") from None
-
-    def _with_views(self, spec: CandidateSpec, views: int) -> Run:
-        run = load_run(self.folder / spec.folder)
-        if run.record.settings.views >= views:
-            return run
-        file = self._tested_file(spec)
-        settings = self._evaluation(spec, views)
-        step = partial(steps.add_views, file, self.plan.dataset, settings, run, self.images)
-        return self.worker.run(step, within(self.progress, spec.name))
 
     def time_in_turns(self, measured: list[Measured], earlier: Acceptance | None) -> list[Measured]:
         """Time the candidates side by side, if several ran and are not simulated."""
@@ -207,7 +185,7 @@ class _Session:
             return measured
         timing = self._timing(self.plan.settings.evaluation.run)
         try:
-            files = list(map(self._tested_file, real))
+            files = list(map(self.measurer.tested_file, real))
             step = partial(steps.time_in_turns, files, self.plan.dataset.paths, timing)
             found = self.worker.time(step, within(self.progress, "Candidates"))
         except Exception as error:
@@ -219,9 +197,6 @@ class _Session:
     def _is_simulated(self, spec: CandidateSpec) -> bool:
         backend = read_record(self.folder / spec.folder).backend
         return bool(backend and backend.simulated)
-
-    def _tested_file(self, spec: CandidateSpec) -> Path:
-        return shipping.require_tested_file(self.folder / spec.folder).path
 
     @property
     def _first_views(self) -> int:
@@ -243,14 +218,5 @@ class _Session:
                 return replace(spec.settings, thresholds=thresholds)
         return spec.settings
 
-    def _evaluation(self, spec: CandidateSpec, views: int) -> EvalSettings:
-        run = spec.settings.for_prepared_file()
-        settings = replace(self.plan.settings.evaluation, run=run, views=views)
-        if not spec.foreign:
-            return replace(settings, onnx=None)
-        beside = spec.path.with_suffix(".onnx")
-        return replace(settings, likely_onnx=beside if beside.exists() else self.plan.model)
-
     def _timing(self, run: RunSettings) -> BenchSettings:
-        settings = self.plan.settings
-        return BenchSettings(settings.evaluation.data, run.for_prepared_file(), settings.timing)
+        return self.measurer.bench_settings(run, self.plan.settings.timing)

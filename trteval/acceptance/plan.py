@@ -20,7 +20,7 @@ from trteval.errors import InputError
 from trteval.evaluation.fitting import calibrating_for, fitted_to
 from trteval.model.onnx_file import load_onnx
 from trteval.preparation.choice import automatic_runtime
-from trteval.preparation.models import load_model
+from trteval.preparation.models import load_model, warn_of_unscored
 from trteval.progress import Progress, log
 from trteval.quantization.calibration import calibration_hashes
 from trteval.quantization.search import Tuning
@@ -31,8 +31,6 @@ from trteval.settings.verdict import AcceptSettings
 from trteval.verdict.limits import Limits
 from trteval.verdict.limits_file import choose_limits
 from trteval.verdict.measures import Paced
-
-_SIMULATED_TIMING = Timing(frames=30, warmup=3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +63,7 @@ def make_plan(
     settings = with_pinned_thresholds(_with_runtime(given), limits)
     progress("Loading", 0, 0)
     model = load_model(path, settings.evaluation.run)
+    warn_of_unscored(model, settings.evaluation.run)
     dataset = load_dataset(data, settings.evaluation.data)
     sha256s = [image_sha256(one.path) if one.path else None for one in dataset.samples]
     settings = replace(
@@ -147,7 +146,4 @@ def _timing(settings: AcceptSettings, candidates: list[CandidateSpec], limits: L
             continue
         log.warning("This test cannot pass: %s cannot be measured, since %s.", key, why)
     needs_many_frames = not is_simulated and any(m.least_frames for m in limits.on_timing.values())
-    if simulates and not (needs_many_frames or timing.frames or timing.duration):
-        warmup = _SIMULATED_TIMING.warmup if timing.warmup is None else timing.warmup
-        return replace(timing, frames=_SIMULATED_TIMING.frames, warmup=warmup)
-    return timing
+    return timing.brief if simulates and not needs_many_frames else timing

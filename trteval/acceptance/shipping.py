@@ -24,6 +24,7 @@ from trteval.system.text import file_name, printable
 FORMAT, VERSION = "trteval.deployment", 1
 MODEL, SUMS, DEPLOYMENT = "model", "SHA256SUMS", "deployment.json"
 SETTINGS_FILES = (DEPLOYMENT, "classes.txt", "nvinfer.txt", "trtexec.txt")
+_PADDING_RULES = {"top-left": "on the right and below", "stretch": "none"}
 
 
 class TestedFile(NamedTuple):
@@ -118,9 +119,12 @@ def write_settings(tested: TestedFile, record: RunRecord, point: OperatingPoint)
         "file": file.name,
         "sha256": sha256,
         "backend": str(record.backend),
+        "family": model.family,
         "names": names,
         "classes": {names[number]: number for number in wanted} if wanted else None,
         "input": {"name": model.input, "type": model.input_type, "shape": model.input_shape},
+        "size_input": model.size_input
+        and {"name": model.size_input, "value": [model.size] * model.batch},
         "output": {
             "name": head.output,
             "type": model.output_type,
@@ -130,15 +134,17 @@ def write_settings(tested: TestedFile, record: RunRecord, point: OperatingPoint)
         },
         "preprocessing": {
             "channels": model.input_format.channels.upper(),
-            "layout": "NCHW",
+            "layout": "NHWC" if model.channels_last else "NCHW",
             "divide_by": model.input_format.divisor,
+            "mean": model.input_format.mean,
+            "std": model.input_format.std,
             "resize": record.settings.resize,
             "resize_rule": RESIZES[record.settings.resize],
             "exif_orientation": record.settings.exif,
             "padding": PAD_GREY,
-            "padding_rule": "on the right and below"
-            if record.settings.resize == "top-left"
-            else "centred, with an odd pixel to the right or below",
+            "padding_rule": _PADDING_RULES.get(
+                record.settings.resize, "centred, with an odd pixel to the right or below"
+            ),
         },
         "nms": replace(record.settings.deployed, conf=point.conf, iou=point.iou),
         # The options name the dataset's classes, and an application knows the model's.

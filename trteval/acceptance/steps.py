@@ -56,8 +56,7 @@ def probe(
     try:
         runtime = choose_runtime(model, settings)
     except DeviceError as error:
-        kind = runtime_named(settings.backend)
-        if kind.simulates:
+        if settings.backend == "auto" or (kind := runtime_named(settings.backend)).simulates:
             raise
         raise DeviceError(
             f"accept needs {kind.title} on a GPU, but {error.__cause__ or error} It never falls "
@@ -125,9 +124,7 @@ def time_in_turns(
         for file in files:
             artifact = prepare(model_at(file), settings, progress)
             backend = open_artifact(artifact, settings, for_latency=True)
-            timer = Timer(
-                stack.enter_context(closing(backend)), frames, settings.preprocessing.resize
-            )
+            timer = Timer(stack.enter_context(closing(backend)), frames)
             timer.warm_up(request.timing, silent)
             timer.rewind()
             rounds[timer] = []

@@ -13,9 +13,11 @@ from trteval.data.dataset import Dataset
 from trteval.data.slices import split_by
 from trteval.errors import InputError, examples
 from trteval.evaluation.classes import check_classes, expected_classes
+from trteval.model.detector import YOLO
 from trteval.model.graph_nms import find_graph_nms
 from trteval.model.head_layout import layout_of
 from trteval.model.onnx_file import OnnxFile
+from trteval.preparation.models import describe_if_possible
 from trteval.progress import log
 from trteval.run.deployed import OWN_NMS, deployed_at
 from trteval.run.folder import Run, load_data
@@ -147,9 +149,10 @@ def terms_on(
     limits = replace(given, **defaults)
     if settings.slice_by:
         split_by(settings.slice_by, dataset)
-    narrowest = replace(settings.resampling, confidence=looks[-1].confidence)
+    # A limit with too few images for the first look gets no second one.
+    first_look = replace(settings.resampling, confidence=looks[0].confidence)
     own = without_regression(limits) if has_baseline else limits
-    for reason in cannot_pass(own, dataset, narrowest):
+    for reason in cannot_pass(own, dataset, first_look):
         log.warning("This test cannot pass: %s", reason)
     labelled = set(itertools.compress(dataset.names, dataset.label_counts()))
     warnings = []
@@ -175,7 +178,8 @@ def terms_on(
 
 def _limits_note(given: Limits, defaults: dict[str, float], labelled: bool) -> str:
     others = list(given.in_force)
-    others += [f"those of the slice {name!r}" for name, one in given.slices.items() if one.limits]
+    for name, one in given.slices.items():
+        others += [f"{key} in {name!r}" for key in one.limits.in_force]
     if labelled:
         drop = defaults.get("max_drop", given.max_drop)
         origin = "the default" if given.max_drop is None else "as given"
@@ -260,10 +264,12 @@ def _planned_setup(
     """Describe the runs that the test will make, as far as that is known before it starts."""
     run = settings.evaluation.run
     nms, deployed = run.thresholds.scored, run.thresholds.deployed
-    if reference and reference.model:  # a candidate has its reference's kind of outputs
-        nms, deployed = layout_of(reference.model).nms_settings(run.thresholds)
-    elif _has_own_nms(model):
+    own = describe_if_possible(model, run)
+    kind = own or (reference and reference.model)  # an engine is taken to be like its reference
+    if own and own.head.graph_nms:
         nms, deployed = nms.in_graph(), deployed.in_graph()
+    elif reference and reference.model and not (own and reference.model.head.graph_nms):
+        nms, deployed = layout_of(reference.model).nms_settings(run.thresholds)
     classes = expected_classes(images.dataset, model, settings.evaluation.data)
     dataset = images.dataset.copy()
     if classes and not dataset.labelled:
@@ -278,7 +284,7 @@ def _planned_setup(
         sha256s=images.sha256s,
         settings=Settings(
             protocols=[],
-            resize=run.preprocessing.resize,
+            resize=own.input_format.resize if own else run.preprocessing.resize,
             exif=run.preprocessing.exif,
             nms=nms,
             deployed=deployed,
@@ -286,6 +292,8 @@ def _planned_setup(
         ),
         classes=classes if knows_all_classes else None,
         have_names=images.dataset.labelled or bool(model.names),
+        graph_nms=kind.head.graph_nms if kind else None,
+        family=kind.family if kind else YOLO,
     )
 
 

@@ -93,7 +93,11 @@ def _changes(folder: Path) -> Iterator[str]:
             yield f"{name} is missing."
         elif sha256_of_file(folder / name) != sha256:
             yield f"{name} has changed since the test."
-    models = (one.name for one in folder.iterdir() if one.suffix in (".onnx", *ENGINE_SUFFIXES))
+    models = (
+        one.relative_to(folder).as_posix()
+        for one in folder.rglob("*")
+        if one.suffix.lower() in (".onnx", *ENGINE_SUFFIXES)
+    )
     expected = (*SETTINGS_FILES, VERDICT) if (folder / VERDICT).exists() else ()
     for name in (*sorted(models), *expected):
         if name not in listed:

@@ -1,13 +1,15 @@
 """The child process in which `accept` runs its steps, so that a crash ends only that step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 from trteval.acceptance import steps
+from trteval.acceptance.candidates import CandidateSpec
 from trteval.acceptance.measurements import Machine
-from trteval.acceptance.plan import Plan
 from trteval.progress import Progress
+from trteval.settings.runtime import RunSettings
 from trteval.system.children import Child
 
 T = TypeVar("T")
@@ -23,9 +25,15 @@ class Worker:
         self._child = Child()
         self._has_gpu = False
 
-    def probe(self, plan: Plan, progress: Progress) -> Machine:
+    def probe(
+        self,
+        model: Path,
+        settings: RunSettings,
+        candidates: Sequence[CandidateSpec],
+        progress: Progress,
+    ) -> Machine:
         """Find the runtime and the board. Call it before any other step."""
-        step = partial(steps.probe, plan.model, plan.settings.evaluation.run, plan.candidates)
+        step = partial(steps.probe, model, settings, candidates)
         machine, self._has_gpu = self._child.call(step, progress)
         self._free_the_gpu()
         return machine

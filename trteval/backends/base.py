@@ -19,7 +19,6 @@ from trteval.model.detector import Detector, Precision
 from trteval.model.head_layout import layout_of
 from trteval.model.provenance import Provenance
 from trteval.nms.contract import Kept
-from trteval.settings.data import Preprocessing
 from trteval.system.text import count, simulated_mark
 
 IN_FLIGHT = 2  # batches that may be submitted and not yet collected
@@ -106,13 +105,16 @@ class Backend(ABC):
         self,
         paths: Sequence[Path],
         workers: int,
-        how: Preprocessing,
+        exif: bool,
         view: View,
         cache: ImageCache | None,
     ) -> Generator[Batch, None, None]:
         """The images as this backend takes them."""
-        size, batch = self.detector.size, self.detector.batch
-        return load_batches(paths, size, batch, workers, how, view, cache=cache)
+        detector = self.detector
+        resize = detector.input_format.resize
+        return load_batches(
+            paths, detector.size, detector.batch, workers, resize, exif, view, cache=cache
+        )
 
     @abstractmethod
     def submit(self, pixels: Pixels, count: int) -> None:

@@ -36,6 +36,8 @@ _STAGES = ("preprocess", "inference", "nms", "download")
 class Network(ABC):
     """A model that reads and writes device buffers of fixed address, on a stream of its own."""
 
+    cold_ms = 0.0  # the time of any run that was needed to recognise it
+
     def __init__(self, driver: Driver, stream: Stream, detector: Detector) -> None:
         self._driver, self.stream, self.detector = driver, stream, detector
         self._input_bytes = math.prod(detector.input_shape) * np.dtype(detector.input_type).itemsize
@@ -68,10 +70,6 @@ class Network(ABC):
         self._driver.zero(self.input, self._input_bytes, self.stream)
         self.enqueue()
         return self.last_outputs()
-
-    def settled_detector(self) -> Detector:
-        """Give the detector, with any doubt about its head resolved. That may take a blank run."""
-        return self.detector
 
     def time_layers(self) -> list[LayerTime]:
         return []
@@ -115,13 +113,17 @@ class GpuBackend(Backend):
         settings: Sequence[NmsSettings],
         graphs: bool = True,
     ) -> None:
-        cold = Stopwatch()
-        self.detector = detector = network.settled_detector()
-        settling_ms = cold.elapsed_ms
+        self.detector = detector = network.detector
         self._driver, self._network, self._settings = driver, network, settings
         self._layout, self._uploads = layout_of(detector), driver.stream()
         self._preprocessor = Preprocessor(
-            driver, detector.batch, detector.size, detector.input_type, detector.input_format
+            driver,
+            network.stream,
+            detector.batch,
+            detector.size,
+            detector.input_type,
+            detector.input_format,
+            detector.channels_last,
         )
         table, *others = network.outputs
         self._nms = [
@@ -136,7 +138,7 @@ class GpuBackend(Backend):
         watch = Stopwatch()
         self.submit(np.zeros_like(self._idle[0].staged), 0)
         self.collect()
-        self.first_batch_ms = max(watch.elapsed_ms, settling_ms)
+        self.first_batch_ms = max(watch.elapsed_ms, network.cold_ms)
         self._layout.check_blank(network.last_outputs())
         capture = functools.partial(driver.capture, network.stream)
         graph = capture(network.enqueue) if graphs and network.can_capture() else None
@@ -156,7 +158,7 @@ class GpuBackend(Backend):
 
         driver.wait(stream, slot.uploaded)
         steps: tuple[Callable[[], None], ...] = (
-            functools.partial(self._preprocessor.enqueue, slot.pixels, network.input, stream),
+            functools.partial(self._preprocessor.enqueue, slot.pixels, network.input),
             self._infer,
             self._suppress,
             functools.partial(self._download, slot, stream),

@@ -18,8 +18,6 @@ from trteval.cuda.choose import choose_driver
 from trteval.cuda.compiler import cubin_for
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
-from trteval.data.images.input_format import STANDARD, InputFormat
-from trteval.model.input_probe import find_input_format
 from trteval.model.onnx_file import OnnxFile
 from trteval.nms import cuda as cuda_nms
 from trteval.nms.cpu import load_loops
@@ -126,13 +124,6 @@ def open_artifact(artifact: Artifact, settings: RunSettings, for_latency: bool =
     if backend.info.nms_device == "cpu" and not backend.detector.head.graph_nms:
         load_loops()
     return backend
-
-
-def input_format_of(model: ModelFile) -> InputFormat:
-    """Find the pixels that a model takes. For an engine, only its manifest can say."""
-    if isinstance(model, OnnxFile):
-        return find_input_format(model)
-    return model.manifest.input_format if model.manifest else STANDARD
 
 
 def ready_driver(gpu: Gpu, wanted: str) -> type[Driver]:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from trteval.data.coco.annotations import read_coco
 from trteval.data.dataset import Dataset, Labels, Sample
+from trteval.data.images.input_format import STANDARD
 from trteval.data.selection import UNKNOWN_SIZE
 from trteval.errors import InputError
 from trteval.model.head import Columns, Output
-from trteval.settings.data import DataSettings, ImageSize, Preprocessing
+from trteval.settings.data import ByChannel, DataSettings, ImageSize, Preprocessing
 from trteval.settings.nms import DEPLOYED
 from trteval.system.files import sha256_of_file
 from trteval.system.json_files import read_versioned
@@ -59,6 +60,9 @@ class PackedModel:
     outputs: list[str]
     bgr: bool
     divisor: int
+    mean: ByChannel = STANDARD.mean
+    std: ByChannel = STANDARD.std
+    channels_last: bool = False
     columns: Columns
     placements: list[tuple[int, int, int, int, bool]]
 

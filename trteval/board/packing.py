@@ -156,7 +156,8 @@ def _pack_model(
     rounded = with_fp16_rounding(graph.proto)
     flags, keep_fp32 = precision_flags(source)
     fits = (
-        Letterbox.fit(one.size, detector.size, run.preprocessing.resize) for one in dataset.samples
+        Letterbox.fit(one.size, detector.size, detector.input_format.resize)
+        for one in dataset.samples
     )
     return PackedModel(
         name=spec.folder,
@@ -171,6 +172,9 @@ def _pack_model(
         outputs=[one.name for one in detector.outputs],
         bgr=detector.input_format.channels == "bgr",
         divisor=detector.input_format.divisor,
+        mean=detector.input_format.mean,
+        std=detector.input_format.std,
+        channels_last=detector.channels_last,
         columns=columns,
         placements=[
             (*one.resized, int(one.margin[0]), int(one.margin[1]), one.averages) for one in fits

@@ -23,7 +23,6 @@ from trteval.model.head_layout import Selected, layout_of
 from trteval.model.onnx_file import OnnxFile
 from trteval.nms.contract import Kept
 from trteval.nms.cpu import suppress
-from trteval.settings.data import Preprocessing
 from trteval.settings.nms import NmsSettings
 from trteval.settings.runtime import RunSettings
 
@@ -56,7 +55,7 @@ class ReplayBackend(RecordedBackend):
         self,
         paths: Sequence[Path],
         workers: int,
-        how: Preprocessing,
+        exif: bool,
         view: View,
         cache: ImageCache | None,
     ) -> Generator[Batch, None, None]:
@@ -64,7 +63,9 @@ class ReplayBackend(RecordedBackend):
         dataset, sha256s = self._images
         for sample, path, sha256 in zip(dataset.samples, paths, sha256s, strict=True):
             assert sha256
-            letterbox = Letterbox.fit(sample.size, self.detector.size, how.resize)
+            letterbox = Letterbox.fit(
+                sample.size, self.detector.size, self.detector.input_format.resize
+            )
             yield Batch(np.empty(0, np.uint8), [Loaded(path, sha256, letterbox, [], {})])
 
     def submit(self, pixels: Pixels, count: int) -> None:

@@ -143,7 +143,7 @@ class TensorRt:
             keys = names = [engine.get_tensor_name(n) for n in range(engine.num_io_tensors)]
             context.set_input_shape(image, shape)
             shape_of, type_of = context.get_tensor_shape, engine.get_tensor_dtype
-        types = {"FLOAT": "f4", "HALF": "f2", "INT32": "i4", "INT64": "i8"}
+        types = {"FLOAT": "f4", "HALF": "f2", "INT32": "i4", "INT64": "i8", "UINT8": "u1"}
         self.host, self.device = {}, {}
         for name, key in zip(names, keys):
             sides, dtype = tuple(shape_of(key)), np.dtype(types[type_of(key).name])
@@ -234,6 +234,8 @@ def candidates(arrays: Any, columns: Json, conf: Any) -> Tuple[Any, Any, int]:
     boxes, scores = tables[0][live, :4].astype(np.float32), scores[live].astype(np.float32)
     if columns["objectness"]:
         scores *= presence[live, None]
+    if columns["grids"]:
+        boxes = decoded(boxes, live, columns["grids"])
     if columns["corners"]:
         boxes = np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]])
     sound = np.isfinite(boxes).all(1) & np.isfinite(scores).all(1)
@@ -243,6 +245,16 @@ def candidates(arrays: Any, columns: Json, conf: Any) -> Tuple[Any, Any, int]:
     found["class"] = column("index")[live[row]] if columns["index"] else class_id
     found["score"] = scores[row, class_id]
     return boxes[used], found, int((~sound).sum())
+
+
+def decoded(boxes: Any, places: Any, grids: List[List[int]]) -> Any:
+    """Decode YOLOX's boxes, which are at `places` in its list of all the grids' cells."""
+    strides, rows, columns = np.array(grids).T
+    ends = np.cumsum(rows * columns)
+    grid = np.searchsorted(ends, places, "right")
+    row, column = np.divmod(places - (ends - rows * columns)[grid], columns[grid])
+    centres = boxes[:, :2] + np.stack([column, row], 1).astype(np.float32)
+    return np.hstack([centres, np.exp(boxes[:, 2:])]) * strides[grid, None].astype(np.float32)
 
 
 def suppress(boxes: Any, found: Any, iou: float, most: int) -> Any:
@@ -276,11 +288,14 @@ def letterbox(bgr: Any, placement: List[int], shape: Any) -> Any:
 def detect(network: Any, model: Json, bgr: Any, number: int, conf: float) -> Tuple[Any, Json]:
     """Fill a batch with one image. Gives its candidates, and each stage's time and their sum."""
     marks = [time.perf_counter()]
-    canvases = [letterbox(bgr, model["placements"][number], one.shape) for one in network.input]
+    places = network.input.transpose(0, 3, 1, 2) if model["channels_last"] else network.input
+    canvases = [letterbox(bgr, model["placements"][number], one.shape) for one in places]
     marks.append(time.perf_counter())
-    for place, canvas in zip(network.input, canvases):
+    mean, std = np.array([model["mean"], model["std"]], np.float32)[..., None, None]
+    for place, canvas in zip(places, canvases):
         planes = canvas.transpose(2, 0, 1)[:: 1 if model["bgr"] else -1]
-        place[:] = planes.astype(np.float32, order="C") / np.float32(model["divisor"])
+        values = planes.astype(np.float32, order="C") / np.float32(model["divisor"])
+        place[:] = (values - mean) / std if mean.any() or (std != 1).any() else values
     marks.append(time.perf_counter())
     arrays, times = network.run()
     marks.append(time.perf_counter())

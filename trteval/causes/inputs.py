@@ -64,16 +64,18 @@ class Rerun:
             return CocoResults.rounded(self.classes.apply(in_images(list(found), 0)))
 
     def mistakes(self) -> Iterator[_Mistake]:
-        how, wanted = self.how, describe_onnx(self.model, None, self.imgsz, self.how).input_format
+        detector = describe_onnx(self.model, None, self.imgsz, self.how)
+        how, wanted = self.how, detector.input_format
         other = "bgr" if wanted.channels == "rgb" else "rgb"
         words = f"{other.upper()} in place of {wanted.channels.upper()}"
         yield _Mistake("channel-order", words, self.model, replace(how, channels=other))
-        for words, (gain, offset) in _NORMALISATIONS.items():
+        normalisations = {} if detector.input_type == "uint8" else _NORMALISATIONS
+        for words, (gain, offset) in normalisations.items():
             yield _Mistake("normalisation", words, normalised(self.model, gain, offset), how)
             if self.may_be_int8 and np.max(gain) > 2:
                 clipped = normalised(self.model, gain, offset, wanted.maximum)
                 yield _Mistake("normalisation", f"{words}, clipped as INT8 does", clipped, how)
-        for resize in (one for one in RESIZES if one != how.resize):
+        for resize in (one for one in RESIZES if one != wanted.resize):
             words = f"the {resize} resize ({RESIZES[resize]})"
             yield _Mistake("resize", words, self.model, replace(how, resize=resize))
 
@@ -100,8 +102,10 @@ def find_input_mistake(
     wanted = describe_onnx(rerun.model, None, rerun.imgsz, rerun.how).input_format
     fix = {
         "channel-order": f"Give the model {wanted.channels.upper()}. OpenCV decodes to BGR.",
-        "normalisation": f"Give the model pixels from 0 to {wanted.maximum}, and no mean.",
-        "resize": f"Resize as the reference did ({RESIZES[rerun.how.resize]}), or evaluate the "
+        "normalisation": f"Give the model {wanted}."
+        if wanted.is_normalised
+        else f"Give the model pixels from 0 to {wanted.maximum}, and no mean.",
+        "resize": f"Resize as the reference did ({RESIZES[wanted.resize]}), or evaluate the "
         f"reference with --resize {mistake.how.resize}.",
     }[mistake.name]
     return Cause(mistake.name, evidence, fix, None, {"before": before, "after": after}), rows
@@ -129,7 +133,7 @@ def normalised(
     steps: list[onnx.NodeProto] = []
     for operator, value in {"Mul": gain, "Add": offset, "Min": limit, "Max": -limit}.items():
         source = steps[-1].output[0] if steps else name
-        constant = np.reshape(value, (-1, 1, 1)).astype(dtype)
+        constant = np.reshape(value, -1 if model.channels_last else (-1, 1, 1)).astype(dtype)
         graph.initializer.append(numpy_helper.from_array(constant, f"{name}/{operator}/by"))
         steps.append(
             helper.make_node(operator, [source, graph.initializer[-1].name], [f"{name}/{operator}"])

@@ -5,8 +5,9 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from trteval.data.images.input_format import STANDARD
+from trteval.model.detector import YOLO
 from trteval.run.record import RunRecord
-from trteval.settings.data import AS_YOLOV5
 from trteval.settings.runtime import DEFAULT_SIDE
 
 _HELD = 3  # of the most harmful layers
@@ -42,14 +43,9 @@ def next_command(reference: RunRecord, candidate: RunRecord, calib: Path | None)
 def _input_options(record: RunRecord) -> Iterator[str]:
     """So that it is calibrated on the inputs that were tested."""
     assert record.model
-    size, pixels, resize = record.model.size, record.model.input_format, record.settings.resize
+    size = record.model.size
     if size != (DEFAULT_SIDE, DEFAULT_SIDE):
         yield from ("--imgsz", f"{size.height}x{size.width}")
-    if resize and resize != AS_YOLOV5.resize:
-        yield from ("--resize", resize)
-    if pixels.channels != "rgb":
-        yield from ("--channels", pixels.channels)
-    if pixels.divisor == 1:
-        yield from ("--input-max", "255")
+    yield from record.model.input_format.options(STANDARD if record.model.family == YOLO else None)
     if not record.settings.exif:
         yield "--no-exif"

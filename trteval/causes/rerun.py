@@ -14,7 +14,7 @@ from trteval.evaluation.classes import pair_classes
 from trteval.model.describe import describe_onnx
 from trteval.preparation.models import load_graph
 from trteval.run.pictures import Pictures
-from trteval.settings.data import AS_YOLOV5, DataSettings, Preprocessing
+from trteval.settings.data import DataSettings, Preprocessing
 from trteval.settings.nms import NmsSettings
 from trteval.verdict.pair import RunPair
 
@@ -43,12 +43,9 @@ def input_check(pair: RunPair, case: Case, path: Path, folder: Path | None) -> I
         raise InputError(
             "--model needs the images, which have moved. Name their folder with --images."
         )
-    wanted = record.model.input_format if record.model else None
-    how = Preprocessing(
-        settings.resize or AS_YOLOV5.resize,
-        settings.exif,
-        *((wanted.channels, wanted.maximum) if wanted else ()),
-    )
+    how = Preprocessing(settings.resize, settings.exif)
+    if record.model:
+        how = record.model.input_format.as_given(how)
     detector = describe_onnx(model, None, record.imgsz, how)
     if record.model:
         index: dict[int | None, int] = {c.id: n for n, c in enumerate(data.dataset.categories)}

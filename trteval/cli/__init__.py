@@ -77,7 +77,7 @@ for _verb in (
     *(accuracy.demo, accuracy.evaluate, accuracy.score),
     *(preparing.calibrate, preparing.quantize, preparing.check),
     *(judging.compare, judging.explain, judging.thresholds),
-    *(judging.bench, judging.accept, judging.report),
+    *(judging.bench, judging.accept, judging.sweep, judging.report),
     *(boards.pack, boards.collect, boards.attach),
     *(preparing.build, preparing.doctor),
 ):

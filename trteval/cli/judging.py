@@ -1,4 +1,4 @@
-"""The verbs that judge a model: `compare`, `explain`, `thresholds`, `bench`, `accept`, `report`."""
+"""The verbs that judge a model: from `compare` and `accept` to `sweep` and `report`."""
 
 import os
 from typing import Any
@@ -9,14 +9,20 @@ import trteval
 from trteval.cli import options
 from trteval.cli.running import exit_with, run_verb
 from trteval.settings.evaluation import BenchSettings, Scoring
+from trteval.settings.sweep import SweepSettings
 from trteval.settings.verdict import AcceptSettings, ThresholdSettings, VerdictSettings
 from trteval.workflows.keywords import (
     AcceptOptions,
     BenchOptions,
     ExplainOptions,
     ReportOptions,
+    SweepOptions,
     ThresholdOptions,
     VerdictOptions,
+)
+
+_budget = click.option(
+    "--budget-ms", type=float, help="Name the most accurate run whose p99 latency fits."
 )
 
 
@@ -149,10 +155,30 @@ def accept(**settings: Any) -> None:
 
 
 @click.command()
+@click.argument("models", nargs=-1, required=True)
+@options.data
+@options.of(SweepOptions, SweepSettings, also=["imgsz"])
+@_budget
+@options.title
+@options.output("DIR", "The folder of the runs and the page.  [default: runs/sweep]")
+def sweep(**settings: Any) -> None:
+    """Chart latency against mAP, for several models, precisions and sizes.
+
+    Each point is evaluated and timed in a run folder of its own. Running it again measures only
+    what is missing. A point that fails does not stop the others, but the exit code is then 2.
+
+    \b
+    Example:
+      trteval sweep yolov5n.onnx yolo26n.onnx --data data.yaml --calib images/train --budget-ms 20
+    """
+    exit_with("error" if run_verb(trteval.sweep, settings).errors else None)
+
+
+@click.command()
 @click.argument("folders", nargs=-1, required=True)
 @click.option("--reference", metavar="RUN", help="Compare every run with this one.")
 @options.of(ReportOptions, VerdictSettings, Scoring)
-@click.option("--budget-ms", type=float, help="Name the most accurate run whose p99 latency fits.")
+@_budget
 @click.option("--images", metavar="DIR", help="Where the pictures are now, for the gallery.")
 @options.title
 @click.option(

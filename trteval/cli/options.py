@@ -1,6 +1,6 @@
 """Make click's options from the settings classes. Also has the few options that are no settings."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, TypeVar, get_args, get_origin
 
@@ -23,12 +23,12 @@ baseline = click.option(
 gpu = click.option("--device", metavar="cuda[:N]", help="The GPU.  [default: cuda:0]")
 
 
-def of(keywords: type, *settings: type) -> Callable[[F], F]:
-    """The options in `settings` that are among a verb's `keywords`. The first of a name counts."""
+def of(keywords: type, *settings: type, also: Collection[str] = ()) -> Callable[[F], F]:
+    """The options in `settings` that are among `keywords` or `also`. The first of a name counts."""
     declared: dict[str, Option] = {}
     for kind in settings:
         for _, one in options_of(kind):
-            if one.keyword in keywords.__annotations__:
+            if one.keyword in (*keywords.__annotations__, *also):
                 declared.setdefault(one.keyword, one)
 
     def decorate(function: F) -> F:

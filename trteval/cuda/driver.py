@@ -52,6 +52,14 @@ class Driver(ABC):
         nbytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
         return self._pinned_bytes(nbytes).view(dtype).reshape(shape)
 
+    def constant(self, values: NDArray[Any], stream: Stream) -> Pointer:
+        """Copy an array to the GPU, for the work that is queued on `stream` from now on."""
+        staged = self.pinned(values.shape, values.dtype.name)
+        staged[:] = values
+        address = self.allocate(staged.nbytes)
+        self.upload(address, staged, stream)
+        return address
+
     def capture(self, stream: Stream, enqueue: Callable[[], None]) -> Callable[[], None] | None:
         """Record, without running it, what `enqueue` queues, as a CUDA graph.
 

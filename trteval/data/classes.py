@@ -12,6 +12,8 @@ from trteval.boxes import Detections
 from trteval.data.dataset import Dataset
 from trteval.errors import InputError, examples
 
+COCO_IDS = [n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
+_SURELY_USED = 0.25  # a score that an untrained class never gets
 _FIX = (
     "Pair them with --class-map DATASET_CLASS=MODEL_CLASS, once for each class, or leave one out "
     "with --class-map DATASET_CLASS=."
@@ -20,11 +22,15 @@ _FIX = (
 
 @dataclass(frozen=True)
 class ClassMap:
-    """For each model class, an index into the dataset's categories, or None if it is not there."""
+    """For each model class, an index into the dataset's categories, or None if it is not there.
+
+    With `has_spare`, the model's last class is taken to be one that training never used.
+    """
 
     rule: str
     to_dataset: list[int | None]
     names: list[str] | None = None
+    has_spare: bool = False
 
     def apply(self, per_image: Sequence[Detections]) -> list[Detections]:
         """Renumber to the dataset's classes, and drop the classes that it does not have."""
@@ -34,6 +40,12 @@ class ClassMap:
             raise InputError(
                 f"The model gives class {detections.class_id.max()}, and was taken to have only "
                 f"{len(table)}, counted from 0. List its classes with --names."
+            )
+        in_last = detections.score[detections.class_id == len(table) - 1]
+        if self.has_spare and in_last.max(initial=0) > _SURELY_USED:
+            raise InputError(
+                f"The model has {len(table)} classes and finds objects of the last one, so it is "
+                "another that is unused. List all of them, in its own order, with --names."
             )
         renumbered = replace(detections, class_id=table[detections.class_id]).split(counts)
         if None not in self.to_dataset:
@@ -133,6 +145,9 @@ def _by_order(dataset: Dataset, classes: int) -> ClassMap:
     count = len(dataset.categories)
     if count == classes or (dataset.has_unused_parent and count == classes + 1):
         return ClassMap("order", list(range(count - classes, count)))
+    if (count, classes) == (len(COCO_IDS), COCO_IDS[-1] + 1):  # a score for each of COCO's ids
+        places = {category: index for index, category in enumerate(COCO_IDS)}
+        return ClassMap("order", list(map(places.get, range(classes))))
     raise InputError(
         f"{dataset.source}: it has {count} classes, and the model has {classes} with no names in "
         f"its metadata. Give --names a file of them. Or: {_FIX} Model classes are numbered from 0."

@@ -55,6 +55,12 @@ def rows_of(name: str, selection: Selection, dataset: Dataset) -> Ints:
     where = f"The slice {name!r} matches nothing"
     if not len(rows):
         raise InputError(f"{where}. {_what_there_is(selection, dataset)}")
+    alone = {pattern: Selection(images=[pattern]) for pattern in selection.images}
+    alone |= {folder: Selection(folder=[folder]) for folder in selection.folder}
+    for text, one in alone.items():
+        if not any(map(one.has, dataset.samples)):
+            there = _what_there_is(one, dataset)
+            raise InputError(f"In the slice {name!r}, {text!r} matches no image. {there}")
     part = dataset.of_images(rows).of_heights(selection.heights)
     if selection.heights and not part.label_counts().any():
         raise InputError(f"{where}: no labelled object in its images has such a height.")

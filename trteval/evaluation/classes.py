@@ -1,14 +1,17 @@
 """Pair a model's classes with a dataset's."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from trteval.backends.runtime import ModelFile
 from trteval.data.classes import ClassMap, choose_classes, is_placeholder, map_classes, set_scope
 from trteval.data.dataset import Category, Dataset
 from trteval.errors import InputError, examples
 from trteval.model.detector import Detector
+from trteval.preparation.models import describe_if_possible
 from trteval.settings.data import DataSettings
 from trteval.settings.nms import OperatingPoint
+from trteval.settings.runtime import RunSettings
 from trteval.system import input_limits
 
 
@@ -46,7 +49,11 @@ def scope_in_the_model(
     if not dataset.scope:
         return ()
     own = len(dataset.categories) - dataset.has_unused_parent
-    classes = len(names or ()) or (input_limits.CLASSES.most if settings.class_map else own)
+    described = describe_if_possible(model, RunSettings())
+    classes = len(names or ()) or (described and described.head.classes)
+    if described and _leaves_a_spare_class(dataset, described, names):
+        classes = described.head.classes - 1
+    classes = classes or (input_limits.CLASSES.most if settings.class_map else own)
     paired = map_classes(dataset, classes, names, settings.class_map).to_dataset
     return tuple(str(number) for number, index in enumerate(paired) if index is not None)
 
@@ -61,6 +68,9 @@ def expected_classes(
 def pair_classes(dataset: Dataset, detector: Detector, settings: DataSettings) -> ClassMap:
     """Pair the classes. A dataset without labels is given the model's."""
     names, classes = _model_names(dataset, detector.names, settings.names), detector.head.classes
+    if _leaves_a_spare_class(dataset, detector, names):
+        own = pair_classes(dataset, _without_spare_class(detector), settings)
+        return replace(own, to_dataset=[*own.to_dataset, None], has_spare=True)
     if names and classes and len(names) != classes:
         raise InputError(f"--names has {len(names)} classes, and {detector.path} has {classes}.")
     # A graph that ends in its own NMS does not show how many classes it has.
@@ -73,6 +83,17 @@ def pair_classes(dataset: Dataset, detector: Detector, settings: DataSettings) -
         ]
         set_scope(dataset, settings.classes)
     return map_classes(dataset, classes, names, settings.class_map)
+
+
+def _leaves_a_spare_class(dataset: Dataset, detector: Detector, names: list[str] | None) -> bool:
+    """Whether the model may have one class too many, and does."""
+    known = len(names or dataset.categories)
+    return detector.head.spare_class and detector.head.classes == known + 1
+
+
+def _without_spare_class(detector: Detector) -> Detector:
+    head = replace(detector.head, classes=detector.head.classes - 1, spare_class=False)
+    return replace(detector, head=head)
 
 
 def _model_names(

@@ -7,7 +7,6 @@ import contextlib
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -20,14 +19,12 @@ from trteval.backends.gpu import GpuBackend
 from trteval.backends.recorded import RecordedBackend
 from trteval.backends.runtime import Artifact
 from trteval.boxes import Detections, Floats, Pixels
-from trteval.data.images.batches import load_batches
-from trteval.data.images.input_format import to_network_input
 from trteval.errors import InputError, TrtevalError, first_sentence
 from trteval.evaluation.distance import Outputs, are_finite, distance, in_halves
 from trteval.model.describe import describe_onnx, fix_input
 from trteval.model.detector import Detector, Precision, precision_rank
 from trteval.model.head_layout import Selected, layout_of
-from trteval.model.onnx_file import OnnxFile, declared_shape, load_onnx
+from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.model.parts import open_part
 from trteval.nms.cpu import suppress
 from trteval.preparation.models import load_graph
@@ -202,8 +199,7 @@ def compare_outputs(
 
 
 def _inputs(detector: Detector, paths: Sequence[Path], how: Preprocessing) -> list[Pixels]:
-    with closing(load_batches(paths, detector.size, 1, 1, how)) as batches:
-        return [batch.pixels[0] for batch in batches]
+    return [batch[0] for batch in detector.letterboxed(paths, how.exif)]
 
 
 def _run_engine(
@@ -224,7 +220,7 @@ def _run_engine(
 
 def open_graph(graph: OnnxFile, detector: Detector) -> Callable[[Pixels, float], Floats | Selected]:
     """A table is computed for one image alone, since a large batch may not fit the CPU's memory."""
-    layout, batch = layout_of(detector), declared_shape(graph.input)[0] or 1
+    layout, batch = layout_of(detector), graph.input_axes[0] or 1
     proto = graph.proto
     if layout.read_on_gpu:
         proto, batch = for_one_image(proto, batch), 1
@@ -236,8 +232,11 @@ def open_graph(graph: OnnxFile, detector: Detector) -> Callable[[Pixels, float],
     part, random = open_part(proto, {name: blank}, names, graph.path), np.random.default_rng(0)
 
     def run(pixels: Pixels, noise: float) -> Floats | Selected:
-        image = to_network_input(pixels[None], wanted=detector.input_format)
-        image = image * (1 + noise * random.uniform(-1, 1, image.shape))
+        image = detector.in_fp32.network_input(pixels[None])
+        if dtype != np.uint8:
+            image = image * (1 + noise * random.uniform(-1, 1, image.shape))
+        elif noise:  # a whole level, in so few pixels that it comes to as much
+            image = image ^ (random.random(image.shape) < (64 * noise) ** 2)
         arrays = list(part({name: np.broadcast_to(image.astype(dtype), blank.shape)}).values())
         return next(iter(layout.decode(arrays, 1)))
 

@@ -10,6 +10,9 @@ from trteval.metrics.caps import with_room_for_labels
 from trteval.settings.conversion import ConversionSettings
 from trteval.settings.data import DataSettings
 from trteval.settings.evaluation import EvalSettings
+from trteval.system.grouping import spread
+
+_FP16_IMAGES = 8
 
 
 def fitted_to(dataset: Dataset, settings: EvalSettings, model: ModelFile) -> EvalSettings:
@@ -23,7 +26,8 @@ def calibrating_for(
     dataset: Dataset, conversion: ConversionSettings, model: ModelFile, reading: DataSettings
 ) -> ConversionSettings:
     """Weigh the test's classes, and leave its images out, since an INT8 is fitted to its own."""
-    if not conversion.calib:
+    conversion = with_some_images(conversion, dataset)
+    if not conversion.calibrates:
         return conversion
     sampling = replace(
         conversion.sampling,
@@ -31,3 +35,8 @@ def calibrating_for(
         classes=scope_in_the_model(dataset, model, reading),
     )
     return replace(conversion, sampling=sampling)
+
+
+def with_some_images(conversion: ConversionSettings, dataset: Dataset) -> ConversionSettings:
+    """Give FP16 a few images to measure its ranges on. No weight is fitted to them."""
+    return replace(conversion, some_images=tuple(spread(dataset.paths, _FP16_IMAGES)))

@@ -22,7 +22,7 @@ from trteval.nms.contract import Kept
 from trteval.progress import Progress, Stopwatch
 from trteval.run.folder import RunData
 from trteval.run.record import ImageRecord
-from trteval.settings.data import AS_YOLOV5, Preprocessing
+from trteval.settings.data import AS_USUAL, Preprocessing
 from trteval.settings.nms import OperatingPoint, Thresholds
 from trteval.system.children import usable_cores
 
@@ -42,13 +42,13 @@ def detect(
     paths: Sequence[Path],
     workers: int,
     watch: Stopwatch,
-    how: Preprocessing = AS_YOLOV5,
+    how: Preprocessing = AS_USUAL,
     view: View = UNTOUCHED,
     cache: ImageCache | None = None,
 ) -> Generator[Detected, None, None]:
     """Yield each image's result in order, and add every stage's time to `watch`."""
     in_flight: deque[list[Loaded]] = deque()
-    with closing(backend.batches(paths, workers, how, view, cache)) as batches:
+    with closing(backend.batches(paths, workers, how.exif, view, cache)) as batches:
         for batch in batches:
             backend.submit(batch.pixels, len(batch.images))
             in_flight.append(batch.images)

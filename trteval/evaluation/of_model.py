@@ -19,8 +19,10 @@ from trteval.evaluation.engine_check import (
 )
 from trteval.evaluation.finish import Evaluation
 from trteval.evaluation.loop import detect_dataset
+from trteval.evaluation.overflow import overflow_warnings
 from trteval.evaluation.unscored import sample_unscored
 from trteval.evaluation.views import detect_views
+from trteval.evaluation.wrong_input import check_input
 from trteval.metrics.scores import coco_scorer
 from trteval.model.head_layout import layout_of
 from trteval.model.provenance import Provenance, fingerprints
@@ -73,6 +75,8 @@ def evaluate_model(
             views = detect_views(
                 backend, dataset, classes, found.images, wanted, 1, progress, cache
             )
+        if wanted.tries_other_inputs and not recorded:
+            check_input(artifact, detector, found, classes, wanted.run, progress)
         found = replace(found, views=views, unscored=unscored)
         scores = job.score(found, point, coco)
 
@@ -80,7 +84,7 @@ def evaluate_model(
         protocols=list(scoring.protocols) if dataset.labelled else [],
         coco_eval=scoring.coco_eval if coco else None,
         imgsz=max(detector.size),
-        resize=how.resize,
+        resize=detector.input_format.resize,
         exif=how.exif,
         batch=detector.batch,
         nms=nms,
@@ -94,6 +98,7 @@ def evaluate_model(
         rect=wanted.run.rect,
     )
     warnings = detector.input_format.warnings + sanity.nms_warnings(found, nms, detector)
+    warnings += overflow_warnings(graph.file, detector, found, nms, how.exif) if graph else []
     if engine_check and engine_check.status == "mismatch":
         warnings.insert(0, engine_check.detail)
     if artifact.engine and (manifest := artifact.engine.manifest) and manifest.retried:
@@ -130,5 +135,6 @@ def _conversion(
         tuning_overlap=len(evaluated.intersection(provenance.tuning_images)),
         unfitted=provenance.unfitted,
         int8=provenance.int8,
+        kept_fp32=provenance.kept_fp32 or [],
         calib=str(calib.absolute()) if calib else None,
     )

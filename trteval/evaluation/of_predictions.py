@@ -17,7 +17,7 @@ from trteval.progress import Progress
 from trteval.run.destination import Destination
 from trteval.run.folder import PREDICTIONS, RECORD, Run, RunData, read_record
 from trteval.run.record import FORMAT, ClassPair, ImageRecord, Settings, SourceFile
-from trteval.settings.data import DataSettings, height_and_width
+from trteval.settings.data import YOLOV5_RESIZE, DataSettings, height_and_width
 from trteval.settings.evaluation import ScoreSettings
 from trteval.system.json_files import has_format
 
@@ -34,6 +34,7 @@ def score_predictions(
     scoring = wanted.scoring
     job = Evaluation(scoring, destination, progress)
     imgsz, how = wanted.predictions.imgsz, wanted.data.preprocessing
+    resize = how.resize or YOLOV5_RESIZE
     canvas = Size(*height_and_width(imgsz)[::-1]) if imgsz else None
     progress("Loading", 0, 0)
     with job.watch.stage("load"):
@@ -51,7 +52,7 @@ def score_predictions(
         ImageRecord(
             sample.id,
             path=str(sample.path.absolute()) if sample.path else None,
-            letterbox=Letterbox.fit(sample.size, canvas, how.resize) if canvas else None,
+            letterbox=Letterbox.fit(sample.size, canvas, resize) if canvas else None,
         )
         for sample in dataset.samples
     ]
@@ -80,7 +81,7 @@ def score_predictions(
         protocols=list(scoring.protocols) if dataset.labelled else [],
         coco_eval=scoring.coco_eval if coco else None,
         imgsz=max(canvas) if canvas else None,
-        resize=how.resize if imgsz else None,
+        resize=resize if imgsz else None,
         exif=how.exif,
         deployed=deployed.nms,
         deployable_conf=deployed.deployable_conf,

@@ -102,9 +102,9 @@ def nms_warnings(data: RunData, nms: NmsSettings, detector: Detector) -> list[st
             f"There are more labels than --max-det {nms.max_det} on {count(len(files), 'image')}: "
             f"{examples(files, 3)}. That caps their recall."
         )
-    if parts := " and ".join(detector.unscored_parts):
-        warnings.append(f"Only the boxes were scored. The model's {parts} were not.")
-    if not own_nms:
+    warnings += detector.unscored_warnings
+    # An NMS-free model's cap is part of the model, as long as it is enough for COCO's AP.
+    if not own_nms or (own_nms.is_needless and (own_nms.max_det or 0) >= ap_cap(dataset)):
         return warnings + cut_curve_warnings(nms.conf)
     most = own_nms.max_det
     if most and most < nms.max_det and (full := sum(one.candidates == most for _, one in counted)):
@@ -129,8 +129,8 @@ def low_score_warnings(metrics: Metrics, model: Detector | None) -> list[str]:
         return ["Almost nothing is found. Check that these predictions are for these images."]
     return [
         "Almost nothing is found. Check that the model was trained on these classes, gives each "
-        f"box as a centre and a size, and takes {model.input_format}; if not, give --channels and "
-        "--input-max."
+        f"box as a centre and a size, and takes {model.input_format}; if not, give --channels, "
+        "--input-max, --mean and --std."
     ]
 
 

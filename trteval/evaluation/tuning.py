@@ -25,7 +25,9 @@ def tuning_on(
     data: Path, max_drop: float, model: OnnxFile, reading: DataSettings, imgsz: ImageSize | None
 ) -> Tuning:
     dataset = load_dataset(data, reading)
-    classes = pair_classes(dataset, describe_onnx(model, imgsz=imgsz), reading)
+    classes = pair_classes(
+        dataset, describe_onnx(model, None, imgsz, reading.preprocessing), reading
+    )
     on_cpu = RunSettings(device="cpu", imgsz=imgsz, preprocessing=reading.preprocessing)
     measure = partial(_measure, dataset, classes, with_room_for_labels(on_cpu, dataset))
     scope = scope_in_the_model(dataset, model, reading)

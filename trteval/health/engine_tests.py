@@ -21,10 +21,10 @@ from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.model.provenance import Provenance
 from trteval.preparation.prepare import prepare
 from trteval.progress import Progress, Stopwatch, within
-from trteval.quantization.convert import convert_float, over_fp16, with_provenance
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.int8 import write_qdq
 from trteval.quantization.ranges import measure_limits
+from trteval.quantization.to_float import convert_float, over_fp16, with_provenance
 from trteval.settings.runtime import BuildSettings, RunSettings
 from trteval.synthetic import MODEL_PATH
 from trteval.synthetic.dataset import write_dataset
@@ -63,7 +63,7 @@ def _int8(model: OnnxFile, trt: TensorRT, pictures: Sequence[Path], progress: Pr
     limits, _ = measure_limits(source, "minmax", pictures[:2], progress)
     graph = write_qdq(source.layout, [conv.at for conv in source.layout.convs[1:-1]], limits)
     if TensorRtRuntime(trt).int8_base == "fp16":
-        graph = over_fp16(graph, model.path)
+        graph, _ = over_fp16(graph, {}, model.path)
     return with_provenance(graph, model, Provenance(source_sha256=model.sha256))
 
 

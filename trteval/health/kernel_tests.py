@@ -1,8 +1,8 @@
 """The self-test's kernels: preprocessing and NMS must give the CPU's very bytes."""
 
-import itertools
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from trteval.cuda.choose import choose_driver
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
 from trteval.cuda.preprocess import Preprocessor
-from trteval.data.images.input_format import STANDARD, InputFormat, to_network_input
+from trteval.data.images.input_format import IMAGENET, STANDARD, InputFormat, to_network_input
 from trteval.data.images.letterbox import Size
 from trteval.health.checks import Check
 from trteval.model.head import Head
@@ -38,12 +38,17 @@ def _preprocessing_outcomes(driver: Driver) -> Iterator[tuple[str, bool]]:
     staged[:] = np.random.default_rng(0).integers(0, 256, staged.shape)
     pixels = driver.allocate(staged.nbytes)
     driver.upload(pixels, staged, stream)
-    for dtype, wanted in itertools.product(
-        ("float32", "float16"), (STANDARD, InputFormat("bgr", 255))
+    for dtype, wanted, channels_last in (
+        ("float32", STANDARD, False),
+        ("float16", STANDARD, False),
+        ("float32", InputFormat("bgr", 255), False),
+        ("float16", replace(IMAGENET, channels="bgr"), True),
+        ("uint8", InputFormat("rgb", 255), True),
     ):
-        expected = to_network_input(staged, dtype, wanted)
+        expected = to_network_input(staged, dtype, wanted, channels_last)
         actual, planes = driver.pinned(expected.shape, dtype), driver.allocate(expected.nbytes)
-        Preprocessor(driver, len(staged), size, dtype, wanted).enqueue(pixels, planes, stream)
+        kernel = Preprocessor(driver, stream, len(staged), size, dtype, wanted, channels_last)
+        kernel.enqueue(pixels, planes)
         driver.download(actual, planes, stream)
         driver.record(done, stream)
         driver.synchronize(done)

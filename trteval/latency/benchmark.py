@@ -8,7 +8,7 @@ from pathlib import Path
 
 from trteval.backends.base import Backend
 from trteval.backends.layer_times import LayerTime, reformat_share
-from trteval.backends.runtime import Artifact, ModelFile, input_format_of, open_artifact
+from trteval.backends.runtime import Artifact, ModelFile, open_artifact
 from trteval.boxes import Pixels
 from trteval.latency.monitor import Monitor
 from trteval.latency.sensors import open_sensors
@@ -51,8 +51,6 @@ def benchmark(
     warn_of_faults(model_file)
     images = load_images(paths, how.exif)
     artifact = prepare(model_file, request.run, progress)
-    for warning in input_format_of(artifact.model).overridden(how).warnings:
-        log.warning("%s", warning)
     result = _measure(artifact, request.run, images, request.timing, stored, progress)
     for warning in result.warnings:
         log.warning("%s", warning)
@@ -61,7 +59,7 @@ def benchmark(
         brief = Timing(request.timing.frames, request.timing.warmup)
         artifact = prepare(model_file, settings, progress)
         with closing(open_artifact(artifact, settings, for_latency=True)) as backend:
-            timer = Timer(backend, images, how.resize)
+            timer = Timer(backend, images)
             timer.warm_up(brief, inner)
             latency = summarise(timer.latency(brief, inner))
             row = BatchTiming(backend.detector.batch, latency, timer.throughput(brief, inner))
@@ -87,11 +85,13 @@ def _measure(
         detector, on_gpu = backend.detector, backend.info.device != "cpu"
         _, deployed = layout_of(detector).nms_settings(settings.thresholds)
         deployed = replace(deployed, conf=settings.thresholds.timed.conf)
+        for warning in detector.input_format.warnings:
+            log.warning("%s", warning)
         if stored:
             require_same_model(stored, detector, backend.info)
         if gpu and not on_gpu:
             monitor = Monitor(sensors := open_sensors(None))
-        timer = Timer(backend, images, settings.preprocessing.resize)
+        timer = Timer(backend, images)
         timer.warm_up(plan, progress)
         with monitor.watching():
             timed = timer.latency(plan, progress)

@@ -57,8 +57,9 @@ def mean_stages(frames: Sequence[Frame]) -> dict[str, float]:
 
 
 class Timer:
-    def __init__(self, backend: Backend, images: Sequence[Pixels], resize: str) -> None:
-        self._backend, self._all, self._resize = backend, images, resize
+    def __init__(self, backend: Backend, images: Sequence[Pixels]) -> None:
+        self._backend, self._all = backend, images
+        self._resize = backend.detector.input_format.resize
         self.rewind()
         shape = (IN_FLIGHT, backend.detector.batch, *backend.detector.size[::-1], 3)
         self._buffers = itertools.cycle(np.zeros(shape, np.uint8))

@@ -3,20 +3,20 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from trteval.boxes import Floats
 from trteval.data.images.letterbox import Size
 from trteval.errors import InputError
 from trteval.model.describe import blank_outputs, fix_input
-from trteval.model.edit import cast, copy_of, drop_unused, opset_of
+from trteval.model.edit import NodeWriter, cast, copy_of, drop_unused, opset_of
 from trteval.model.head_layout import STRIDE_SETS, cells_in
 from trteval.model.heads.yolov5 import IN_PIXELS, runs_down
-from trteval.model.onnx_file import OnnxFile, declared_shape
+from trteval.model.onnx_file import OnnxFile
 from trteval.settings.data import ImageSize
 from trteval.system.files import sha256_of
 
@@ -64,13 +64,12 @@ def with_decoding(
     tail = _Tail(proto.graph, size)
     table = tail.node("Concat", *(tail.decode(one, blank[one.output]) for one in grids), axis=1)
     if grids[0].rows:  # the lengths of the grids are then constants
+        dims = replace(model, proto=proto).input.type.tensor_type.shape.dim
         for dim, side in zip(
-            replace(model, proto=proto).input.type.tensor_type.shape.dim[2:],
-            size[::-1],
-            strict=True,
+            dims[1:3] if model.channels_last else dims[2:], size[::-1], strict=True
         ):
             dim.dim_value = side
-    batch, _, *sides = declared_shape(replace(model, proto=proto).input)
+    batch, _, *sides = replace(model, proto=proto).input_axes
     rows = sum(cells_in(size, [one.stride]) * len(one.anchors) for one in grids)
     shape = [batch or "batch", "anchors" if None in sides else rows, tail.columns]
     del proto.graph.output[:]
@@ -101,22 +100,14 @@ def _grids(blank: dict[str, Floats], size: Size, anchors: Floats) -> Iterator[li
             yield [_Grid(name, n, a) for (name, _), n, a in zip(outputs, strides, own, strict=True)]
 
 
-class _Tail:
+class _Tail(NodeWriter):
     """Writes the nodes. They take each grid's size from the graph, so symbolic axes stay so."""
 
     columns: int
 
     def __init__(self, graph: onnx.GraphProto, size: Size) -> None:
-        self._graph, self._size, self._names = (
-            graph,
-            size,
-            (f"decode/{n}" for n in itertools.count()),
-        )
-
-    def node(self, operator: str, *inputs: str | Sequence[int] | Floats, **attributes: Any) -> str:
-        names, output = [self._tensor(one) for one in inputs], next(self._names)
-        self._graph.node.append(helper.make_node(operator, names, [output], output, **attributes))
-        return output
+        super().__init__(graph, "decode")
+        self._size = size
 
     def decode(self, grid: _Grid, blank: Floats) -> str:
         """As (batch, anchors, 5 + classes). On a blank image, a raw objectness is far below 0."""
@@ -124,12 +115,12 @@ class _Tail:
         if np.nanmin(blank) < -0.5:
             cells = self.node("Sigmoid", cells)
         xy, wh, scores = (
-            self._slice(cells, 4, *part) for part in ((0, 2), (2, 4), (4, self.columns))
+            self.slice(cells, 4, *part) for part in ((0, 2), (2, 4), (4, self.columns))
         )
         xy, shape = self.node("Mul", xy, np.array(2, "f4")), self.node("Shape", cells)
         for axis, unit in ((3, [1, 0]), (2, [0, 1])):
             ramp = np.outer(np.arange(_MOST_CELLS) - 0.5, unit).reshape(-1, *[1] * (3 - axis), 2)
-            end = self._slice(shape, 0, axis, axis + 1)
+            end = self.slice(shape, 0, axis, axis + 1)
             xy = self.node("Add", xy, self.node("Slice", ramp.astype("f4"), [0], end, [0]))
         xy = self.node("Mul", xy, np.array(grid.stride, "f4"))
         wh = self.node("Mul", self.node("Mul", wh, wh), 4 * grid.anchors[:, None, None])
@@ -146,21 +137,11 @@ class _Tail:
                 cast(grid.output, tensor := next(self._names), onnx.TensorProto.FLOAT)
             )
         if grid.rows:
-            rows = self._slice(tensor, blank.ndim - 2, grid.rows.start, grid.rows.stop)
+            rows = self.slice(tensor, blank.ndim - 2, grid.rows.start, grid.rows.stop)
             sides = [side // grid.stride for side in self._size[::-1]]
             return self.node("Reshape", rows, [-1, per_cell, *sides, self.columns])
         if blank.ndim == 5:
             return tensor
-        sides_in_graph = self._slice(self.node("Shape", tensor), 0, 2, 4)
+        sides_in_graph = self.slice(self.node("Shape", tensor), 0, 2, 4)
         shape = self.node("Concat", [0, per_cell, self.columns], sides_in_graph, axis=0)
         return self.node("Transpose", self.node("Reshape", tensor, shape), perm=[0, 1, 3, 4, 2])
-
-    def _slice(self, tensor: str, axis: int, start: int, stop: int) -> str:
-        return self.node("Slice", tensor, [start], [stop], [axis])
-
-    def _tensor(self, value: str | Sequence[int] | Floats) -> str:
-        if isinstance(value, str):
-            return value
-        array = value if isinstance(value, np.ndarray) else np.array(value, np.int64)
-        self._graph.initializer.append(numpy_helper.from_array(array, name := next(self._names)))
-        return name

@@ -2,11 +2,42 @@
 
 import graphlib
 import heapq
+import itertools
 from collections.abc import Collection, Iterable, Iterator, Mapping, MutableSequence, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
+
+from trteval.boxes import Floats
+
+Operand: TypeAlias = str | Sequence[int] | Floats  # a tensor's name, or a constant
+
+
+class NodeWriter:
+    """Appends nodes to a graph. Their names start with `prefix`."""
+
+    def __init__(self, graph: onnx.GraphProto, prefix: str) -> None:
+        self._graph = graph
+        self._names = (f"{prefix}/{number}" for number in itertools.count())
+
+    def node(self, operator: str, *inputs: Operand, **attributes: Any) -> str:
+        """Add a node, and name its output."""
+        names = [self._tensor(one) for one in inputs]
+        output = next(self._names)
+        self._graph.node.append(helper.make_node(operator, names, [output], output, **attributes))
+        return output
+
+    def slice(self, tensor: str, axis: int, start: int, stop: int) -> str:
+        return self.node("Slice", tensor, [start], [stop], [axis])
+
+    def _tensor(self, value: Operand) -> str:
+        if isinstance(value, str):
+            return value
+        array = value if isinstance(value, np.ndarray) else np.array(value, np.int64)
+        self._graph.initializer.append(numpy_helper.from_array(array, name := next(self._names)))
+        return name
 
 
 def copy_of(model: onnx.ModelProto) -> onnx.ModelProto:

@@ -5,9 +5,12 @@ from onnx import TensorProto
 
 from trteval.model.detector import Precision
 from trteval.model.edit import rename, set_nodes
-from trteval.model.topology import CONVOLUTIONS, Topology
+from trteval.model.topology import CONVOLUTIONS, PRODUCTS, Topology
 
-_ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Pow", "Exp", "Sigmoid", "Softmax", "Conv")
+_ARITHMETIC = (
+    *("Add", "Sub", "Mul", "Div", "Pow", "Exp", "Log", "Sqrt", "Sigmoid", "Softmax", "Conv"),
+    *("GridSample", "LayerNormalization", "ReduceMean", "ReduceSum", *PRODUCTS),
+)
 
 
 def tensor_types(model: onnx.ModelProto) -> dict[str, int]:
@@ -52,7 +55,7 @@ def drop_idle_casts(model: onnx.ModelProto) -> None:
 def tail_arithmetic(model: onnx.ModelProto) -> list[str]:
     """The tensors that the decode tail computes."""
     graph = Topology(model.graph)
-    tail = (node for at, node in enumerate(graph.nodes) if at not in graph.body)
+    tail = (node for at, node in enumerate(graph.nodes) if at not in graph.bulk)
     outputs = (node.output[0] for node in tail if node.op_type in _ARITHMETIC)
     return [name for name in outputs if name in graph.activations]
 

@@ -1,12 +1,14 @@
 """Find the NMS inside a graph, and read its thresholds."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 
-from trteval.model.head import GraphNms
+from trteval.errors import InputError
+from trteval.model.head import TOP_K, GraphNms
 from trteval.model.topology import Topology
 
 _PLUGIN_KEYS = (
@@ -28,8 +30,17 @@ def find_graph_nms(graph: onnx.GraphProto) -> GraphNms | None:
             return _thresholds(node.op_type, conf, iou, most)
     tail = (node for at, node in enumerate(topology.nodes) if at not in topology.body)
     if top := [node for node in tail if node.op_type == "TopK"]:
-        return _thresholds("TopK", None, None, topology.constant(top[-1].input[-1]))
+        return _thresholds(TOP_K, None, None, topology.constant(top[-1].input[-1]))
     return None
+
+
+def refuse_plugin_nms(graph: onnx.GraphProto, path: Path) -> None:
+    for operator in {node.op_type for node in _all_nodes(graph)}:
+        if GraphNms(operator).is_plugin:
+            raise InputError(
+                f"{path}: its NMS is the plugin {operator}, which only TensorRT runs. "
+                "Evaluate it there, as it is, or export it without NMS."
+            )
 
 
 def _thresholds(operator: str, *values: Any) -> GraphNms:

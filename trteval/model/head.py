@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+TOP_K = "TopK"  # stands for the NMS of a model that needs none
 _PLUGIN = re.compile(r"(Efficient|Batched)\w*NMS\w*_TRT")
 
 
@@ -39,7 +40,14 @@ class GraphNms:
     def is_plugin(self) -> bool:
         return bool(_PLUGIN.fullmatch(self.operator))
 
+    @property
+    def is_needless(self) -> bool:
+        """Whether the model is NMS-free, and only keeps its best detections."""
+        return self.operator == TOP_K
+
     def __str__(self) -> str:
+        if self.is_needless:
+            return f"not needed, since the model gives its {self.max_det or 'own'} best detections"
         values = {"conf": self.conf, "IoU": self.iou, "at most": self.max_det}
         known = [f"{name} {value:g}" for name, value in values.items() if value is not None]
         return "in the graph, fixed at " + (", ".join(known) or "thresholds that it does not show")
@@ -71,7 +79,8 @@ class Unscored:
 class Columns:
     """Where a board finds each anchor's figures, as an output's position and a column in it.
 
-    The boxes are the first four columns of the first output.
+    The boxes are the first four columns of the first output. With `grids`, which has each one's
+    stride, rows and columns, they are undecoded as YOLOX's are.
     """
 
     transposed: bool
@@ -80,6 +89,7 @@ class Columns:
     scores: tuple[int, int]
     score_count: int
     index: tuple[int, int] | None
+    grids: list[tuple[int, int, int]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -103,6 +113,7 @@ class Head:
     outputs: dict[str, Output] = field(default_factory=dict)
     best_class: BestClass | None = None
     unscored: Unscored | None = None
+    spare_class: bool = False  # whether its last class may be one that training never used
 
     @property
     def channels(self) -> int:

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trteval.boxes import Detections, Floats, Ints
+from trteval.data.images.input_format import InputFormat
 from trteval.data.images.letterbox import Size
 from trteval.model.detector import Detector
 from trteval.model.head import Columns, GraphNms, Head, Output
@@ -21,14 +22,16 @@ from trteval.settings.nms import NmsSettings, Thresholds
 if TYPE_CHECKING:  # so that reading a stored run does not load ONNX
     import onnx
 
+    from trteval.model.onnx_file import OnnxFile
     from trteval.model.parts import Tensors
 
 Arrays: TypeAlias = Sequence[NDArray[Any]]  # a batch's outputs, in the order of `Head.outputs`
 DECODE = "Export the detector with its decoding, or give its ONNX file and --anchors yolov5|FILE"
-_USUAL_STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32), (8, 16, 32, 64, 128))
+ORIENTED = "this model gives oriented boxes. trteval scores upright ones only"
+USUAL_STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32), (8, 16, 32, 64, 128))
 _STRIDES = (4, 8, 16, 32, 64, 128)
 STRIDE_SETS = [
-    *_USUAL_STRIDES,
+    *USUAL_STRIDES,
     *(one for n in range(1, 7) for one in itertools.combinations(_STRIDES, n) if one[0] <= 32),
 ]
 _ANCHORS_PER_CELL = range(1, 7)
@@ -64,7 +67,7 @@ class Signature:
     @property
     def has_anchor_rows(self) -> bool:
         """By the usual strides alone, since others explain even a cap of 300 detections."""
-        counts = {cells_in(self.size, one) * n for one in _USUAL_STRIDES for n in _ANCHORS_PER_CELL}
+        counts = {cells_in(self.size, one) * n for one in USUAL_STRIDES for n in _ANCHORS_PER_CELL}
         return any(len(one.shape) == 3 and one.shape[1] in counts for one in self.outputs)
 
     @property
@@ -77,6 +80,13 @@ class Selected(NamedTuple):
 
     detections: Detections
     nonfinite: int
+
+
+class Family(NamedTuple):
+    """A kind of detector, and the input that it is usually trained on."""
+
+    name: str
+    input: InputFormat
 
 
 class DeepStreamParser(NamedTuple):
@@ -106,6 +116,18 @@ class HeadLayout(ABC):
     @abstractmethod
     def recognise(cls, model: Signature) -> Iterator[Head]:
         """Yield each way in which the outputs fit this layout."""
+
+    @classmethod
+    def take_over(
+        cls, detector: Detector, file: OnnxFile | None, run_blank: Callable[[], Arrays]
+    ) -> Head | None:
+        """Claim outputs that have another layout's shapes. An engine may have no `file`."""
+        return None
+
+    @classmethod
+    def family_of(cls, head: Head, file: OnnxFile | None) -> Family | None:
+        """Recognise a model that takes another input than YOLOv5, whatever its head's layout."""
+        return None
 
     @property
     @abstractmethod
@@ -145,8 +167,15 @@ class HeadLayout(ABC):
         return self.table, slice(None)
 
     def head_for_harm(self, model: onnx.ModelProto, blank: Tensors) -> Head | None:
-        """Find the tensor with every class's score, on which INT8's harm is measured, if any."""
+        """Find the table with every class's score, on which INT8's harm is measured, if any.
+
+        Nodes that compute it may be appended to `model`, which is for one image.
+        """
         return self.head if self.read_on_gpu else None
+
+    def steady_output(self, name: str, outputs: Tensors) -> Floats:
+        """Give an unscored output's values for the first image, in an order that rounding keeps."""
+        return np.asarray(outputs[name][0])
 
     def columns_for_a_board(self) -> Columns | None:
         """Tell the board script where the figures are. None if it cannot read these outputs."""

@@ -17,7 +17,15 @@ from trteval.errors import InputError
 from trteval.model.detector import Precision
 from trteval.model.edit import sort_nodes
 from trteval.model.graph import conv_precisions
+from trteval.model.inputs import (
+    channels_first,
+    declared_shape,
+    find_image_input,
+    has_channels_last,
+    inputs_of,
+)
 from trteval.model.provenance import METADATA_KEY, Provenance
+from trteval.model.rfdetr import rfdetr_metadata
 from trteval.system.files import read_bytes, sha256_of_file
 
 _EXPORT = "Export it to ONNX first (in YOLOv5: python export.py --include onnx)"
@@ -51,7 +59,8 @@ class OnnxFile:
 
     @property
     def names(self) -> list[str] | None:
-        return parse_names(self.path, self.metadata.get("names"))
+        rfdetr = rfdetr_metadata(self.path, self.metadata)
+        return parse_names(self.path, rfdetr.names if rfdetr else self.metadata.get("names"))
 
     @property
     def stride(self) -> int:
@@ -68,22 +77,23 @@ class OnnxFile:
 
     @property
     def input(self) -> onnx.ValueInfoProto:
-        graph = self.proto.graph
-        constants = {tensor.name for tensor in graph.initializer}
-        inputs = [value for value in graph.input if value.name not in constants]
-        if len(inputs) != 1:
-            raise InputError(
-                f"{self.path}: it has {len(inputs)} inputs, {[value.name for value in inputs]}. "
-                "Export the detector with the image as its only input."
-            )
-        return inputs[0]
+        """The input that takes the image."""
+        inputs = inputs_of(self.proto.graph)
+        shapes = {name: declared_shape(value) for name, value in inputs.items()}
+        return inputs[find_image_input(self.path, shapes)]
 
+    @property
+    def input_axes(self) -> list[int | None]:
+        """The image's batch, channels, height and width, whatever their order in the input."""
+        return channels_first(declared_shape(self.input))
 
-def declared_shape(value: onnx.ValueInfoProto) -> list[int | None]:
-    """None stands for a symbolic axis."""
-    return [
-        dim.dim_value if dim.dim_value > 0 else None for dim in value.type.tensor_type.shape.dim
-    ]
+    @property
+    def takes_bytes(self) -> bool:
+        return bool(self.input.type.tensor_type.elem_type == onnx.TensorProto.UINT8)
+
+    @property
+    def channels_last(self) -> bool:
+        return has_channels_last(declared_shape(self.input))
 
 
 def identify_other_file(start: bytes) -> str | None:

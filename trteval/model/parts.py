@@ -9,6 +9,7 @@ from onnx import helper
 
 from trteval.boxes import Floats
 from trteval.model.edit import needed_nodes
+from trteval.model.inputs import inputs_of, size_input_of
 from trteval.model.session import Session
 
 Tensors: TypeAlias = dict[str, Floats]
@@ -18,8 +19,13 @@ def cut_part(
     model: onnx.ModelProto, given: Mapping[str, Floats], wanted: Sequence[str]
 ) -> onnx.ModelProto:
     """The graph from tensors like the `given` ones to the `wanted` ones."""
+    size_input = size_input_of(model.graph)
     nodes = [model.graph.node[at] for at in needed_nodes(model.graph.node, wanted, given)]
     read = {name for node in nodes for name in node.input}
+    inputs = inputs_of(model.graph)
+    sizes = [inputs[name] for name in read if name == size_input]
+    if sizes:  # which a session takes from the image
+        read.update(inputs)
     graph = helper.make_graph(
         nodes,
         "part",
@@ -29,7 +35,8 @@ def cut_part(
             )
             for name, array in given.items()
             if name in read
-        ],
+        ]
+        + sizes,
         [onnx.ValueInfoProto(name=name) for name in wanted],
         [tensor for tensor in model.graph.initializer if tensor.name in read],
     )
@@ -41,7 +48,8 @@ def open_part(
 ) -> Callable[[Tensors], Tensors]:
     """`cut_part`, as a function."""
     part = cut_part(model, given, wanted)
-    session, inputs = Session(part, path, arena=False), [one.name for one in part.graph.input]
+    session = Session(part, path, arena=False)
+    inputs = [one.name for one in part.graph.input if one.name in given]
 
     def run(tensors: Tensors) -> Tensors:
         arrays = session.run(list(wanted), {name: tensors[name] for name in inputs})

@@ -1,6 +1,6 @@
 """What a converted model was made from. It travels in the ONNX's metadata and in manifests."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from trteval.system.json_files import decode_versioned, to_plain
 
 FORMAT, VERSION = "trteval.conversion", 1
 METADATA_KEY = "trteval"
+_MOST_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,20 @@ class FloatLayer:
 
 
 @dataclass(frozen=True)
+class KeptNode:
+    """An operator that stays in FP32, since in FP16 it would overflow or lose its precision."""
+
+    name: str
+    reason: str
+
+
+def kept_words(kept: Sequence[KeptNode]) -> str:
+    named = [f"{node.name} ({node.reason})" for node in kept[:_MOST_NAMED]]
+    more = f", and {len(kept) - len(named)} more" if len(kept) > len(named) else ""
+    return f"Kept in FP32, since FP16 cannot hold their values: {', '.join(named)}{more}."
+
+
+@dataclass(frozen=True)
 class HarmfulLayer:
     """An INT8 convolution. Its `harm_share` is of all that are in INT8."""
 
@@ -36,7 +51,7 @@ class HarmfulLayer:
 
 @dataclass(frozen=True, kw_only=True)
 class Int8Summary:
-    """What trteval's own INT8 left in float. `share` is of the convolutions' multiply-adds.
+    """What trteval's own INT8 left in float. `share` is of all the multiply-adds.
 
     `estimated_time` is against an FP16 engine's.
     """
@@ -67,6 +82,7 @@ class Provenance:
     unfitted: bool = False  # an INT8 graph whose calibration images could not be found
     int8: Int8Summary | None = None
     input: InputFormat | None = None  # where options gave another than the graph shows
+    kept_fp32: list[KeptNode] | None = None
 
     def to_stored(self) -> dict[str, Any]:
         """Leave out what is absent, so that graphs without it keep the hashes that they had."""

@@ -20,6 +20,8 @@ from trteval.errors import (
     describe_failure,
     lacks_memory,
 )
+from trteval.model.graph_nms import refuse_plugin_nms
+from trteval.model.inputs import with_one_input
 from trteval.model.ort_library import import_onnxruntime, one_convolution
 from trteval.model.rounding import with_fp16_rounding
 from trteval.progress import Progress, silent
@@ -79,6 +81,8 @@ class Session:
 
         `profile` is a folder, in which each node's time is recorded until `end_profile`.
         """
+        refuse_plugin_nms(graph.graph, path)
+        graph = with_one_input(graph)
         runtime = import_onnxruntime()
         options = runtime.SessionOptions()
         options.log_severity_level = _FATAL_ONLY

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from functools import cached_property
 
+import numpy as np
 import onnx
 from onnx import numpy_helper
 
@@ -11,7 +12,9 @@ from trteval.model.edit import needed_nodes
 
 CONVOLUTIONS = ("Conv", "ConvInteger", "QLinearConv")
 MOVERS = ("Concat", "Flatten", "Identity", "Reshape", "Slice", "Split", "Transpose", "Unsqueeze")
+PRODUCTS = ("Gemm", "MatMul")
 Q, DQ = "QuantizeLinear", "DequantizeLinear"
+_LEAST_WEIGHTS = 64  # a smaller matrix converts boxes
 _PLUMBING = ("Transpose", "Reshape", "Cast", Q, DQ)
 
 
@@ -68,6 +71,44 @@ class Topology:
         found = [at for at, node in enumerate(self.nodes) if node.op_type in CONVOLUTIONS]
         return [at for at in found if not decodes(self.nodes[at].input[0])]
 
+    @cached_property
+    def linear_layers(self) -> list[int]:
+        """The products with a matrix of weights, as a transformer has them."""
+        products = (at for at, node in enumerate(self.nodes) if node.op_type in PRODUCTS)
+        weights = ((at, self.constant(self.nodes[at].input[1])) for at in products)
+        return [
+            at
+            for at, matrix in weights
+            if matrix is not None and matrix.ndim == 2 and matrix.size >= _LEAST_WEIGHTS
+        ]
+
+    @property
+    def last_convolutions(self) -> list[int]:
+        """Those that feed no other."""
+        before = (self.convolutions_before(self.nodes[at].input[0]) for at in self.convolutions)
+        feeding = set[int]().union(*before)
+        return [at for at in self.convolutions if at not in feeding]
+
+    def weights(self, convolution: onnx.NodeProto) -> Floats | None:
+        """Give a convolution's weights, also from behind a Q/DQ pair."""
+        name = convolution.input[1]
+        if self.made_by(name) != DQ:
+            return self.constant(name) if convolution.op_type == "Conv" else None
+        inputs = self.nodes[self.producer[name]].input
+        if self.made_by(inputs[0]) == Q:
+            return self.constant(self.nodes[self.producer[inputs[0]]].input[0])
+        known = [one.astype(np.float32) for one in map(self.constant, inputs) if one is not None]
+        if len(known) < len(inputs):
+            return None
+        levels, scale, *zero = known
+        weights: Floats = ((levels.T - sum(zero)) * scale).T
+        return weights
+
+    def operators_before(self, tensor: str) -> set[str]:
+        """Those that the image passes through on its way to `tensor`."""
+        before = (self.nodes[at] for at in needed_nodes(self.nodes, [tensor]))
+        return {node.op_type for node in before if node.output[0] in self.activations}
+
     @property
     def convolution_names(self) -> list[str]:
         return [self.nodes[at].name or self.nodes[at].output[0] for at in self.convolutions]
@@ -87,3 +128,13 @@ class Topology:
         """The convolutions and all that leads to one. The other nodes are the decode tail."""
         outputs = (self.nodes[at].output[0] for at in self.convolutions)
         return set(needed_nodes(self.nodes, outputs))
+
+    @cached_property
+    def bulk(self) -> set[int]:
+        """The body, and a transformer's linear layers after it. FP16 is for these."""
+        return self.body.union(self.linear_layers)
+
+    @cached_property
+    def network(self) -> set[int]:
+        """The layers with weights, and all that leads to one."""
+        return set(needed_nodes(self.nodes, (self.nodes[at].output[0] for at in self.bulk)))

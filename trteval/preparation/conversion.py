@@ -5,12 +5,14 @@ from pathlib import Path
 import trteval
 from trteval.backends.tensorrt.calibration import uses_calibrator
 from trteval.model.onnx_file import OnnxFile, load_onnx
+from trteval.model.provenance import kept_words
 from trteval.preparation.models import kept, place_for
 from trteval.progress import Progress, log
-from trteval.quantization.calibration import obtain_ranges
-from trteval.quantization.convert import Int8Maker, convert_float
+from trteval.quantization.calibration import fp16_images, obtain_ranges
+from trteval.quantization.convert import Int8Maker
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.search import Tuning, first_within_limit
+from trteval.quantization.to_float import convert_float
 from trteval.settings.conversion import ConversionSettings
 from trteval.settings.runtime import RunSettings
 from trteval.system.files import sha256_of, write_atomically
@@ -40,7 +42,7 @@ def convert(
     TensorRT itself is to calibrate, the graph stays FP32.
     """
     wanted = settings.conversion
-    if wanted.calib is None:
+    if not wanted.calibrates:
         return _in_float(model, wanted, settings)
     if uses_calibrator(wanted):
         return _in_float(model, ConversionSettings(precision="fp32"), settings)
@@ -67,9 +69,16 @@ def int8_maker(
 def _in_float(model: OnnxFile, wanted: ConversionSettings, settings: RunSettings) -> OnnxFile:
     if not changes(model, wanted):
         return model
-    return kept(
-        convert_float(model, wanted.precision or model.precision, settings.preprocessing), settings
-    )
+    graph = to_float(model, wanted, settings)
+    if graph.provenance and graph.provenance.kept_fp32:
+        log.info("%s", kept_words(graph.provenance.kept_fp32))
+    return kept(graph, settings)
+
+
+def to_float(model: OnnxFile, wanted: ConversionSettings, settings: RunSettings) -> OnnxFile:
+    how = settings.preprocessing
+    images = fp16_images(wanted, how.every)
+    return convert_float(model, wanted.precision or model.precision, how, settings.imgsz, images)
 
 
 def _cached_int8(maker: Int8Maker, settings: RunSettings, progress: Progress) -> OnnxFile:

@@ -1,5 +1,6 @@
 """Open the file that a verb was given as its MODEL."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from trteval.backends.tensorrt.file import is_engine, read_engine
 from trteval.errors import InputError
 from trteval.model.anchors import read_anchors
 from trteval.model.decoding import with_decoding
+from trteval.model.describe import describe_onnx
+from trteval.model.detector import Detector
 from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.model.provenance import Provenance
 from trteval.model.qdq import check_qdq
@@ -29,6 +32,14 @@ def load_graph(path: Path, verb: str, settings: RunSettings | None = None) -> On
     if is_engine(path):
         raise InputError(f"{path}: this is an engine already. Give `{verb}` its ONNX file.")
     return _decoded(load_onnx(path), settings)
+
+
+def describe_if_possible(model: ModelFile, settings: RunSettings) -> Detector | None:
+    """Describe a graph before it is run. None for an engine, or if only TensorRT can run it."""
+    if isinstance(model, OnnxFile):
+        with suppress(InputError):
+            return describe_onnx(model, settings.batch, settings.imgsz, settings.preprocessing)
+    return None
 
 
 def kept(made: OnnxFile, settings: RunSettings) -> OnnxFile:
@@ -66,4 +77,11 @@ def warn_of_faults(model: ModelFile) -> list[str]:
 
 def warn_of_conversion(provenance: Provenance | None, precision: str | None) -> None:
     for warning in provenance.warnings(precision) if provenance else ():
+        log.warning("%s", warning)
+
+
+def warn_of_unscored(model: ModelFile, settings: RunSettings) -> None:
+    """Say before any work that masks or keypoints will not be scored."""
+    detector = describe_if_possible(model, settings)
+    for warning in detector.unscored_warnings if detector else ():
         log.warning("%s", warning)

@@ -1,13 +1,16 @@
 """Turn a model and its settings into the files to run. Every verb that runs one comes here."""
 
 from trteval.backends.runtime import Artifact, ModelFile
+from trteval.backends.tensorrt.calibration import uses_calibrator
 from trteval.errors import InputError
 from trteval.model.describe import fix_input, refuse_other_tasks
+from trteval.model.graph_nms import find_graph_nms
 from trteval.model.onnx_file import OnnxFile
 from trteval.preparation.choice import choose_runtime, required_runtime
 from trteval.preparation.conversion import changes, convert
 from trteval.progress import Progress
-from trteval.quantization.prepare import require_float
+from trteval.quantization.float_model import FloatModel
+from trteval.quantization.prepare import require_convertible
 from trteval.quantization.search import Tuning
 from trteval.quantization.selection import held_in_float
 from trteval.settings.conversion import NEEDS_CALIBRATION
@@ -19,13 +22,22 @@ def check_request(model: ModelFile, settings: RunSettings) -> None:
     required_runtime(model, settings)
     if not isinstance(model, OnnxFile):
         return
+    refuse_other_tasks(model.path, model.metadata)
     fix_input(model, settings.batch, settings.imgsz)
     conversion = settings.conversion
     if changes(model, conversion):
-        require_float(model)
+        require_convertible(model)
         if conversion.precision == "int8" and conversion.calib is None:
             raise InputError(NEEDS_CALIBRATION)
         held_in_float(model, conversion.recipe.keep_float)
+
+
+def require_measurable(model: ModelFile, settings: RunSettings) -> None:
+    """Refuse an INT8 whose harm cannot be measured, before any other model has run."""
+    conversion = settings.conversion
+    is_our_int8 = conversion.calibrates and not uses_calibrator(conversion)
+    if is_our_int8 and isinstance(model, OnnxFile) and find_graph_nms(model.proto.graph):
+        FloatModel(model, settings.imgsz, settings.preprocessing)
 
 
 def prepare(
@@ -35,7 +47,6 @@ def prepare(
     check_request(model, settings)
     if not isinstance(model, OnnxFile):
         return Artifact(model, choose_runtime(model, settings))
-    refuse_other_tasks(model)
     runtime = choose_runtime(model, settings)
     runtime.check_conversion(model, settings)
     graph = convert(model, settings, runtime.int8_base, tuning, progress)

@@ -4,10 +4,9 @@ import shlex
 from contextlib import suppress
 
 import numpy as np
-import onnx
 
 from trteval.errors import InputError
-from trteval.model.describe import fix_input
+from trteval.model.describe import blank_input, fix_input
 from trteval.model.graph import conv_precisions
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.topology import Topology
@@ -38,7 +37,5 @@ def advice_on(model: OnnxFile, costs: CostModel | None = None) -> list[str]:
 
 
 def _costs_of(model: OnnxFile) -> CostModel:
-    batch, size = fix_input(model, None, None)
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(model.input.type.tensor_type.elem_type)
-    blank = np.zeros((batch, 3, size.height, size.width), dtype)
-    return CostModel.of(model.proto, {model.input.name: blank}, model.path)
+    blank = blank_input(model, fix_input(model, None, None)[1])
+    return CostModel.of(model.proto, blank, model.path)

@@ -11,11 +11,16 @@ from trteval.quantization.cost import Choices
 from trteval.quantization.layout import Layout
 
 
-def scored_convolutions(layout: Layout, head: Head, blank: Tensors, path: Path) -> Choices:
-    """Say for each convolution whether the boxes or the scores depend on it."""
+def scored_convolutions(
+    layout: Layout, head: Head, has_more: bool, blank: Tensors, path: Path
+) -> Choices:
+    """Say for each convolution whether the boxes or the scores depend on it.
+
+    The model `has_more` if it gives anything besides those.
+    """
     topology = layout.topology
     ends = [topology.nodes[at].output[0] for at in topology.convolutions_before(head.output)]
-    if head.unscored:
+    if has_more:
         # The branches are joined in one table, so change each to see which columns it fills.
         given = blank | open_part(layout.model, blank, ends, path)(blank)
         tail = open_part(layout.model, given, [head.output], path)

@@ -1,14 +1,18 @@
 """Measure a model's activation ranges, or find them in a file or in `calib/`."""
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from trteval.backends import conventions
+from trteval.backends.base import Backend
+from trteval.backends.onnxruntime.backend import OrtBackend
 from trteval.backends.tensorrt.calibration import is_cache
 from trteval.data.unlabelled import calibration_sample
 from trteval.errors import InputError
 from trteval.progress import Progress, log
+from trteval.quantization.depthwise import depthwise_convs
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.ranges import (
     FORMAT,
@@ -18,10 +22,15 @@ from trteval.quantization.ranges import (
     read_ranges,
     require_fit,
 )
-from trteval.settings.conversion import Sampling
+from trteval.settings.conversion import ConversionSettings, Sampling
+from trteval.settings.data import Preprocessing
+from trteval.settings.nms import DEPLOYED
 from trteval.system.files import sha256_of_file, write_atomically
+from trteval.system.grouping import spread
 from trteval.system.json_files import has_format, to_json, to_plain
 from trteval.system.results import Result
+
+_FP16_IMAGES = 64
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,7 +70,7 @@ def obtain_ranges(
     conditions = Conditions(
         model_sha256=source.file.sha256,
         size=source.detector.size,
-        resize=how.resize,
+        resize=source.detector.input_format.resize,
         exif=how.exif,
         method=sampling.method,
         input=source.detector.input_format.unusual,
@@ -72,13 +81,41 @@ def obtain_ranges(
     for stored in sorted(folder.glob(f"*-{key}.json")):
         with suppress(InputError):
             require_fit(stored, ranges := read_ranges(stored), source)
-            if ranges.conditions.key(ranges.images) == key:
+            lacks_gains = depthwise_convs(source.layout) and not ranges.gains
+            if ranges.conditions.key(ranges.images) == key and not lacks_gains:
                 log.info("Reusing %s", stored)
                 return Calibration(stored, replace(ranges, images=images), reused=True)
+    _check_input(source, [Path(image.path) for image in images], progress)
     ranges = measure_ranges(source, conditions, images, progress)
     path = folder / f"{source.path.stem[:80]}-{sampling.method}-{key}.json"
     write_atomically(path, to_json(ranges))
     return Calibration(path, ranges, reused=False)
+
+
+def fp16_images(conversion: ConversionSettings, every: int) -> list[Path]:
+    """Choose the images on which FP16's ranges are measured: those of --calib, if it has any."""
+    calib = conversion.calib
+    if not calib or is_cache(calib) or has_format(calib, FORMAT):
+        return list(conversion.some_images)
+    images = calibration_sample(calib, Sampling(samples=_FP16_IMAGES), every)
+    return [Path(image.path) for image in images]
+
+
+def _check_input(source: FloatModel, paths: list[Path], progress: Progress) -> None:
+    """Stop if the model finds almost nothing in these images, and another input clearly works."""
+    detector = source.described
+    if detector.head.graph_nms and detector.head.graph_nms.is_plugin:
+        return
+
+    def open_with(how: Preprocessing) -> Backend:
+        fed = detector.fed(detector.input_format, how)
+        return OrtBackend(source.file, fed, [DEPLOYED], threads=0, for_latency=True)
+
+    sample = conventions.Sample(spread(paths, conventions.IMAGES), source.preprocessing)
+    with closing(open_with(source.preprocessing)) as backend:
+        works = conventions.works_on(backend, sample)
+    if not works:
+        conventions.refuse_wrong_input(detector, open_with, sample, progress)
 
 
 def calibration_hashes(calib: Path, sampling: Sampling, every: int) -> list[str]:

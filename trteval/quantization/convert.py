@@ -1,9 +1,10 @@
-"""Put the steps together: from a model, and for INT8 its ranges, to a finished ONNX file."""
+"""Put the steps together: from a model and its ranges to a finished INT8 file."""
 
 import heapq
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +12,11 @@ import onnx
 
 from trteval.boxes import Floats
 from trteval.errors import InputError
-from trteval.model.input_probe import input_to_remember
-from trteval.model.onnx_file import OnnxFile, declared_shape
+from trteval.model.describe import input_to_remember
+from trteval.model.detector import DETR
+from trteval.model.onnx_file import OnnxFile
 from trteval.model.parts import open_part
 from trteval.model.provenance import (
-    METADATA_KEY,
     FloatLayer,
     HarmfulLayer,
     Int8Summary,
@@ -24,20 +25,19 @@ from trteval.model.provenance import (
 )
 from trteval.progress import Progress
 from trteval.quantization.cost import Choices, CostModel
+from trteval.quantization.depthwise import drop_idle_gains
 from trteval.quantization.float_model import FloatModel
-from trteval.quantization.fp16 import FP16_MAX, to_fp16
+from trteval.quantization.fp16_ranges import FP16_MAX, unfit_tensors
 from trteval.quantization.harm import Reference
 from trteval.quantization.int8 import set_parameters, write_qdq
-from trteval.quantization.prepare import as_plain_fp32, at_opset, for_one_image
 from trteval.quantization.ranges import Ranges
 from trteval.quantization.refit import refit
 from trteval.quantization.selection import choose_int8, held_in_float
+from trteval.quantization.to_float import over_fp16, with_provenance
 from trteval.settings.conversion import DEFAULT_BORDERS, DEFAULT_SHARE, Int8Recipe
-from trteval.settings.data import AS_YOLOV5, Preprocessing
-from trteval.system.files import sha256_of
+from trteval.system.grouping import spread
 
-_FP16_SCALES_OPSET = 19
-_METER_IMAGES = 32
+_METER_IMAGES, _FP16_IMAGES = 32, 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,22 +57,12 @@ class QuantizedLayer:
     reason: str | None
 
 
-def convert_float(model: OnnxFile, precision: str, how: Preprocessing = AS_YOLOV5) -> OnnxFile:
-    plain = as_plain_fp32(model)
-    converted = to_fp16(plain, model.path) if precision == "fp16" else plain
-    provenance = Provenance(source_sha256=model.sha256, input=input_to_remember(model, how))
-    return with_provenance(converted, model, provenance)
-
-
-def over_fp16(quantised: onnx.ModelProto, path: Path) -> onnx.ModelProto:
-    return to_fp16(at_opset(quantised, _FP16_SCALES_OPSET, path), path)
-
-
 class Int8Maker:
     """Makes INT8 graphs of one model. A choice says which of its convolutions are in INT8."""
 
     def __init__(self, source: FloatModel, ranges: Ranges, recipe: Int8Recipe, base: str) -> None:
         """`base` is taken unless the recipe names one."""
+        source = source.evened(ranges.gains)
         self.source, self.ranges, self.recipe = source, ranges, recipe
         self.base, self.layout, self.costs = recipe.base or base, source.layout, source.costs
         if self.base == "fp16" and ranges.peak > FP16_MAX:
@@ -81,7 +71,9 @@ class Int8Maker:
                 f"{FP16_MAX:,.0f}. Quantise it with --base fp32."
             )
         self.can_refit = all(image.is_unchanged() for image in ranges.images)
-        self.input = input_to_remember(source.file, source.preprocessing)
+        self.input = input_to_remember(
+            source.file, source.detector.size[::-1], source.preprocessing
+        )
         held = held_in_float(source.file, recipe.keep_float)
         self.most = source.is_scored & [conv.name not in held for conv in self.layout.convs]
         # Where harm could not be measured, the output convolutions are the best guess.
@@ -103,7 +95,7 @@ class Int8Maker:
         scored = self.source.is_scored
         if borders is not None:
             borders += int(costs.borders(scored))
-        least_share *= 1 - float(costs.share(~scored))
+        least_share *= float(costs.share(scored)) - 1e-9  # so that all of them are enough
         return choose_int8(costs, self.harm, self.most, least_share, borders)
 
     def harm(self, choices: Choices) -> Floats:
@@ -131,8 +123,10 @@ class Int8Maker:
             paths = [Path(image.path) for image in ranges.images]
             for conv, parameters in refit(source, int8, limits, rescalings, paths, progress):
                 set_parameters(model.graph, conv, parameters)
+        drop_idle_gains(model.graph, ranges.gains)
+        kept = None
         if self.base == "fp16":
-            model = over_fp16(model, source.path)
+            model, kept = over_fp16(model, self._unfit_for_fp16, source.path)
         layers = self.layers(choice)
         harms = {one: one.harm for one in layers if one.harm and not one.reason}
         provenance = Provenance(
@@ -141,6 +135,7 @@ class Int8Maker:
             tuning_images=fingerprints(tuning_sha256s or self.recipe.tuning_images),
             unfitted=not self.can_refit,
             input=self.input,
+            kept_fp32=kept or None,
             int8=Int8Summary(
                 share=float(costs.share(choice)),
                 borders=int(costs.borders(choice)),
@@ -203,16 +198,21 @@ class Int8Maker:
             run = open_part(model, source.blank, [output], source.path)
             return (run(image)[output] for image in source.inputs(paths if self.can_refit else []))
 
-        reference = Reference(source.detector.head, outputs(source.probe.model), source.classes)
-        batch = declared_shape(source.file.input)[0]
-        return lambda graph: (
-            reference.harm(outputs(for_one_image(graph.proto, batch))) if reference.mass else None
+        reference = Reference(
+            source.detector.head,
+            outputs(source.probe.model),
+            source.classes,
+            source.described.family == DETR,
         )
+        return lambda graph: (
+            reference.harm(outputs(source.as_probe(graph.proto))) if reference.mass else None
+        )
+
+    @cached_property
+    def _unfit_for_fp16(self) -> dict[str, str]:
+        images = spread(self.ranges.images, _FP16_IMAGES if self.can_refit else 0)
+        inputs = self.source.inputs([Path(image.path) for image in images])
+        return unfit_tensors(self.source.probe.model, inputs, self.source.path)
 
     def _readers(self, tensor: str) -> list[int]:
         return [n for n, conv in enumerate(self.layout.convs) if conv.input == tensor]
-
-
-def with_provenance(model: onnx.ModelProto, source: OnnxFile, provenance: Provenance) -> OnnxFile:
-    onnx.helper.set_model_props(model, {**source.metadata, METADATA_KEY: provenance.to_text()})
-    return OnnxFile(source.path, sha256_of(model.SerializeToString()), model)

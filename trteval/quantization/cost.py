@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from trteval.backends.layer_times import LayerTime
 from trteval.boxes import Floats
 from trteval.model.parts import Tensors, open_part
-from trteval.model.topology import Topology
+from trteval.model.topology import PRODUCTS, Topology
 
 Choices: TypeAlias = NDArray[np.bool_]  # the last axis says which convolutions are in INT8
 
@@ -34,7 +34,8 @@ class CostModel:
     """Arrays have an entry for each of `places`, the convolutions' positions among the nodes.
 
     `links` pairs each convolution's index with those of its readers. `rest` is the time of all that
-    is neither a convolution nor a border, with none and with all of them in INT8.
+    is neither a convolution nor a border, with none and with all of them in INT8. `other_macs` are
+    those of the matrix products, which stay in float.
     """
 
     places: list[int]
@@ -45,6 +46,7 @@ class CostModel:
     times: dict[str, Floats]
     byte_time: float
     rest: tuple[float, float]
+    other_macs: float = 0
 
     @classmethod
     def of(cls, model: onnx.ModelProto, blank: Tensors, path: Path) -> "CostModel":
@@ -52,7 +54,15 @@ class CostModel:
         topology = Topology(model.graph)
         places = topology.convolutions
         nodes = [topology.nodes[at] for at in places]
+        products = [
+            node
+            for at, node in enumerate(topology.nodes)
+            if node.op_type in PRODUCTS and at in topology.network
+        ]
         names = dict.fromkeys(name for node in nodes for name in (*node.input[:2], node.output[0]))
+        names |= dict.fromkeys(
+            name for node in products for name in (node.input[0], node.output[0])
+        )
         arrays = {name: blank.get(name, topology.constant(name)) for name in names}
         missing = [name for name, array in arrays.items() if array is None]
         arrays |= open_part(model, blank, missing, path)(blank)
@@ -82,17 +92,21 @@ class CostModel:
             + outputs * np.where(is_last, max(size, 2), size)
             for kind, size in _BYTES.items()
         }
-        tail = _TAIL_BYTES * float(outputs[is_last].sum())
+        images = len(next(iter(blank.values())))
+        other = (
+            sum(math.prod(shapes[n.output[0]]) * shapes[n.input[0]][-1] for n in products) / images
+        )
+        tail = _TAIL_BYTES * float(outputs[is_last].sum()) + other / _MACS_FOR_A_BYTE["fp16"]
         labels = topology.convolution_names
         pairs = np.array(links, np.intp).reshape(-1, 2)
-        return cls(places, labels, pairs, macs, outputs, times, 1.0, (tail, tail))
+        return cls(places, labels, pairs, macs, outputs, times, 1.0, (tail, tail), other)
 
     def choice(self, int8: Collection[int]) -> Choices:
         return np.isin(self.places, list(int8))
 
     def share(self, choices: Choices) -> Floats:
         """Of the multiply-adds, in INT8."""
-        return np.asarray(choices @ self.macs / self.macs.sum())
+        return np.asarray(choices @ self.macs / (self.macs.sum() + self.other_macs))
 
     def borders(self, choices: Choices) -> NDArray[np.intp]:
         """The links between a float and an INT8 convolution."""

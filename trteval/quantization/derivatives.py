@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import onnx
 
-from trteval.boxes import Floats
+from trteval.boxes import Floats, Ints
 
 Gradients: TypeAlias = Sequence[Floats | None]
 
@@ -91,6 +91,39 @@ def _gather(call: Call) -> Gradients:
     return [gradient]
 
 
+def _gather_elements(call: Call, axis: int, indices: Ints) -> Gradients:
+    gradient, where = np.zeros_like(call.inputs[0]), np.indices(indices.shape)
+    where[axis] = indices
+    np.add.at(gradient, tuple(where), call.gradients[0])
+    return [gradient]
+
+
+def _tile(call: Call) -> Gradients:
+    sides = np.column_stack([call.inputs[1], call.inputs[0].shape]).ravel()
+    return [call.gradients[0].reshape(sides).sum(tuple(range(0, len(sides), 2)))]
+
+
+def _grid_sample(call: Call) -> Gradients:
+    """For bilinear sampling with zeros outside, as deformable attention uses it."""
+    source, grid = call.inputs
+    gradient = np.moveaxis(call.gradients[0], 1, -1)
+    sides = np.array(source.shape[:1:-1], np.float32)
+    reach = (sides - call.attributes.get("align_corners", 0)) / 2
+    places = grid * reach + (sides - 1) / 2
+    image = np.arange(len(source))[:, None, None]
+    by_pixel = np.moveaxis(source, 1, -1)
+    of_source, of_grid = np.zeros_like(by_pixel), np.zeros_like(grid)
+    for step in np.array([(0, 0), (0, 1), (1, 0), (1, 1)], np.float32):
+        corner = np.floor(places) + step
+        is_inside = ((corner >= 0) & (corner < sides)).all(-1, keepdims=True)
+        shares = (1 - np.abs(places - corner)) * is_inside
+        x, y = np.moveaxis(np.clip(corner, 0, sides - 1).astype(int), -1, 0)
+        np.add.at(of_source, (image, y, x), gradient * shares.prod(-1, keepdims=True))
+        along = (by_pixel[image, y, x] * gradient).sum(-1, keepdims=True)
+        of_grid += along * shares[..., ::-1] * (2 * step - 1) * reach
+    return [np.moveaxis(of_source, -1, 1), of_grid]
+
+
 def _scatter(call: Call) -> Gradients:
     where, kept = tuple(np.moveaxis(call.inputs[1], -1, 0)), call.gradients[0].copy()
     kept[where] = 0
@@ -162,6 +195,8 @@ def _normalisation(call: Call, first_axis: int, gain: Floats) -> Gradients:
 
 def _matmul(call: Call) -> Gradients:
     (a, b), gradient = call.inputs, call.gradients[0]
+    if b.ndim == 1:
+        return [gradient[..., None] * b]
     return [gradient @ b.swapaxes(-1, -2), a.swapaxes(-1, -2) @ gradient]
 
 
@@ -180,6 +215,9 @@ RULES: dict[str, Callable[[Call], Gradients]] = {
         lambda x, y, c: c.inputs[1].astype("f4") * x ** (c.inputs[1] - 1).astype("f4")
     ),
     "Exp": _pointwise(lambda x, y, c: y),
+    "Log": _pointwise(lambda x, y, c: 1 / x),
+    "Sin": _pointwise(lambda x, y, c: np.cos(x)),
+    "Cos": _pointwise(lambda x, y, c: -np.sin(x)),
     "Neg": lambda c: [-c.gradients[0]],
     "Abs": _pointwise(lambda x, y, c: np.sign(x)),
     "Sqrt": _pointwise(lambda x, y, c: 0.5 / np.maximum(y, 1e-6)),
@@ -213,6 +251,11 @@ RULES: dict[str, Callable[[Call], Gradients]] = {
     "Slice": _slice,
     "Pad": _pad,
     "Gather": _gather,
+    "GatherElements": lambda c: _gather_elements(c, c.attributes.get("axis", 0), c.inputs[1]),
+    "TopK": lambda c: _gather_elements(c, c.attributes.get("axis", -1), c.outputs[1].astype(int)),
+    "Tile": _tile,
+    "GridSample": _grid_sample,
+    "Where": lambda c: [None, c.gradients[0] * c.inputs[0], c.gradients[0] * ~c.inputs[0]],
     "ScatterND": _scatter,
     "Resize": _resize,
     "MaxPool": lambda c: _pool(c, takes_maximum=True),

@@ -4,26 +4,52 @@ In FP16 a coordinate above 512 has steps of half a pixel, which costs AP at the 
 the tail is too small a part of the work for its precision to show in the time.
 """
 
-from pathlib import Path
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
-from trteval.errors import InputError
 from trteval.model.edit import cast, copy_of, drop_unused, rename, set_nodes
 from trteval.model.graph import tensor_types
+from trteval.model.provenance import KeptNode
 from trteval.model.topology import DQ, Q, Topology
+from trteval.quantization.fp16_ranges import why_unfit_constant
 
-FP16_MAX = float(np.finfo(np.float16).max)
+
+def nodes_for_fp32(plain: onnx.ModelProto, unfit: Mapping[str, str]) -> dict[int, KeptNode]:
+    """Find the nodes that touch an `unfit` tensor, or a constant that FP16 cannot hold."""
+    graph = Topology(plain.graph)
+
+    def why_unfit(name: str) -> str | None:
+        value = graph.constant(name)
+        is_float = value is not None and value.dtype == np.float32
+        return why_unfit_constant(value) if value is not None and is_float else unfit.get(name)
+
+    kept = {}
+    for at in sorted(graph.bulk):
+        node = graph.nodes[at]
+        tensors = (("output", node.output), ("input", node.input))
+        reasons = (
+            f"its {role} {why}" for role, names in tensors for why in map(why_unfit, names) if why
+        )
+        if _carries_data(graph, node) and (reason := next(reasons, None)):
+            kept[at] = KeptNode(node.name or node.output[0], reason)
+    return kept
 
 
-def to_fp16(plain: onnx.ModelProto, path: Path) -> onnx.ModelProto:
-    """`plain` is FP32 throughout, with or without Q/DQ pairs."""
+def _carries_data(graph: Topology, node: onnx.NodeProto) -> bool:
+    """Whether it does more than compute a shape or a constant."""
+    return node.op_type in (Q, DQ) or node.output[0] in graph.activations
+
+
+def to_fp16(plain: onnx.ModelProto, kept: Collection[int]) -> onnx.ModelProto:
+    """`plain` is FP32 throughout, with or without Q/DQ pairs. The nodes at `kept` stay so."""
     model = copy_of(plain)
     graph, topology = model.graph, Topology(plain.graph)
     floats = {name for name, kind in tensor_types(model).items() if kind == TensorProto.FLOAT}
     outputs = {value.name for value in graph.output}
+    wanted = topology.bulk.difference(kept)
     half: set[str] = set()
     twin: dict[str, str] = {}  # a tensor's copy in the other type
     nodes: list[onnx.NodeProto] = []
@@ -34,20 +60,13 @@ def to_fp16(plain: onnx.ModelProto, path: Path) -> onnx.ModelProto:
             if (value := topology.constant(name)) is None:
                 to = TensorProto.FLOAT if name in half else TensorProto.FLOAT16
                 nodes.append(cast(name, twin[name], to))
-            elif np.abs(value).max(initial=0) <= FP16_MAX:
-                graph.initializer.append(numpy_helper.from_array(value.astype("f2"), twin[name]))
             else:
-                raise InputError(
-                    f"{path}: {name} holds {np.abs(value).max():.3g}, and FP16 ends at "
-                    f"{FP16_MAX:,.0f}. Keep this model in FP32."
-                )
+                graph.initializer.append(numpy_helper.from_array(value.astype("f2"), twin[name]))
         return twin[name]
 
     renamed: dict[str, str] = {}
     for at, node in enumerate(graph.node):
-        # What only computes shapes stays as it is.
-        carries_data = node.op_type in (Q, DQ) or node.output[0] in topology.activations
-        in_half = at in topology.body and carries_data
+        in_half = at in wanted and _carries_data(topology, node)
         rename(node.input, renamed)
         for slot, name in enumerate(node.input):
             wants_half = in_half and not (node.op_type == "Resize" and slot > 0)

@@ -17,11 +17,19 @@ LEAST_SIDE = 4  # pixels
 class Reference:
     """The FP32 model's outputs for some images, on the anchors that see something.
 
-    Only the scores of `classes` count, if any are given.
+    Only the scores of `classes` count, if any are given. A DETR's rows are `unordered`, so each is
+    compared with the one that is most like it.
     """
 
-    def __init__(self, head: Head, outputs: Iterable[Floats], classes: Sequence[int] = ()) -> None:
+    def __init__(
+        self,
+        head: Head,
+        outputs: Iterable[Floats],
+        classes: Sequence[int] = (),
+        unordered: bool = False,
+    ) -> None:
         self._head = head
+        self._unordered = unordered
         self._weights = np.ones(head.channels, np.float32)
         if classes:
             self._weights[4 + head.objectness :] = np.isin(np.arange(head.classes), classes)
@@ -36,11 +44,12 @@ class Reference:
         """The squared change in scores, and in boxes against their size, for each unit of score."""
         total = 0.0
         for (live, expected), output in zip(self._images, outputs, strict=True):
-            actual, scores = self._scored(output)[live], self._scores(expected)
-            sides = np.tile(np.maximum(expected[:, 2:4], LEAST_SIDE), 2)
-            moved = np.square((actual[:, :4] - expected[:, :4]) / sides).sum(1)
-            total += float(np.square(self._scores(actual) - scores).sum() + scores.max(1) @ moved)
-        return total / self.mass if self.mass else 0.0
+            actual = self._scored(output)
+            if self._unordered:
+                total += sum(self._errors(row[None], actual).min() for row in expected)
+            else:
+                total += self._errors(expected, actual[live]).sum()
+        return float(total) / self.mass if self.mass else 0.0
 
     def probe(self, output: Floats, random: np.random.Generator) -> Floats:
         """A random gradient for the first image's output.
@@ -67,6 +76,12 @@ class Reference:
                 box = found[y1:y2, x1:x2]
                 box += score / max(box.size, 1)
             yield found
+
+    def _errors(self, expected: Floats, actual: Floats) -> Floats:
+        scores = self._scores(expected)
+        sides = np.tile(np.maximum(expected[:, 2:4], LEAST_SIDE), 2)
+        moved = np.square((actual[:, :4] - expected[:, :4]) / sides).sum(1)
+        return np.asarray(np.square(self._scores(actual) - scores).sum(1) + scores.max(1) * moved)
 
     def _rows(self, output: Floats) -> Floats:
         return np.asarray(output[0].T if self._head.transposed else output[0])

@@ -35,9 +35,8 @@ class Layout:
     @cached_property
     def last_convs(self) -> list[Conv]:
         """Those that give the output."""
-        before = (self.topology.convolutions_before(conv.input) for conv in self.convs)
-        feeding = set[int]().union(*before)
-        return [conv for conv in self.convs if conv.at not in feeding]
+        last = self.topology.last_convolutions
+        return [conv for conv in self.convs if conv.at in last]
 
     def quantised_uses(self, int8: Collection[int]) -> set[tuple[int, int]]:
         topology = self.topology

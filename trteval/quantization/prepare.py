@@ -16,20 +16,20 @@ _NESTED = (onnx.AttributeProto.GRAPH, onnx.AttributeProto.GRAPHS)
 _SHAPE_SLOTS = {"Reshape": 1, "Resize": 3}
 
 
-def require_float(model: OnnxFile) -> None:
+def require_convertible(model: OnnxFile) -> None:
     if model.precision == "int8":
         raise InputError(
             f"{model.path}: this graph is quantised already. Start from the FP32 or FP16 export."
+        )
+    if any(a.type in _NESTED for node in model.proto.graph.node for a in node.attribute):
+        raise InputError(
+            f"{model.path}: it has an If or a Loop. Export it without NMS, simplified."
         )
 
 
 def as_plain_fp32(model: OnnxFile, opset: int = 1) -> onnx.ModelProto:
     """FP32 throughout, at `opset` or later, and each convolution with its own weights and bias."""
-    require_float(model)
-    if any(a.type in _NESTED for node in model.proto.graph.node for a in node.attribute):
-        raise InputError(
-            f"{model.path}: it has an If or a Loop. Export it without NMS, simplified."
-        )
+    require_convertible(model)
     plain = copy_of(model.proto)
     widen(plain.graph)
     drop_idle_casts(plain)

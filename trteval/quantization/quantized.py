@@ -5,7 +5,7 @@ from pathlib import Path
 
 from trteval.model.graph import conv_precisions
 from trteval.model.onnx_file import OnnxFile
-from trteval.model.provenance import FloatLayer
+from trteval.model.provenance import FloatLayer, KeptNode
 from trteval.quantization.convert import QuantizedLayer
 from trteval.quantization.search import Search
 from trteval.system.files import write_atomically
@@ -17,7 +17,7 @@ from trteval.system.results import Result
 class Quantized(Result):
     """The file that was written. `path` and `sha256` are None when a search found none to write.
 
-    `int8_share` is of the convolutions' multiply-adds, and `borders` counts the links between a
+    `int8_share` is of all the multiply-adds, and `borders` counts the links between a
     float convolution and an INT8 one. `estimated_time` is against an FP16 engine's.
     """
 
@@ -35,6 +35,7 @@ class Quantized(Result):
     estimated_time: float | None = None
     layers: list[QuantizedLayer] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
+    kept_fp32: list[KeptNode] = field(default_factory=list)
 
     to_dict = with_file_key  # the object that `--json` prints
 
@@ -48,6 +49,7 @@ def write_converted(model: OnnxFile, target: Path | None, base: str) -> Quantize
         precision=model.precision,
         base=base,
         convolutions=len(conv_precisions(model.proto)),
+        kept_fp32=(model.provenance and model.provenance.kept_fp32) or [],
     )
     if not (int8 := model.provenance and model.provenance.int8):
         return result

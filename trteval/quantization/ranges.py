@@ -14,6 +14,7 @@ from trteval.data.unlabelled import ImageFile
 from trteval.errors import InputError
 from trteval.model.parts import open_part
 from trteval.progress import Progress, now
+from trteval.quantization.depthwise import depthwise_convs, measure_gains
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.histogram import Histogram
 from trteval.quantization.rescale import Rescaling, sides_of
@@ -49,6 +50,7 @@ class Ranges:
 
     `harm` is each convolution's, by its output. It is None if the model saw nothing in the images.
     `rescalings` are for tensors whose channels can be evened out, and replace their limits.
+    `gains` do that for depthwise convolutions, and all else was measured with them in place.
     """
 
     format: str = FORMAT
@@ -61,12 +63,15 @@ class Ranges:
     limits: dict[str, float]
     harm: dict[str, float] | None
     rescalings: dict[str, Rescaling] = field(default_factory=dict)
+    gains: dict[str, list[float]] = field(default_factory=dict)
 
 
 def measure_ranges(
     source: FloatModel, conditions: Conditions, images: Sequence[ImageFile], progress: Progress
 ) -> Ranges:
     paths = [Path(image.path) for image in images]
+    gains = measure_gains(source.probe, source.blank, source.inputs(paths), source.path)
+    source = source.evened(gains)
     layout, learns = source.probe, conditions.method == "learned"
     limits, peaks = measure_limits(source, "mse" if learns else conditions.method, paths, progress)
     found = measure_sensitivities(source, limits, paths[:_IMAGES], conditions.seed or 0, progress)
@@ -99,6 +104,7 @@ def measure_ranges(
         limits=limits,
         harm=harm,
         rescalings=rescalings,
+        gains=gains,
     )
 
 
@@ -141,17 +147,22 @@ def require_fit(path: Path, ranges: Ranges, source: FloatModel) -> None:
             f"{made.model_sha256[:12]}, and not {source.file.sha256[:12]}. {again}"
         )
     detector = source.detector
+    fed = detector.input_format
     then, wanted = (
-        f"at {size} with the {how.resize} resize{'' if how.exif else ' and --no-exif'}"
+        f"at {size} with the {resize} resize{'' if exif else ' and --no-exif'}"
         + (f", in {pixels}" if pixels else "")
-        for size, how, pixels in (
-            (made.size, made, made.input),
-            (detector.size, source.preprocessing, detector.input_format.unusual),
+        for size, resize, exif, pixels in (
+            (made.size, made.resize, made.exif, made.input),
+            (detector.size, fed.resize, source.preprocessing.exif, fed.unusual),
         )
     )
     if then != wanted:
         raise InputError(f"{path}: these ranges were measured {then}, and not {wanted}. {again}")
-    layout = source.layout
+    channels = {conv.output: len(conv.weights) for conv in depthwise_convs(source.layout)}
+    for name, gains in ranges.gains.items():
+        if len(gains) != channels.get(name) or not all(0 < one < math.inf for one in gains):
+            raise InputError(f"{path}: its gains for {name} do not fit the model. {again}")
+    layout = source.evened(ranges.gains).layout
     needed = [(name, ranges.limits) for group in layout.scale_groups for name in group]
     needed += [(conv.output, ranges.harm) for conv in layout.convs if ranges.harm is not None]
     for name, values in needed:

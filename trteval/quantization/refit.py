@@ -36,6 +36,7 @@ _POSITIONS = 2500  # sampled from the mean image, for each layer
 _BACKGROUND = 0.2
 # As shares of the mean variance of a layer's inputs. A weaker ridge fits the images too closely.
 _RIDGE, _DAMPING = 5, 0.01
+_LEAST_VARIANCE = 1e-5  # as a share of the squared length of their mean
 # Gains multiply from layer to layer, and at 1.05 the scores of a small model rise.
 _MOST_GAIN = 1.01
 
@@ -58,7 +59,7 @@ def refit(
     paths: Sequence[Path],
     progress: Progress,
 ) -> Iterator[tuple[Conv, Parameters]]:
-    """Grouped convolutions, whose few weights have little to trade, are not fitted."""
+    """Grouped convolutions, whose few weights have little to trade, get only a new bias."""
     layout, (paths, maps) = source.probe, _richest(source, paths[:_CANDIDATES])
     quantised = write_qdq(layout, int8, ranges)
     nodes = quantised.graph.node
@@ -79,12 +80,14 @@ def refit(
             conv = after.of_producer(conv)
         fitted = Parameters(conv.weights, conv.bias, weight_scale(conv.weights))
         settings = attributes_of(node)
-        is_plain = settings.get("group", 1) == 1 and conv.weights.ndim == 4
-        if is_plain and settings.get("auto_pad", b"NOTSET") == b"NOTSET":
+        if conv.weights.ndim == 4 and settings.get("auto_pad", b"NOTSET") == b"NOTSET":
             inputs = (tensors[node.input[0]] for tensors in rounded.images)
             targets = (tensors[conv.output] for tensors in exact.images)
             samples = _samples(conv, settings, zip(inputs, targets, maps, strict=True), after)
-            fitted = _solve(conv, _moments(conv, samples), conv.at in int8)
+            if (groups := settings.get("group", 1)) == 1:
+                fitted = _solve(conv, _moments(conv, samples), conv.at in int8)
+            else:
+                fitted = _with_new_bias(fitted, groups, samples, conv.at in int8)
         set_parameters(quantised.graph, conv, fitted)
         yield conv, fitted
 
@@ -142,6 +145,21 @@ def _moments(conv: Conv, samples: Iterable[tuple[Floats, Floats, Floats]]) -> _M
     )
 
 
+def _with_new_bias(
+    old: Parameters, groups: int, samples: Iterable[tuple[Floats, Floats, Floats]], in_int8: bool
+) -> Parameters:
+    """Make up for the mean error of a grouped convolution."""
+    sums = [
+        (weights @ patches, weights @ wanted, weights.sum()) for patches, wanted, weights in samples
+    ]
+    patch, target, count = (np.sum(one, 0, np.float64) for one in zip(*sums, strict=True))
+    step = old.scale[:, None, None, None]
+    weights = np.rint(old.weights / step) * step if in_int8 else old.weights
+    by_group = patch.reshape(*weights.shape[2:], groups, -1)
+    given = np.einsum("goiyx,yxgi->go", weights.reshape(groups, -1, *weights.shape[1:]), by_group)
+    return old._replace(bias=((target - given.ravel()) / count).astype(np.float32))
+
+
 def _windows(source: Floats, kernel: Sequence[int], settings: Mapping[str, list[int]]) -> Floats:
     """What each output pixel sees: (rows, columns, kernel rows, kernel columns, channels)."""
     top, left, bottom, right = settings.get("pads", [0] * 4)
@@ -159,7 +177,9 @@ def _as_matrix(weights: Floats) -> Floats:
 def _solve(conv: Conv, moments: _Moments, in_int8: bool) -> Parameters:
     old = _as_matrix(conv.weights).astype(np.float64)
     inputs = old.shape[1]
-    spread = max(float(moments.patch_patch.trace()) / inputs, 1e-12) * np.eye(inputs)
+    # Where the inputs hardly vary, their variance is only the rounding of float32 sums.
+    least = _LEAST_VARIANCE * float(np.square(moments.patch_mean).sum()) + 1e-12
+    spread = max(float(moments.patch_patch.trace()) / inputs, least) * np.eye(inputs)
     stiff = moments.patch_patch + _RIDGE * spread
     new = old + np.linalg.solve(stiff, moments.miss_patch.T).T
     new *= _gain(old, new, moments)[:, None]

@@ -16,9 +16,10 @@ from trteval.estimates import LEAST_GAIN, Estimate, is_worthwhile, times
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.provenance import fingerprints
 from trteval.progress import Progress, log, within
-from trteval.quantization.convert import Int8Maker, convert_float, with_provenance
+from trteval.quantization.convert import Int8Maker
 from trteval.quantization.cost import Choices, CostModel
 from trteval.quantization.ladder import Ladder, Rung
+from trteval.quantization.to_float import convert_float, with_provenance
 from trteval.settings.conversion import DEFAULT_BORDERS, DEFAULT_SHARE, SEARCH_FLOOR
 
 # The least shares of the work in INT8. A search with timing builds every recipe, so it has fewer.

@@ -17,6 +17,8 @@ from trteval.quantization.cost import Choices, CostModel
 # A region is worth this share of the harm for each share of INT8's gain in speed that it gives up.
 # The price falls with the least share, since a low one asks for accuracy.
 _PRICE = 0.15
+# One layer that ruins the model must not make the harm of all the others look small.
+_MOST_HARM = 0.02
 _BEAM = 12
 _LONGEST_RUN = 12  # convolutions
 
@@ -30,7 +32,8 @@ def choose_int8(
 ) -> Choices:
     """Return regions of `start` to float while that pays, by a beam search within both bounds."""
     everything = np.ones_like(start)
-    total, gain = float(harm(everything)) or 1, max(1 - float(costs.time(everything)), 0.05)
+    total = min(float(harm(everything)), _MOST_HARM) or 1
+    gain = max(1 - float(costs.time(everything)), 0.05)
     cap = np.inf if most_borders is None else max(most_borders, int(costs.borders(start)))
 
     def badness(choices: Choices) -> Floats:

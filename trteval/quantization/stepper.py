@@ -8,7 +8,7 @@ import onnx
 
 from trteval.boxes import Floats
 from trteval.model.parts import Tensors, open_part
-from trteval.quantization.fp16 import FP16_MAX
+from trteval.quantization.fp16_ranges import FP16_MAX
 
 
 class Stepper:

@@ -10,7 +10,7 @@ from trteval.data.dataset import Dataset, ImageId
 from trteval.data.images.letterbox import Letterbox
 from trteval.metrics.scores import Metrics
 from trteval.model.detector import Detector
-from trteval.model.provenance import Int8Summary
+from trteval.model.provenance import Int8Summary, KeptNode
 from trteval.nms.contract import NmsCounts
 from trteval.settings.data import ImageSize
 from trteval.settings.nms import DEPLOYED, NmsSettings, OperatingPoint
@@ -94,6 +94,7 @@ class Conversion:
     unfitted: bool = False
     int8: Int8Summary | None = None
     calib: str | None = None  # if this evaluation made it
+    kept_fp32: list[KeptNode] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ def upgrade_run(content: dict[str, Any]) -> None:
     settings = content["settings"]
     if model := content.get("model"):
         _upgrade_head(model)
+        model.setdefault("input_format", {})["resize"] = settings["resize"]
     if settings.get("deployable_conf") is None:
         # The earliest runs kept their deployed detections at their own confidence alone.
         settings["deployable_conf"] = settings["deployed"]["conf"] if model else 0

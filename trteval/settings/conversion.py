@@ -1,6 +1,7 @@
 """How a model is converted to FP16 or INT8."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trteval.errors import InputError
@@ -70,7 +71,7 @@ class ConversionSettings:
         None, "Convert the graph first.", choices=PRECISIONS, shown="its own"
     )
     calib: Path | None = option(
-        None, "For INT8: unlabelled images, or a file from `calibrate`.", metavar="PATH"
+        None, "Unlabelled images to measure ranges on, or a file from `calibrate`.", metavar="PATH"
     )
     calibrator: str | None = option(
         None,
@@ -79,19 +80,39 @@ class ConversionSettings:
     )
     sampling: Sampling = Sampling()
     recipe: Int8Recipe = Int8Recipe()
+    some_images: tuple[Path, ...] = ()  # on which FP16's ranges are measured, without `calib`
 
     def __post_init__(self) -> None:
-        if (self.calib or self.calibrator) and self.precision != "int8":
-            raise InputError("--calib and --calibrator are for INT8. Add --precision int8.")
+        if self.calib and self.precision not in ("fp16", "int8"):
+            raise InputError("--calib is for a conversion. Add --precision int8, or fp16.")
+        if self.calibrator and self.precision != "int8":
+            raise InputError("--calibrator is for INT8. Add --precision int8.")
         if self.int8_flags and self.precision != "int8":
             raise InputError(
                 f"{min(self.int8_flags)} is for INT8. Leave it out, or add --precision int8."
             )
 
+    def refuse_without_int8(self, precisions: Collection[str]) -> None:
+        """Refuse those of an INT8's settings that none of these other precisions takes."""
+        replace(self, precision="fp16" if "fp16" in precisions else None)
+
+    def in_precision(self, precision: str) -> "ConversionSettings":
+        """Keep, of an INT8's settings, those that apply to this precision."""
+        if precision == "fp16":
+            return ConversionSettings(
+                precision=precision, calib=self.calib, some_images=self.some_images
+            )
+        return self if precision == "int8" else ConversionSettings(precision=precision)
+
+    @property
+    def calibrates(self) -> bool:
+        """Whether this makes an INT8 from calibration data."""
+        return self.precision == "int8" and bool(self.calib)
+
     @property
     def leaves_base_open(self) -> bool:
         """Whether this makes an INT8 graph, and lets the runtime choose the float layers' type."""
-        return bool(self.calib and not self.recipe.base)
+        return self.calibrates and not self.recipe.base
 
     @property
     def int8_flags(self) -> set[str]:

@@ -1,7 +1,9 @@
 """How datasets, images and prediction files are read."""
 
+import math
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -15,8 +17,10 @@ RESIZES = {
     "top-left": "as yolov5, but padded only on the right and below",
     "stretch": "scale each side to the input's, with no padding; always linear",
 }
+YOLOV5_RESIZE = "yolov5"
 MOST_VIEWS = 64
 VIEW_COUNT = between(1, MOST_VIEWS)
+_USUAL = "the model's usual"
 IMAGE_IDS = {"dataset": "the dataset's own", "stem": "the files' names"}
 CLASS_IDS = {
     "dataset": "the dataset's own",
@@ -40,29 +44,67 @@ def height_and_width(size: ImageSize) -> tuple[int, int]:
     return (size, size) if isinstance(size, int) else size
 
 
+ByChannel: TypeAlias = tuple[float, float, float]
+
+
+def _by_channel(flag: str, given: object) -> ByChannel:
+    parts = given if isinstance(given, tuple | list) else re.split(r"[,\s]+", str(given).strip())
+    try:
+        first, second, third = map(float, parts * 3 if len(parts) == 1 else parts)
+    except (TypeError, ValueError):
+        first = second = third = math.nan
+    if not math.isfinite(first + second + third):
+        raise InputError(f"{flag} takes one number, or three with commas, not {given!r}.")
+    return first, second, third
+
+
 @dataclass(frozen=True)
 class Preprocessing:
-    """Where `channels` or `input_max` is None, the model's graph decides."""
+    """What the user gave. Where that is None, the model's family and its graph decide."""
 
-    resize: str = option("yolov5", "How an image is fitted to the input.", choices=RESIZES)
+    resize: str | None = option(
+        None, "How an image is fitted to the input.", choices=RESIZES, shown=_USUAL
+    )
     exif: bool = option(True, "Rotate images as their EXIF orientation says.")
     channels: str | None = option(
         None,
         "The model's channel order.",
         choices=("rgb", "bgr"),
-        shown="as its graph shows, or rgb",
+        shown=_USUAL,
     )
     input_max: int | None = option(
         None,
         "The value of white in the model's input.",
         metavar="1|255",
         bounds=Bounds("1 or 255", (1, 255).__contains__),
-        shown="as its graph shows, or 1",
+        shown=_USUAL,
     )
     every: int = option(1, "Take every Nth frame of a video.", metavar="N", bounds=AT_LEAST_1)
+    mean: ByChannel | None = option(
+        None,
+        "Subtract this from each channel, in the model's order and range.",
+        metavar="A,B,C",
+        parse=partial(_by_channel, "--mean"),
+        shown=_USUAL,
+    )
+    std: ByChannel | None = option(
+        None,
+        "Then divide each channel by this.",
+        metavar="A,B,C",
+        parse=partial(_by_channel, "--std"),
+        shown=_USUAL,
+    )
+
+    def __post_init__(self) -> None:
+        if self.std and min(self.std) <= 0:
+            raise InputError("--std must be above 0.")
+
+    @property
+    def sets_the_input(self) -> bool:
+        return any((self.resize, self.channels, self.input_max, self.mean, self.std))
 
 
-AS_YOLOV5 = Preprocessing()
+AS_USUAL = Preprocessing()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +135,7 @@ class DataSettings:
         bounds=between(0, 1),
         shown="inferred from its boxes",
     )
-    preprocessing: Preprocessing = AS_YOLOV5
+    preprocessing: Preprocessing = AS_USUAL
     classes: tuple[str, ...] = option(
         (),
         "Only these classes, by name or by index from 0.",

@@ -1,6 +1,6 @@
 """What an evaluation computes, and how a model is timed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from trteval.errors import InputError
@@ -64,6 +64,7 @@ class EvalSettings:
         None, "The graph to check an engine against, if trteval did not build it.", metavar="FILE"
     )
     likely_onnx: Path | None = None  # tried without `onnx`, in place of the file beside the engine
+    tries_other_inputs: bool = True  # if the model finds almost nothing
     scoring: Scoring
 
 
@@ -92,6 +93,13 @@ class Timing:
     def __post_init__(self) -> None:
         if self.frames and self.duration:
             raise InputError("--frames and --duration both say when to stop. Give one of them.")
+
+    @property
+    def brief(self) -> "Timing":
+        """Shorten it for a simulation, unless its length was given."""
+        if self.frames or self.duration:
+            return self
+        return replace(self, frames=30, warmup=3 if self.warmup is None else self.warmup)
 
     @property
     def length(self) -> tuple[int, float]:

@@ -61,6 +61,8 @@ class Option:
         if self.negated:
             return not value
         if self.type == tuple[str, ...]:
+            if several(value) and not words(value):
+                raise InputError(f"{self.flag} is empty. Give it a value, or leave it out.")
             value = words(value) if self.commas else several(value)
         elif self.type == tuple[Path, ...]:
             value = tuple(Path(os.path.abspath(path)) for path in several(value))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from trteval.errors import InputError
 from trteval.settings.conversion import ConversionSettings
-from trteval.settings.data import AS_YOLOV5, ImageSize, Preprocessing, image_size
+from trteval.settings.data import AS_USUAL, ImageSize, Preprocessing, image_size
 from trteval.settings.nms import METHODS, Thresholds
 from trteval.settings.option import AT_LEAST_1, NOT_NEGATIVE, between, option
 
@@ -78,7 +78,7 @@ class RunSettings:
         None, "Run on this DLA core, falling back to the GPU.", metavar="N", bounds=NOT_NEGATIVE
     )
     plugins: tuple[Path, ...] = option((), "A plugin library.", keyword="plugin", metavar="FILE")
-    preprocessing: Preprocessing = AS_YOLOV5
+    preprocessing: Preprocessing = AS_USUAL
     thresholds: Thresholds = Thresholds()
     workdir: Path = Path()
 

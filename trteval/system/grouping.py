@@ -1,8 +1,8 @@
 """Work on rows by the group that each belongs to, with no loop over the groups."""
 
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Ints: TypeAlias = NDArray[np.integer[Any]]
 _PAIRS_AT_ONCE = 1 << 15  # so that their arrays stay in the cache
 _MAGNITUDE = 0x7FFFFFFF  # of a float32
+
+T = TypeVar("T")
 
 
 def stable_order(values: Ints) -> Ints:
@@ -78,3 +80,9 @@ def ranks_in_groups(groups: Ints) -> Ints:
     starts = run_starts(groups[order])
     ranks[order] = np.arange(len(groups)) - np.repeat(starts, np.diff(starts, append=len(groups)))
     return ranks
+
+
+def spread(items: Sequence[T], most: int) -> list[T]:
+    """Take up to `most`, evenly from first to last."""
+    places = np.linspace(0, len(items) - 1, min(most, len(items))).astype(int)
+    return [items[place] for place in places]

@@ -21,10 +21,10 @@ def read_json(path: Path, schema: type[T], what: str, form: str = "") -> T:
 
     `form` is a sentence on what such a file holds, for one that holds something else.
     """
-    return _decode_json(read_text(path, what), path, schema, what, form)
+    return decode_json(read_text(path, what), path, schema, what, form)
 
 
-def _decode_json(text: str, path: Path, schema: type[T], what: str, form: str = "") -> T:
+def decode_json(text: str, path: Path, schema: type[T], what: str, form: str = "") -> T:
     content = text.encode()
     try:
         return msgspec.json.decode(content, type=schema, strict=False)
@@ -72,15 +72,15 @@ def decode_versioned(
     upgrade: Upgrade | None = None,
 ) -> T:
     what = f"{format} file"
-    stamp = _decode_json(text, path, _Stamp, what)
+    stamp = decode_json(text, path, _Stamp, what)
     require_version(path, (stamp.format, stamp.version), format, version)
     if upgrade and stamp.version < version:
-        content = _decode_json(text, path, dict[str, Any], what)
+        content = decode_json(text, path, dict[str, Any], what)
         # Content that is too damaged to upgrade fails the validation below, which says where.
         with suppress(LookupError, TypeError, AttributeError):
             upgrade(content)
         text = msgspec.json.encode(content | {"version": version}).decode()
-    found: Any = _decode_json(text, path, schema, what)
+    found: Any = decode_json(text, path, schema, what)
     # msgspec leaves an absent key's default on the class, and would not write that key again.
     return msgspec.convert(asdict(found), schema)
 

@@ -12,6 +12,7 @@ import numpy as np
 from trteval.boxes import Floats
 from trteval.data.dataset import Dataset
 from trteval.errors import InputError, examples
+from trteval.model.detector import YOLO
 from trteval.model.head import GraphNms
 from trteval.run.folder import Run, RunData
 from trteval.run.record import RunRecord, Settings, scope_words
@@ -39,6 +40,11 @@ class Setup:
     graph_nms: GraphNms | None = None
     scores: Floats | None = None
     inputs: Mapping[str, str] = field(default_factory=dict)
+    family: str = YOLO
+
+    @property
+    def is_nms_free(self) -> bool:
+        return bool(self.graph_nms and self.graph_nms.is_needless)
 
     @classmethod
     def of(cls, run: Run, data: RunData) -> "Setup":
@@ -54,19 +60,22 @@ class Setup:
             graph_nms=model.head.graph_nms if model else None,
             scores=data.results.score,
             inputs={str(run.record.source_sha256): str(model.input_format)} if model else {},
+            family=model.family if model else YOLO,
         )
 
 
-def require_comparable(first: Setup, second: Setup, any_settings: bool = False) -> list[str]:
+def require_comparable(
+    first: Setup, second: Setup, any_settings: bool = False, as_shipped: bool = False
+) -> list[str]:
     """Raise InputError, and name the differences, unless only the models differ.
 
     With `any_settings`, only the labels and the classes must agree. The other differences are then
-    returned as warnings.
+    returned as warnings. With `as_shipped`, each side may have its own input and NMS.
     """
     labels = list(_label_differences(first, second))
     pixels = [] if labels else list(_changed_images(first, second))
     settings = [
-        *_setting_differences(first, second),
+        *_setting_differences(first, second, as_shipped),
         *_cut_scores(first, second),
         *_cut_scores(second, first),
     ]
@@ -93,6 +102,9 @@ def comparison_notes(first: RunRecord, second: RunRecord) -> Iterator[str]:
         yield "The reference has the lower precision. It comes first: are the two swapped?"
     if first.settings.rect != second.settings.rect:
         yield "Only one run has --rect, so the change includes what the square input costs."
+    resizes = first.settings.resize, second.settings.resize
+    if first.model and second.model and resizes[0] != resizes[1]:
+        yield "Each model had its own resize: {} against {}.".format(*resizes)
     for role, record in (("reference", first), ("candidate", second)):
         yield from (f"The {role}: {warning}" for warning in record.warnings)
     if not (first.model and second.model):
@@ -151,7 +163,7 @@ def _changed_images(first: Setup, second: Setup) -> Iterator[str]:
         yield f"images: the content of {len(files):,}, {examples(files, 3)}"
 
 
-def _setting_differences(first: Setup, second: Setup) -> Iterator[str]:
+def _setting_differences(first: Setup, second: Setup, as_shipped: bool) -> Iterator[str]:
     """Compare the settings behind the scored detections. A run from a file records none."""
     one, other = first.settings, second.settings
     if not (one.nms and other.nms):
@@ -160,17 +172,35 @@ def _setting_differences(first: Setup, second: Setup) -> Iterator[str]:
         {**dataclasses.asdict(nms), "resize": settings.resize, "exif": settings.exif}
         for nms, settings in ((one.nms, one), (other.nms, other))
     )
-    for name, value in ours.items():
-        if value != theirs[name]:
-            yield f"{name}: {value} against {theirs[name]}"
-    if one.nms.multi_label != other.nms.multi_label:
+    own = _own_settings(first, second, as_shipped)
+    for name in (name for name in ours if name not in own and ours[name] != theirs[name]):
+        yield f"{name}: {ours[name]} against {theirs[name]}"
+    if one.nms.multi_label != other.nms.multi_label and "multi_label" not in own:
         yield "--single-label takes one class an anchor, as DeepStream-Yolo's exports always do"
-    for source in first.inputs.keys() & second.inputs.keys():
+    for source in () if as_shipped else first.inputs.keys() & second.inputs.keys():
         if first.inputs[source] != second.inputs[source]:
             yield f"input: one model was fed {first.inputs[source]}, and {second.inputs[source]}"
     known = [nms for nms in (first.graph_nms, second.graph_nms) if nms and nms != GraphNms()]
-    if len(known) == 2 and str(known[0]) != str(known[1]):
+    if len(known) == 2 and "iou" not in own and str(known[0]) != str(known[1]):
         yield f"NMS: {known[0]}, against {known[1]}"
+
+
+def _own_settings(first: Setup, second: Setup, as_shipped: bool) -> set[str]:
+    """Name the settings that are part of each model here, and so may differ."""
+    sides = first, second
+    in_graph = [side for side in sides if side.settings.deployed.method == IN_GRAPH]
+    own = set()
+    if as_shipped or first.family != second.family or not all(one.settings.resize for one in sides):
+        own.add("resize")
+    if as_shipped:
+        own |= {"max_det", "max_candidates", "class_agnostic"}
+    if as_shipped and not in_graph:
+        own.add("method")
+    # A model that needs no NMS is comparable with any that keeps its faint detections too.
+    are_unlike = (first.is_nms_free, first.family) != (second.is_nms_free, second.family)
+    if are_unlike and in_graph and all(side.is_nms_free for side in in_graph):
+        own |= {"iou", "max_candidates", "class_agnostic", "multi_label", "method"}
+    return own
 
 
 def _cut_scores(own: Setup, other: Setup) -> Iterator[str]:

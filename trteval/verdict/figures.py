@@ -8,7 +8,7 @@ import numpy as np
 from trteval.boxes import Bools, Floats, Ints
 from trteval.data.dataset import Dataset
 from trteval.estimates import Change, Estimate
-from trteval.metrics.deployed import DeployedFigures, DeployedMetrics, Tally
+from trteval.metrics.deployed import DeployedFigures, DeployedMetrics, Tally, tally
 from trteval.progress import Progress
 from trteval.run.folder import RunData
 from trteval.settings.verdict import Resampling
@@ -81,6 +81,10 @@ def measure_figures(
         resampled_changes=np.empty(0),
         deployed=(None, None),
     )
+    if not matched and pair.runs[1].record.labelled:  # a slice of background images
+        found = tally(dataset, pair.view(0)[1].deployed).count().figures()
+        subject = replace(figures.all_classes, deployed=DeployedFigures(**found))
+        return replace(figures, all_classes=subject)
     if not matched:
         return figures
 
@@ -88,8 +92,8 @@ def measure_figures(
         dataset, matched, look.views, confidence, progress
     )
     reference, candidate = (
-        tally.metrics(dataset.names, point.by_class(dataset.names))
-        for tally, point in zip(tallies, pair.points, strict=True)
+        one.metrics(dataset.names, point.by_class(dataset.names))
+        for one, point in zip(tallies, pair.points, strict=True)
     )
     invalid = invalid_intervals(dataset, groups, at_look)
     return replace(

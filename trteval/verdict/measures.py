@@ -93,7 +93,7 @@ def _of_subject(evidence: Evidence, value: object) -> Reading:
         raise NotMeasuredError("a run has no deployed detection")
     if subject.name is None:
         raise NotMeasuredError("the images have no labels")
-    raise NotMeasuredError("no label has that class")
+    raise NotMeasuredError("no label among the evaluated classes has that class")
 
 
 @dataclass(frozen=True)

@@ -67,9 +67,8 @@ def judge_regression(
     """The candidate is judged at `point`. `own_change` is in its AP, from its reference's."""
     both = RunPair.of(baseline.run, candidate)
     before, after = map(Setup.of, both.runs, both.stored)
-    require_comparable(before, after)
-    shipped_at = replace(limits.pinned(baseline.thresholds), iou=point.iou)
-    both = replace(both, points=(shipped_at, point))
+    require_comparable(before, after, as_shipped=True)
+    both = replace(both, points=(baseline.thresholds, point))
     look = assessor.look
     assessor = replace(assessor, look=look._replace(views=min(look.views, both.views)))
     own = against_a_baseline(limits)

@@ -1,5 +1,6 @@
 """`trteval accept`."""
 
+import shlex
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -34,6 +35,7 @@ from trteval.reports.present.suites import candidate_suite
 from trteval.reports.render.html import to_page
 from trteval.reports.render.junit import to_junit
 from trteval.run.folder import Run, load_run
+from trteval.settings.nms import IN_GRAPH, Thresholds
 from trteval.settings.option import options_of, resolve
 from trteval.settings.verdict import AcceptSettings, VerdictSettings
 from trteval.system.files import PathLike, write_atomically
@@ -106,7 +108,7 @@ def _test(given: Keywords, workdir: Path, progress: Progress) -> Acceptance:
     out = optional_path(given.get("out"))
     is_repeated = partial(judges_alike, plan.terms)
     with closing(Worker()) as worker:
-        machine = worker.probe(plan, progress)
+        machine = worker.probe(plan.model, plan.settings.evaluation.run, plan.candidates, progress)
         inputs = {**plan.inputs, "the machine": machine}
         with claim(
             out, inputs, names, bool(given.get("overwrite")), needed, is_repeated
@@ -124,7 +126,10 @@ def _judge_again(
     """Judge from the stored runs alone, unless more views are asked for."""
     test = load_acceptance(folder)
     if config is not None:
-        raise InputError(f"{folder} is judged by --limits. With --config, give it as --out.")
+        raise InputError(
+            f"--config describes a whole test. To judge {folder} by its limits, run: "
+            f"trteval accept --config {shlex.quote(str(config))} --out {shlex.quote(str(folder))}"
+        )
     if others := given.keys() - {*VerdictOptions.__annotations__, *_ALSO_FOR_JUDGING}:
         raise InputError(
             f"{folder} is judged again from its runs, so --{min(others).replace('_', '-')} cannot "
@@ -146,8 +151,17 @@ def _judge_again(
         terms = replace(terms, require=require)
         result = judge_test(measured, terms, Judge(terms.criteria), progress)
         if stored:
-            write_config(folder / CONFIG, stored, result.limits)
+            write_config(folder / CONFIG, _thresholds_of(test) | stored, result.limits)
         return sign_off(result, given.get("title", test.title), progress)
+
+
+def _thresholds_of(test: Acceptance) -> dict[str, Any]:
+    """Give the options for its runs' thresholds, which its earlier limits may have pinned."""
+    made = stored_runs(test)[-1].record.settings
+    found = {"deploy_conf": made.deployed.conf, "class_conf": made.class_conf}
+    if made.deployed.method != IN_GRAPH:
+        found["deploy_iou"] = made.deployed.iou
+    return {key: value for key, value in found.items() if value != getattr(Thresholds(), key)}
 
 
 def sign_off(result: Acceptance, title: str | None, progress: Progress) -> Acceptance:

@@ -8,6 +8,7 @@ from typing_extensions import Unpack
 
 from trteval.data.load import load_dataset
 from trteval.errors import InputError
+from trteval.evaluation.fitting import with_some_images
 from trteval.latency.benchmark import benchmark
 from trteval.preparation.models import load_model
 from trteval.progress import Progress, silent
@@ -48,10 +49,12 @@ def bench(
     reading = data_settings(
         options, need_labels=False, use_labels=False, preprocessing=settings.preprocessing
     )
-    request = BenchSettings(reading, settings, timing, tuple(sizes)[1:])
     progress("Loading", 0, 0)
     model_file = load_model(Path(model), settings)
-    return benchmark(model_file, load_dataset(Path(data), reading).paths, request, stored, progress)
+    dataset = load_dataset(Path(data), reading)
+    settings = replace(settings, conversion=with_some_images(settings.conversion, dataset))
+    request = BenchSettings(reading, settings, timing, tuple(sizes)[1:])
+    return benchmark(model_file, dataset.paths, request, stored, progress)
 
 
 def _as_in_run(asked: RunSettings, run: Run, options: BenchOptions) -> RunSettings:
@@ -78,12 +81,12 @@ def _as_in_run(asked: RunSettings, run: Run, options: BenchOptions) -> RunSettin
         raise InputError(
             f"{run.folder}: it was made with --rect, which is not timed. Leave --run out."
         )
-    how: dict[str, object] = {"resize": made.resize, "exif": made.exif}
+    how = Preprocessing(made.resize, made.exif)
     if model := run.record.model:
-        how |= {"channels": model.input_format.channels, "input_max": model.input_format.maximum}
+        how = model.input_format.as_given(how)
     return replace(
         asked,
         imgsz=asked.imgsz or run.record.imgsz,
-        preprocessing=resolve(Preprocessing, {**how, **options}),
+        preprocessing=resolve(Preprocessing, {**vars(how), **options}),
         thresholds=resolve(Thresholds, own, scored=made.deployed, given=asked.thresholds.given),
     )

@@ -56,7 +56,7 @@ def with_config(path: Path, flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def write_config(path: Path, keywords: Mapping[str, Any], limits: Limits) -> None:
     """Write the file that repeats a test, in a new folder."""
-    left_out = ("out", "overwrite", *LIMIT_OPTIONS)
+    left_out = ("out", "overwrite", *LIMIT_OPTIONS, *as_written(limits))
     kept = {key: keywords[key] for key in _OPTIONS if key in keywords and key not in left_out}
     content = _with_paths(kept, lambda one: _moved(one, Path(), path.parent))
     content = {"format": FORMAT, "version": VERSION, **content, "limits": as_written(limits)}
@@ -83,10 +83,10 @@ def _value(path: Path, key: str, text: Any) -> Any:
         near = difflib.get_close_matches(key, [*_OPTIONS, *Limits.table(), "slices"], 1)
         advice = f"Did you mean {near[0]}?" if near else "`trteval accept --help` lists them."
         raise InputError(f"{path}: {key!r} is no option of accept, and no limit. {advice}")
-    if text == "":
+    if text in ("", []):
         raise InputError(f"{path}: {key} has no value. Give it one, or leave it out.")
     kind: Any = str
-    if get_origin(option.type) is tuple or key == "imgsz":
+    if get_origin(option.type) is tuple or key in ("imgsz", "mean", "std"):
         kind, form = str | list[str], "a value or a list of them"
     elif get_origin(option.type) is dict:
         kind = dict[str, get_args(option.type)[1]]  # type: ignore[misc]

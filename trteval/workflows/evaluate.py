@@ -10,7 +10,7 @@ from trteval.errors import InputError
 from trteval.evaluation.finish import Evaluation, run_destination
 from trteval.evaluation.fitting import fitted_to
 from trteval.evaluation.of_model import evaluate_model
-from trteval.preparation.models import load_model, warn_of_faults
+from trteval.preparation.models import load_model, warn_of_faults, warn_of_unscored
 from trteval.progress import Progress, silent
 from trteval.run.folder import Run
 from trteval.system.files import PathLike
@@ -46,5 +46,6 @@ def evaluate(
     with job.watch.stage("load"):
         model_file = load_model(Path(model), settings.run)
         warn_of_faults(model_file)
+        warn_of_unscored(model_file, settings.run)
         dataset = load_dataset(Path(data), settings.data)
     return evaluate_model(model_file, dataset, fitted_to(dataset, settings, model_file), job)

@@ -11,17 +11,22 @@ from trteval.system.files import PathLike
 
 
 class ImageOptions(TypedDict, total=False):
-    resize: str
+    resize: str | None
     exif: bool
     no_exif: bool
     every: int
 
 
-class InputOptions(ImageOptions, total=False):
+class SizeOptions(TypedDict, total=False):
     imgsz: ImageSize | str | None
+
+
+class InputOptions(ImageOptions, total=False):
     anchors: PathLike | None
     channels: str | None
     input_max: int | None
+    mean: float | Sequence[float] | str | None
+    std: float | Sequence[float] | str | None
 
 
 class DataOptions(ImageOptions, total=False):
@@ -131,7 +136,7 @@ class ThresholdOptions(TypedDict, total=False):
     group_by: str | None
 
 
-class EvalOptions(DetectionOptions, ScoringOptions, total=False):
+class EvalOptions(SizeOptions, DetectionOptions, ScoringOptions, total=False):
     precision: str | None
     views: int
     rect: bool
@@ -145,11 +150,11 @@ class ScoreOptions(LabelOptions, DeployOptions, ClassConfOptions, ScoringOptions
     as_given: bool
 
 
-class BenchOptions(RunOptions, TimingOptions, total=False):
+class BenchOptions(SizeOptions, RunOptions, TimingOptions, total=False):
     precision: str | None
 
 
-class BuildOptions(EngineOptions, total=False):
+class BuildOptions(SizeOptions, EngineOptions, total=False):
     precision: str | None
     batch: int | None
 
@@ -164,20 +169,29 @@ class RecipeOptions(SamplingOptions, total=False):
     min_int8: float | None
     max_borders: int | None
     keep_float: str | Sequence[str]
+
+
+class SearchOptions(RecipeOptions, total=False):
     tune_data: PathLike | None
 
 
-class CalibrateOptions(InputOptions, SamplingOptions, ScopeOptions, total=False):
+class CalibrateOptions(SizeOptions, InputOptions, SamplingOptions, ScopeOptions, total=False):
     seed: int | None
 
 
-class QuantizeOptions(CalibrateOptions, RecipeOptions, LabelOptions, total=False):
+class QuantizeOptions(CalibrateOptions, SearchOptions, LabelOptions, total=False):
     calib: PathLike | None
     max_drop: float | None
 
 
 class AcceptOptions(
-    DetectionOptions, RecipeOptions, CocoOptions, TimingOptions, VerdictOptions, total=False
+    SizeOptions,
+    DetectionOptions,
+    SearchOptions,
+    CocoOptions,
+    TimingOptions,
+    VerdictOptions,
+    total=False,
 ):
     precision: str | Sequence[str]
     candidate: PathLike | Sequence[PathLike]
@@ -187,7 +201,15 @@ class AcceptOptions(
     require: str
 
 
-class PackOptions(LabelOptions, InputOptions, RecipeOptions, DeployOptions, total=False):
+class SweepOptions(DetectionOptions, RecipeOptions, CocoOptions, TimingOptions, total=False):
+    precision: str | Sequence[str]
+    views: int
+    seed: int
+
+
+class PackOptions(
+    SizeOptions, LabelOptions, InputOptions, SearchOptions, DeployOptions, total=False
+):
     precision: str | Sequence[str]
     candidate: PathLike | Sequence[PathLike]
     calib: PathLike | None

@@ -10,11 +10,10 @@ from trteval.backends.tensorrt.file import ENGINE_SUFFIXES
 from trteval.errors import InputError
 from trteval.evaluation.tuning import tuning_on
 from trteval.model.graph import conv_precisions
-from trteval.preparation.conversion import int8_maker
+from trteval.preparation.conversion import int8_maker, to_float
 from trteval.preparation.models import load_graph, warn_of_conversion, warn_of_faults
 from trteval.progress import Progress, silent
 from trteval.quantization.advice import advice_on
-from trteval.quantization.convert import convert_float
 from trteval.quantization.quantized import Quantized, write_converted
 from trteval.quantization.search import first_within_limit
 from trteval.quantization.selection import held_in_float
@@ -58,10 +57,8 @@ def quantize(
     if target.suffix.lower() in ENGINE_SUFFIXES:
         raise InputError(f"{target}: quantize writes ONNX. For an engine, use build --precision.")
     check_target(target, overwrite, inputs=[Path(model), *source.weight_files])
-    if not conversion.calib:
-        return write_converted(
-            convert_float(source, "fp16", settings.preprocessing), target, "fp16"
-        )
+    if not conversion.calibrates:
+        return write_converted(to_float(source, conversion, settings), target, "fp16")
 
     held_in_float(source, conversion.recipe.keep_float)  # fails before the calibration
     tuning = None

@@ -10,7 +10,7 @@ from trteval.acceptance.record import Acceptance
 from trteval.errors import InputError
 from trteval.progress import Progress, log, silent
 from trteval.reports.overview.details import make_details
-from trteval.reports.overview.entries import read_folders, with_labels
+from trteval.reports.overview.entries import Entry, read_folders, with_labels
 from trteval.reports.overview.judging import judge_entries, with_gap
 from trteval.reports.overview.overview import Overview, Report, make_overview
 from trteval.reports.present.page import page_of
@@ -61,12 +61,9 @@ def report(
         raise InputError(f"{target}: the extension chooses the form. Use {', '.join(_FORMS)}.")
     if explain_gap and suffix != ".html":
         raise InputError(f"{target}: only the .html form has room for --explain-gap.")
-    if budget_ms is not None and not POSITIVE.hold(budget_ms):
-        raise InputError(f"--budget-ms must be above 0, not {budget_ms}.")
     if not given:
         raise InputError("A report needs at least one run or accept folder.")
-    # People add their own notes to a table, so only an earlier page is replaced unasked.
-    check_target(target, overwrite or (suffix == ".html" and OUR_PAGE in read_start(target)))
+    check_report(target, budget_ms, overwrite)
 
     progress("Loading", 0, 0)
     paths = [one.folder if isinstance(one, Run) else Path(one) for one in given]
@@ -80,9 +77,29 @@ def report(
     if explain_gap:
         entries = list(map(with_gap, entries))
     entries = with_labels(entries, _labels_by_folder(label, paths))
+    return write_report(target, entries, tests, title, budget_ms, optional_path(images), progress)
+
+
+def check_report(target: Path, budget_ms: float | None, overwrite: bool) -> None:
+    if budget_ms is not None and not POSITIVE.hold(budget_ms):
+        raise InputError(f"--budget-ms must be above 0, not {budget_ms}.")
+    # People add their own notes to a table, so only an earlier page is replaced unasked.
+    is_our_page = target.suffix.lower() == ".html" and OUR_PAGE in read_start(target)
+    check_target(target, overwrite or is_our_page)
+
+
+def write_report(
+    target: Path,
+    entries: list[Entry],
+    tests: list[Acceptance],
+    title: str | None,
+    budget_ms: float | None,
+    images: Path | None,
+    progress: Progress,
+) -> Report:
     overview = make_overview(entries, tests, title, budget_ms, progress)
     progress("Writing the report", 0, 0)
-    write_atomically(target, _in_form(suffix, overview, optional_path(images)).encode())
+    write_atomically(target, _in_form(target.suffix.lower(), overview, images).encode())
     return Report(target, overview.rows, overview.choices, overview.regressions)
 
 

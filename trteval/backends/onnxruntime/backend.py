@@ -21,7 +21,6 @@ from trteval.backends.onnxruntime.profile import graph_times
 from trteval.boxes import Pixels
 from trteval.cuda.driver import Driver
 from trteval.cuda.gpus import Gpu
-from trteval.data.images.input_format import to_network_input
 from trteval.errors import InputError
 from trteval.model.detector import Detector
 from trteval.model.head_layout import layout_of
@@ -103,8 +102,8 @@ class OrtBackend(Backend):
     def time_layers(self) -> list[LayerTime]:
         if self.info.device != "cpu":  # its profiler would time the launches, and not the kernels
             return []
-        detector = self.detector
-        images = to_network_input(self._last_pixels, wanted=detector.input_format)
+        detector = self.detector.in_fp32
+        images = detector.network_input(self._last_pixels)
         return graph_times(self._model, {detector.input: images}, self._threads)
 
     def close(self) -> None:
@@ -117,7 +116,7 @@ class OrtBackend(Backend):
     def _infer(self, pixels: Pixels) -> tuple[list[Any], Stopwatch]:
         detector, watch = self.detector, Stopwatch()
         with watch.stage("preprocess"):
-            images = to_network_input(pixels, detector.input_type, detector.input_format)
+            images = detector.network_input(pixels)
         with watch.stage("inference"):
             names = [output.name for output in detector.outputs]
             outputs = self._session.run(names, {detector.input: images})

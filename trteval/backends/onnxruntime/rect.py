@@ -12,7 +12,6 @@ from trteval.data.images.cache import ImageCache
 from trteval.data.images.decode import read_size
 from trteval.data.images.letterbox import Size
 from trteval.data.images.views import View
-from trteval.settings.data import Preprocessing
 
 _BATCH, _SPARE = 32, 0.5  # as in YOLOv5's validation. The spare room is in strides.
 
@@ -26,13 +25,14 @@ class RectBackend(OrtBackend):
         self,
         paths: Sequence[Path],
         workers: int,
-        how: Preprocessing,
+        exif: bool,
         view: View,
         cache: ImageCache | None,
     ) -> Generator[Batch, None, None]:
-        sizes, square = [read_size(path, how.exif) for path in paths], self.detector.size
+        sizes, square = [read_size(path, exif) for path in paths], self.detector.size
         canvases = rect_canvases(sizes, square.width, self._model.stride)
-        return load_batches(paths, square, 1, workers, how, view, canvases, cache)
+        resize = self.detector.input_format.resize
+        return load_batches(paths, square, 1, workers, resize, exif, view, canvases, cache)
 
 
 def rect_canvases(sizes: Sequence[Size], side: int, stride: int) -> list[Size]:

@@ -18,8 +18,10 @@ from trteval.backends.runtime import (
 from trteval.cuda.gpus import Gpu, find_gpu
 from trteval.errors import DeviceError, InputError, first_sentence
 from trteval.model.describe import describe_onnx
+from trteval.model.detector import YOLO
+from trteval.model.graph_nms import refuse_plugin_nms
 from trteval.model.head_layout import layout_of
-from trteval.model.onnx_file import OnnxFile, declared_shape
+from trteval.model.onnx_file import OnnxFile
 from trteval.model.ort_library import import_onnxruntime
 from trteval.model.session import ProviderError, require_cuda_provider
 from trteval.progress import log
@@ -43,7 +45,7 @@ class OrtRuntime(Runtime):
     def check_request(cls, model: ModelFile, settings: RunSettings) -> None:
         if not settings.rect:
             return
-        if not isinstance(model, OnnxFile) or declared_shape(model.input)[2:] != [None, None]:
+        if not isinstance(model, OnnxFile) or model.input_axes[2:] != [None, None]:
             raise InputError(
                 f"{model.path}: --rect runs an ONNX file whose height and width are symbolic, on "
                 "ONNX Runtime. Export it with --dynamic, and leave TensorRT's options out."
@@ -66,6 +68,9 @@ class OrtRuntime(Runtime):
             log.info("%s on the CPU, since %s.", what, first_sentence(error))
             return cls(gpu)
 
+    def check_conversion(self, model: OnnxFile, settings: RunSettings) -> None:
+        refuse_plugin_nms(model.proto.graph, model.path)
+
     def open(
         self,
         artifact: Artifact,
@@ -77,6 +82,8 @@ class OrtRuntime(Runtime):
         assert isinstance(model, OnnxFile)
         threads = settings.threads or 0
         detector = describe_onnx(model, settings.batch, settings.imgsz, settings.preprocessing)
+        if settings.rect and detector.family != YOLO:
+            raise InputError(f"{model.path}: --rect is YOLOv5's, and this is a {detector.family}.")
         kernels_apply = layout_of(detector).read_on_gpu and not settings.rect
         driver_type = self.driver if kernels_apply else None
         kind = RectBackend if settings.rect else OrtBackend

@@ -34,6 +34,7 @@ class Job:
     """`flags` and `keep_fp32` apply only where TensorRT does not take types from the graph."""
 
     module: str
+    image: str  # the input that has `shape`. Any other takes each image's width and height.
     shape: tuple[int, int, int, int]
     flags: list[str]
     keep_fp32: list[str]
@@ -103,7 +104,7 @@ class _Build:
             job.timing_cache if cache is None else bytes(memoryview(cache.serialize()))
         )
 
-        tensors = [network.get_input(0), *map(network.get_output, range(network.num_outputs))]
+        tensors = [self._inputs(network)[0], *map(network.get_output, range(network.num_outputs))]
         self.built.tensors = [Tensor(t.name, dtype_name(t.dtype), list(t.shape)) for t in tensors]
         if job.capability:
             self._inspect(trt, plan)
@@ -125,13 +126,16 @@ class _Build:
         if trt.is_weakly_typed(job.needs_flags):
             trt.allow_precisions(config, network, job.flags, set(job.keep_fp32))
 
-        image = network.get_input(0)
-        if -1 in (declared := list(image.shape)):
+        image, *sizes = self._inputs(network)
+        if any(-1 in list(tensor.shape) for tensor in (image, *sizes)):
             # Any batch up to the one asked for. DLA takes one shape only.
-            flexible = declared[0] == -1 and job.dla_core is None
+            flexible = image.shape[0] == -1 and job.dla_core is None
             smallest = (1, *job.shape[1:]) if flexible else job.shape
             profile = builder.create_optimization_profile()
             profile.set_shape(image.name, smallest, job.shape, job.shape)
+            for tensor in sizes:
+                most = (job.shape[0], 2)
+                profile.set_shape(tensor.name, (smallest[0], 2), most, most)
             if config.add_optimization_profile(profile) < 0:
                 raise InputError(f"{trt} refuses the shape {job.shape}:\n{self._reasons()}")
             if job.calibration:
@@ -139,6 +143,11 @@ class _Build:
                 whole.set_shape(image.name, job.shape, job.shape, job.shape)
                 config.set_calibration_profile(whole)
         return config
+
+    def _inputs(self, network: Any) -> list[Any]:
+        """List them with the image first."""
+        inputs = map(network.get_input, range(network.num_inputs))
+        return sorted(inputs, key=lambda tensor: tensor.name != self.job.image)
 
     @contextmanager
     def _calibrating(self, trt: TensorRT, config: Any) -> Iterator[None]:

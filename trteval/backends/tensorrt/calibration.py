@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from trteval.data.images.input_format import STANDARD, InputFormat
-from trteval.data.unlabelled import ImageFile, calibration_sample
+from trteval.data.unlabelled import calibration_sample
 from trteval.errors import InputError, examples
-from trteval.model.input_probe import find_input_format
+from trteval.model.describe import input_format_of
+from trteval.model.inputs import size_input_of
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.provenance import Provenance, fingerprints
 from trteval.model.topology import Topology
 from trteval.progress import log
 from trteval.settings.conversion import ConversionSettings
-from trteval.settings.data import AS_YOLOV5, Preprocessing
 from trteval.settings.runtime import RunSettings
 from trteval.system.files import read_start, read_text, sha256_of, write_atomically
 from trteval.system.json_files import to_json
@@ -34,13 +34,13 @@ class ImplicitCalibration:
     provenance: Provenance
     images: list[str] = field(default_factory=list)
     cache: str = ""
-    preprocessing: Preprocessing = AS_YOLOV5
+    exif: bool = True
     input_format: InputFormat = STANDARD
 
     @property
     def sha256(self) -> str:
         """Of the content, wherever the images are. Stored engines are found again by it."""
-        how = {"resize": self.preprocessing.resize, "exif": self.preprocessing.exif}
+        how = {"resize": self.input_format.resize, "exif": self.exif}
         content = {
             "kind": self.kind,
             "provenance": self.provenance.to_stored(),
@@ -57,7 +57,16 @@ def is_cache(path: Path) -> bool:
 
 def uses_calibrator(conversion: ConversionSettings) -> bool:
     """Whether TensorRT itself is to calibrate."""
-    return bool(conversion.calibrator or (conversion.calib and is_cache(conversion.calib)))
+    has_cache = conversion.calibrates and conversion.calib and is_cache(conversion.calib)
+    return bool(conversion.calibrator or has_cache)
+
+
+def require_plain_input(model: OnnxFile) -> None:
+    if model.takes_bytes or model.channels_last or size_input_of(model.proto.graph):
+        raise InputError(
+            f"{model.path}: --calibrator feeds one float input, with its channels first. Leave the "
+            "option out, for trteval's own INT8."
+        )
 
 
 def implicit_calibration(model: OnnxFile, settings: RunSettings) -> ImplicitCalibration:
@@ -67,16 +76,14 @@ def implicit_calibration(model: OnnxFile, settings: RunSettings) -> ImplicitCali
     if is_cache(wanted.calib):
         return _from_cache(wanted.calib, model, wanted.calibrator)
     images = calibration_sample(wanted.calib, wanted.sampling, how.every)
-    return _from_images(images, model, wanted.calibrator or "", how)
-
-
-def _from_images(
-    images: list[ImageFile], model: OnnxFile, kind: str, how: Preprocessing
-) -> ImplicitCalibration:
     seen = fingerprints(image.sha256 for image in images)
-    provenance = Provenance(source_sha256=model.sha256, calibration_images=seen)
-    wanted = find_input_format(model).overridden(how)
-    return ImplicitCalibration(kind, provenance, [image.path for image in images], "", how, wanted)
+    return ImplicitCalibration(
+        kind=wanted.calibrator or "",
+        provenance=Provenance(source_sha256=model.sha256, calibration_images=seen),
+        images=[image.path for image in images],
+        exif=how.exif,
+        input_format=input_format_of(model, settings.imgsz, how),
+    )
 
 
 def _from_cache(path: Path, model: OnnxFile, kind: str | None) -> ImplicitCalibration:

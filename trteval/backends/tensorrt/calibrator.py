@@ -58,10 +58,11 @@ class Feed:
         driver = self._driver
         staging = driver.pinned(self._shape, "float32")
         buffer, stream, arrived = driver.allocate(staging.nbytes), driver.stream(), driver.event()
-        how = self._calibration.preprocessing
-        with closing(load_batches(paths, Size(width, height), batch, 2, how)) as batches:
+        wanted, exif = self._calibration.input_format, self._calibration.exif
+        batches = load_batches(paths, Size(width, height), batch, 2, wanted.resize, exif)
+        with closing(batches):
             for done, loaded in enumerate(batches, 1):
-                staging[:] = to_network_input(loaded.pixels, wanted=self._calibration.input_format)
+                staging[:] = to_network_input(loaded.pixels, wanted=wanted)
                 driver.upload(buffer, staging, stream)
                 driver.record(arrived, stream)
                 driver.synchronize(arrived)

@@ -8,6 +8,7 @@ from typing import Any
 
 from trteval.backends.tensorrt.manifest import Manifest, manifest_path, read_manifest
 from trteval.errors import InputError
+from trteval.model.describe import refuse_other_tasks
 from trteval.model.onnx_file import OnnxFile, identify_other_file, load_onnx, parse_names
 from trteval.progress import log
 from trteval.system.files import read_bytes, reading, sha256_of
@@ -78,6 +79,7 @@ def read_engine(path: Path) -> EngineFile:
     metadata, plan = _split_prefix(content)
     if not plan:
         raise InputError(f"{path}: this engine is cut off after its metadata. Copy it again.")
+    refuse_other_tasks(path, metadata or {})
     manifest = read_manifest(path) if _has_own_manifest(path) else None
     if manifest and manifest.sha256 != sha256:
         log.warning("%s describes another file, so it is ignored.", manifest_path(path))

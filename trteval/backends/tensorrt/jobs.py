@@ -12,6 +12,7 @@ from trteval.backends.tensorrt.manifest import Recipe
 from trteval.backends.tensorrt.supervisor import run_builder
 from trteval.backends.tensorrt.versions import TensorRT
 from trteval.cuda.gpus import Gpu
+from trteval.data.images.input_format import image_shape
 from trteval.errors import TrtevalError
 from trteval.model.edit import copy_of, widen
 from trteval.model.graph import drop_idle_casts, float32_arithmetic, tail_arithmetic, tensor_types
@@ -57,7 +58,8 @@ def make_job(source: Buildable, settings: RunSettings, recipe: Recipe, timing_ca
     graph, (flags, keep_fp32) = source.model.proto, precision_flags(source)
     return Job(
         module=recipe.runtime,
-        shape=(recipe.batch, 3, recipe.size.height, recipe.size.width),
+        image=source.model.input.name,
+        shape=image_shape(recipe.batch, recipe.size, source.model.channels_last),
         flags=flags,
         keep_fp32=keep_fp32,
         needs_flags=settings.dla_core is not None or source.calibration is not None,

@@ -1,11 +1,11 @@
 """A TensorRT engine as a network. One runtime API serves every version from 8.5 on."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import onnx
+import numpy as np
 
 from trteval.backends.gpu import Network
 from trteval.backends.layer_times import RUNS, LayerTime, medians
@@ -13,21 +13,31 @@ from trteval.backends.tensorrt.layers import Layer, inspect_layers, lowest_preci
 from trteval.backends.tensorrt.loading import LoadedEngine
 from trteval.backends.tensorrt.versions import DTYPE_BYTES, dtype_name
 from trteval.cuda.driver import Driver, Stream
+from trteval.data.images.input_format import InputFormat, image_shape
+from trteval.data.images.letterbox import Size
 from trteval.errors import InputError
-from trteval.model.describe import choose_shape
+from trteval.model.describe import INPUT_TYPES, OUTPUT_TYPES, choose_shape, input_format_of
 from trteval.model.detector import Detector
 from trteval.model.head import GraphNms, Output
 from trteval.model.head_layout import Signature
 from trteval.model.heads import find_head, settle
-from trteval.settings.data import ImageSize
+from trteval.model.inputs import (
+    Declared,
+    find_image_input,
+    find_size_input,
+    has_channels_last,
+)
+from trteval.model.onnx_file import OnnxFile
+from trteval.progress import Stopwatch
+from trteval.settings.data import AS_USUAL, ImageSize
+from trteval.settings.runtime import RunSettings
 
-_FLOATS = ("float32", "float16")
-_READABLE = (*_FLOATS, "int32", "int64", "uint8")
+_READABLE = (*OUTPUT_TYPES, "int32", "int64", "uint8")
 _MOST_BYTES = 64 << 20
 
 
 class TrtNetwork(Network):
-    """Types and shapes come from the engine. `batch` and `imgsz` default to its profile's best.
+    """Types and shapes come from the engine. The batch and size default to its profile's best.
 
     With `least_batch`, the batch defaults to the profile's least. `graph` is what the engine was
     built from, if that is at hand.
@@ -39,21 +49,23 @@ class TrtNetwork(Network):
         self,
         driver: Driver,
         loaded: LoadedEngine,
-        graph: onnx.GraphProto | None,
-        batch: int | None,
-        imgsz: ImageSize | None,
+        graph: OnnxFile | None,
+        settings: RunSettings,
         least_batch: bool = False,
     ) -> None:
         self._loaded = loaded
-        self._graph = graph
         file, stream = loaded.file, driver.stream()
         self._context = self._runtime_config = self._profiler = None
         driver.on_close(self._release)
-        image, outputs = self._tensor_names()
-        profile, shape = self._choose_profile(image, batch, imgsz, least_batch)
-        self._start_context(image, profile, shape, stream)
-
+        inputs, outputs = self._tensors()
+        image, size_input = find_image_input(file.path, inputs), find_size_input(inputs)
+        profile, shape = self._choose_profile(
+            image, inputs[image], settings.batch, settings.imgsz, least_batch
+        )
         batch, size = choose_shape(file.path, shape, None, None)
+        shapes = {image: shape} | ({size_input: (batch, 2)} if size_input else {})
+        self._start_context(shapes, profile, stream)
+
         described = [self._output(name) for name in outputs]
         manifest = file.manifest
         nms = manifest.graph_nms if manifest else GraphNms()
@@ -72,18 +84,23 @@ class TrtNetwork(Network):
             sha256=file.sha256,
             precision=manifest.recipe.precision if manifest else lowest_precision(self.layers),
             input=image,
-            input_type=self._plain_float_type(image),
-            output_type=self._plain_float_type(head.output),
+            input_type=self._plain_type(image, INPUT_TYPES),
+            output_type=self._plain_type(head.output, OUTPUT_TYPES),
             batch=batch,
             size=size,
             head=head,
             names=file.names,
             other_outputs=head.others_among([one for one in described if one.dtype in _READABLE]),
+            channels_last=has_channels_last(shape),
+            size_input=size_input,
         )
         super().__init__(driver, stream, detector)
 
         addresses = dict(zip((one.name for one in detector.outputs), self.outputs, strict=True))
         addresses[image] = self.input
+        if size_input:
+            sizes = np.array([size] * batch, dtype_name(loaded.engine.get_tensor_dtype(size_input)))
+            addresses[size_input] = driver.constant(sizes, stream)
         for one in described:  # TensorRT writes every output, wanted or not
             if one.name not in addresses:
                 nbytes = max(math.prod(one.shape), 1) * DTYPE_BYTES.get(one.dtype, 1)
@@ -94,9 +111,17 @@ class TrtNetwork(Network):
         self._others = {
             one: addresses[one.name] for one in described if one.name in detector.other_outputs
         }
+        cold = Stopwatch()
+        settled = settle(detector, graph, self.run_blank)
+        self.cold_ms = cold.elapsed_ms
+        known = self._known_input(graph, size)
+        self.detector = settled.fed(known or settled.input_format, settings.preprocessing)
 
-    def settled_detector(self) -> Detector:
-        return settle(self.detector, self._graph, self.run_blank)
+    def _known_input(self, graph: OnnxFile | None, size: Size) -> InputFormat | None:
+        if graph:
+            return input_format_of(graph, size[::-1], AS_USUAL)
+        manifest = self._loaded.file.manifest
+        return manifest.input_format if manifest else None
 
     def enqueue(self) -> None:
         # Clear variable-length outputs, so that no row of the last image is left in them.
@@ -140,32 +165,36 @@ class TrtNetwork(Network):
         self._runtime_config = self._profiler = None
         self._loaded.close()
 
-    def _tensor_names(self) -> tuple[str, list[str]]:
-        loaded = self._loaded
-        names = [loaded.engine.get_tensor_name(n) for n in range(loaded.engine.num_io_tensors)]
-        is_input = loaded.trt.api.TensorIOMode.INPUT
-        inputs = [name for name in names if loaded.engine.get_tensor_mode(name) == is_input]
-        if len(inputs) != 1:
-            raise InputError(
-                f"{loaded.file.path}: it has {len(inputs)} inputs, {inputs}. "
-                "Export the detector with the image as its only input."
-            )
-        return inputs[0], [name for name in names if name not in inputs]
+    def _tensors(self) -> tuple[dict[str, Declared], list[str]]:
+        """Give each input's shape, and the outputs' names."""
+        engine = self._loaded.engine
+        names = [engine.get_tensor_name(n) for n in range(engine.num_io_tensors)]
+        inputs: dict[str, Declared] = {
+            name: [side if side > 0 else None for side in engine.get_tensor_shape(name)]
+            for name in names
+            if engine.get_tensor_mode(name) == self._loaded.trt.api.TensorIOMode.INPUT
+        }
+        return inputs, [name for name in names if name not in inputs]
 
     def _choose_profile(
-        self, image: str, batch: int | None, imgsz: ImageSize | None, least_batch: bool
+        self,
+        image: str,
+        declared: Declared,
+        batch: int | None,
+        imgsz: ImageSize | None,
+        least_batch: bool,
     ) -> tuple[int, tuple[int, ...]]:
         """The first profile that holds the shape asked for, and that shape."""
         loaded, path = self._loaded, self._loaded.file.path
-        declared = [side if side > 0 else None for side in loaded.engine.get_tensor_shape(image)]
         fixed_batch, size = choose_shape(path, declared, batch, imgsz)
+        channels_last = has_channels_last(declared)
         if None not in declared:
-            return 0, (fixed_batch, 3, size.height, size.width)
+            return 0, image_shape(fixed_batch, size, channels_last)
         ranges = []
         for profile in range(loaded.engine.num_optimization_profiles):
             low, best, high = map(list, loaded.engine.get_tensor_profile_shape(image, profile))
-            sides = (size.height, size.width) if imgsz else best[2:]
-            shape = (batch or (low if least_batch else best)[0], 3, *sides)
+            sides = size if imgsz else choose_shape(path, best, None, None)[1]
+            shape = image_shape(batch or (low if least_batch else best)[0], sides, channels_last)
             if all(a <= side <= b for a, side, b in zip(low, shape, high, strict=True)):
                 return profile, shape
             ranges.append(f"{low} to {high}")
@@ -175,21 +204,22 @@ class TrtNetwork(Network):
         )
 
     def _start_context(
-        self, image: str, profile: int, shape: tuple[int, ...], stream: Stream
+        self, shapes: Mapping[str, tuple[int, ...]], profile: int, stream: Stream
     ) -> None:
         self._context, self._runtime_config = self._loaded.trt.create_context(self._loaded.engine)
         if self._context is None:
             raise self._loaded.failure("prepare it to run")
         if profile and not self._context.set_optimization_profile_async(profile, stream):
             raise self._loaded.failure(f"select profile {profile}")
-        if not self._context.set_input_shape(image, shape):
-            raise self._loaded.failure(f"take an input of {list(shape)}")
+        for name, shape in shapes.items():
+            if not self._context.set_input_shape(name, shape):
+                raise self._loaded.failure(f"take an input of {list(shape)}")
 
-    def _plain_float_type(self, name: str) -> str:
+    def _plain_type(self, name: str, types: Sequence[str]) -> str:
         loaded = self._loaded
         dtype = dtype_name(loaded.engine.get_tensor_dtype(name))
         layout = loaded.engine.get_tensor_format(name).name
-        if dtype not in _FLOATS or layout != "LINEAR":
+        if dtype not in types or layout != "LINEAR":
             raise InputError(
                 f"{loaded.file.path}: its tensor {name} is {dtype} in the format {layout}. "
                 "Build it with linear FP32 or FP16 inputs and outputs."

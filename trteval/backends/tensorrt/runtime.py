@@ -10,11 +10,14 @@ from trteval.backends.runtime import (
     ModelFile,
     Runtime,
     closing_on_failure,
-    input_format_of,
     ready_driver,
 )
 from trteval.backends.tensorrt import packages
-from trteval.backends.tensorrt.calibration import implicit_calibration, uses_calibrator
+from trteval.backends.tensorrt.calibration import (
+    implicit_calibration,
+    require_plain_input,
+    uses_calibrator,
+)
 from trteval.backends.tensorrt.file import EngineFile
 from trteval.backends.tensorrt.jobs import Buildable
 from trteval.backends.tensorrt.layers import count_precisions, dla_use
@@ -72,6 +75,8 @@ class TensorRtRuntime(Runtime):
         if isinstance(model, OnnxFile):
             if uses_calibrator(conversion) and (flags := conversion.int8_flags - {"--samples"}):
                 raise InputError(f"{min(flags)} is for trteval's own INT8, and not TensorRT's.")
+            if conversion.calibrator:
+                require_plain_input(model)
         elif conversion.precision:
             raise InputError(
                 f"{model.path}: an engine has the precision that it was built with. Leave "
@@ -164,16 +169,13 @@ class TensorRtRuntime(Runtime):
     ) -> Backend:
         model, file, gpu = artifact.model, artifact.engine, self.gpu
         assert file and gpu and self.driver
-        graph = model.proto.graph if isinstance(model, OnnxFile) else None
+        graph = model if isinstance(model, OnnxFile) else None
         with closing_on_failure(self.driver(gpu)) as driver:
             loaded = LoadedEngine(self.trt, file, gpu, settings.plugins, settings.dla_core)
-            network = TrtNetwork(driver, loaded, graph, settings.batch, settings.imgsz, for_latency)
+            network = TrtNetwork(driver, loaded, graph, settings, for_latency)
             # The record names the ONNX file, if there is one, and beside it the engine that ran.
             network.detector = replace(
-                network.detector,
-                path=str(model.path.absolute()),
-                sha256=model.sha256,
-                input_format=input_format_of(model).overridden(settings.preprocessing),
+                network.detector, path=str(model.path.absolute()), sha256=model.sha256
             )
             nms_gpu = None if settings.nms_device == "cpu" else gpu
             info = BackendInfo(

@@ -20,10 +20,9 @@ from trteval.backends.tensorrt.manifest import (
 from trteval.backends.tensorrt.versions import TensorRT
 from trteval.cuda.gpus import Gpu
 from trteval.errors import InputError
-from trteval.model.describe import fix_input
+from trteval.model.describe import fix_input, input_format_of, input_to_remember
 from trteval.model.graph import conv_precisions
 from trteval.model.graph_nms import find_graph_nms
-from trteval.model.input_probe import find_input_format, input_to_remember
 from trteval.model.onnx_file import OnnxFile
 from trteval.progress import Progress, Stopwatch, log, now
 from trteval.settings.runtime import RunSettings
@@ -73,7 +72,9 @@ def obtain_engine(
     path = target.out or folder / f"{_short_name(model)}-{recipe.precision}-{recipe.key}.engine"
     if not target.overwrite and (manifest := _reusable(path, recipe)):
         log.info("Reusing %s", path)
-        if (given := input_to_remember(model, how)) and given != manifest.input_format:
+        if (
+            given := input_to_remember(model, settings.imgsz, how)
+        ) and given != manifest.input_format:
             manifest = replace(manifest, input_format=given)
             write_atomically(manifest_path(path), to_json(manifest))
         return Engine(path, manifest, reused=True)
@@ -126,7 +127,8 @@ def obtain_engine(
         retried=retried,
         provenance=job.calibration.provenance if job.calibration else model.provenance,
         graph_nms=find_graph_nms(model.proto.graph),
-        input_format=input_to_remember(model, how) or find_input_format(model),
+        input_format=input_to_remember(model, settings.imgsz, how)
+        or input_format_of(model, settings.imgsz, how),
     )
     with uninterrupted():  # the manifest goes last, since it makes the engine reusable
         write_atomically(path, plan)

@@ -19,8 +19,11 @@ from trteval.data.selection import UNKNOWN_SIZE, measure
 from trteval.errors import InputError, examples
 from trteval.settings.data import DEFAULTS, DataSettings
 from trteval.system import input_limits
+from trteval.system.files import read_text
 from trteval.system.grouping import stable_order
-from trteval.system.json_files import read_json
+from trteval.system.json_files import decode_json
+
+_WHAT = "COCO annotation file"
 
 
 class _Image(msgspec.Struct):
@@ -57,7 +60,10 @@ class _Records(msgspec.Struct):
 
 
 def read_coco(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
-    file = read_json(path, _File, "COCO annotation file")
+    text = read_text(path, _WHAT)
+    file = decode_json(text, path, _File, _WHAT)
+    records = decode_json(text, path, _Records, _WHAT).images
+    del text
     _require_unique(path, "image", [str(image.id) for image in file.images])
     _require_unique(path, "category", [str(category.id) for category in file.categories])
     named = (Category(c.id, "" if c.name is None else str(c.name)) for c in file.categories)
@@ -82,7 +88,6 @@ def read_coco(path: Path, settings: DataSettings = DEFAULTS) -> Dataset:
         paths = locate_images(path, roots, names, settings.may_be_partial)
     elif settings.find_images:
         paths = images_at_hand(path, roots, names, settings)
-    records = read_json(path, _Records, "COCO annotation file").images
     samples = [
         Sample(
             image.id,

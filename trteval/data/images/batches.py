@@ -20,7 +20,7 @@ from trteval.data.images.letterbox import PAD_GREY, Letterbox, Size
 from trteval.data.images.video import frame_number
 from trteval.data.images.views import UNTOUCHED, View
 from trteval.progress import Stopwatch
-from trteval.settings.data import AS_YOLOV5, Preprocessing
+from trteval.settings.data import YOLOV5_RESIZE
 
 _HUGE_PIXELS = 30_000_000
 _HUGE_IMAGE = threading.Lock()
@@ -57,7 +57,8 @@ def load_batches(
     canvas: Size,
     batch: int,
     workers: int,
-    how: Preprocessing = AS_YOLOV5,
+    resize: str = YOLOV5_RESIZE,
+    exif: bool = True,
     view: View = UNTOUCHED,
     canvases: Sequence[Size] = (),
     cache: ImageCache | None = None,
@@ -70,12 +71,12 @@ def load_batches(
     in_order = ThreadPoolExecutor(1, thread_name_prefix="trteval-video")
 
     def load(path: Path, out: Pixels) -> Future[Loaded]:
-        read: Callable[[], Encoded | Frame] = partial(open_image, path, how.exif)
+        read: Callable[[], Encoded | Frame] = partial(open_image, path, exif)
         if frame_number(path) is not None:
             read = in_order.submit(read).result
-        paint = partial(_paint, read, out, canvas, how, view)
+        paint = partial(_paint, read, out, canvas, resize, view)
         if cache:
-            paint = partial(cache.fill, out, path, (canvas, how.resize, how.exif, view), paint)
+            paint = partial(cache.fill, out, path, (canvas, resize, exif, view), paint)
         return pool.submit(lambda: Loaded(path, *paint()))
 
     def start(first: int) -> tuple[Pixels, list[Future[Loaded]]]:
@@ -102,7 +103,7 @@ def _paint(
     read: Callable[[], Encoded | Frame],
     out: Pixels,
     fit: Size,
-    how: Preprocessing,
+    resize: str,
     view: View,
 ) -> Facts:
     watch = Stopwatch()
@@ -113,7 +114,7 @@ def _paint(
             bgr = image.decode()
         with watch.stage("letterbox"):
             native, canvas = (Size(pixels.shape[1], pixels.shape[0]) for pixels in (bgr, out))
-            letterbox = replace(Letterbox.fit(native, fit, how.resize), canvas=canvas)
+            letterbox = replace(Letterbox.fit(native, fit, resize), canvas=canvas)
             letterbox.paint(view.of(bgr), out)
     repairs = image.header.repairs
     if SIXTEEN_BITS in repairs and bgr.max() < _DARK:

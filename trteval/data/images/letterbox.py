@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from trteval.boxes import Floats, Pixels
-from trteval.settings.data import AS_YOLOV5
+from trteval.settings.data import YOLOV5_RESIZE
 
 PAD_GREY = 114
 
@@ -31,10 +31,10 @@ class Letterbox:
     native: Size
     resized: Size
     canvas: Size
-    resize: str = AS_YOLOV5.resize
+    resize: str = YOLOV5_RESIZE
 
     @classmethod
-    def fit(cls, native: Size, canvas: Size, resize: str = AS_YOLOV5.resize) -> Letterbox:
+    def fit(cls, native: Size, canvas: Size, resize: str = YOLOV5_RESIZE) -> Letterbox:
         ratio = min(canvas.height / native.height, canvas.width / native.width)
         # Truncated, as YOLOv5 does: 638 * (640 / 638) falls just short of 640 and becomes 639.
         whole = math.ceil if resize == "round-up" else math.floor

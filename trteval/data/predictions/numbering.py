@@ -4,13 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trteval.data.classes import is_among, map_classes
+from trteval.data.classes import COCO_IDS, is_among, map_classes
 from trteval.data.dataset import Dataset, Sample
 from trteval.data.paths import posix
 from trteval.data.predictions.rows import Rows
 from trteval.errors import InputError
-
-_COCO_IDS = [n for n in range(1, 91) if n not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 
 
 class Class(NamedTuple):
@@ -50,7 +48,7 @@ def class_numberings(
         "dataset": dict(zip(ids, own, strict=True)),
         "from0": dict(enumerate(listed)),
         "from1": dict(enumerate(listed, 1)),
-        "coco": dict(zip(_COCO_IDS, listed, strict=True)) if len(listed) == len(_COCO_IDS) else {},
+        "coco": dict(zip(COCO_IDS, listed, strict=True)) if len(listed) == len(COCO_IDS) else {},
     }
 
 

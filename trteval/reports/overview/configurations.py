@@ -110,7 +110,24 @@ def configurations(entries: Sequence[Entry]) -> list[Configuration]:
 def chart_groups(found: Sequence[Configuration]) -> list[list[Configuration]]:
     """Group those with an AP and a timing, never mixing datasets, thresholds, batches or scopes."""
     timed = (one for one in found if one.first.bench and one.first.ap is not None)
-    return grouped(timed, lambda one: (one.first.scoring, one.batch, one.scope_note))
+    groups = grouped(timed, lambda one: (one.first.common_scoring, one.batch, one.scope_note))
+    return [part for group in groups for part in scored_alike(group)]
+
+
+def scored_alike(group: list[Configuration]) -> list[list[Configuration]]:
+    """Keep a group whole, unless it differs in more than its models call for.
+
+    Each family has its own resize, and an NMS-free model has no NMS to set.
+    """
+    selections, resizes = set[object](), set[tuple[str, str | None]]()
+    for record in (one.first.record for one in group if one.first.record):
+        model, settings = record.model, record.settings
+        if not (model and model.head.graph_nms and model.head.graph_nms.is_needless):
+            selections.add((settings.nms, settings.deployment))
+        resizes.add((model.family if model else "", settings.resize))
+    if len(selections) <= 1 and len(resizes) == len(dict(resizes)):
+        return [group]
+    return grouped(group, lambda one: one.first.scoring)
 
 
 def pareto_front(on_device: Sequence[Configuration]) -> list[Configuration]:

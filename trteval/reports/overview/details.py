@@ -15,6 +15,7 @@ from trteval.reports.overview.configurations import (
     chart_groups,
     grouped,
     pareto_front,
+    scored_alike,
 )
 from trteval.reports.overview.entries import Entry
 from trteval.reports.overview.fleet import Fleet, fleets
@@ -108,8 +109,9 @@ def _explanation(entry: Entry, comparison: Comparison) -> Explanation:
 def _curves(found: Sequence[Configuration]) -> list[Curves]:
     """Put a few runs in one chart. Of many, only the precisions of one model share a chart."""
     labelled = [one for one in found if one.first.ap is not None]
-    scorings = {one.first.scoring for one in labelled}
-    if len(labelled) <= _CURVES_IN_ONE_CHART and len(scorings) == 1:
+    scorings = {one.first.common_scoring for one in labelled}
+    is_alike = len(scorings) == 1 and len(scored_alike(labelled)) == 1
+    if len(labelled) <= _CURVES_IN_ONE_CHART and is_alike:
         return [Curves(labelled[0].first.dataset, list(map(_curve, labelled)))]
     groups = grouped(
         labelled, lambda one: (one.first.model, one.first.size, one.device, one.first.scoring)

@@ -109,13 +109,22 @@ class Entry:
 
     @property
     def scoring(self) -> tuple[object, ...]:
-        """Figures may share a chart only where this is equal. The deployed thresholds come last."""
+        """All that its figures depend on, but the model. The deployed thresholds come last."""
         if not (record := self.record):
             return ()
         data = record.data
         settings = record.settings
         how = (settings.resize, settings.exif) if record.model else None
         return data.labels_sha256, data.images_sha256, settings.nms, how, settings.deployment
+
+    @property
+    def common_scoring(self) -> tuple[object, ...]:
+        """The part of `scoring` that is the same for models of every family."""
+        if not (self.record and (nms := self.record.settings.nms)):
+            return self.scoring
+        settings = self.record.settings
+        deployed = settings.deployed.conf, tuple(settings.class_conf.items())
+        return *self.scoring[:2], nms.conf, nms.max_det, settings.exif, deployed
 
 
 def read_folders(folders: Sequence[Path]) -> tuple[list[Entry], list[Acceptance]]:

@@ -29,6 +29,16 @@ class Report(Result):
     to_dict = with_file_key  # the object that `--json` prints
 
 
+@dataclass(frozen=True, repr=False)
+class SweepReport(Report):
+    """The page of a sweep, with a row for each point."""
+
+    @property
+    def errors(self) -> list[Row]:
+        """The rows of the points that could not run."""
+        return [row for row in self.rows if row.verdict == "error"]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Overview:
     """There is a decision for each acceptance test, and there are choices if there is a budget."""

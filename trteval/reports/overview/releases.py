@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import isclose
+from pathlib import Path
 
 from trteval.errors import InputError
 from trteval.estimates import Change
 from trteval.progress import Progress, within
 from trteval.reports.overview.decisions import Decision
 from trteval.reports.overview.entries import Entry
+from trteval.system.text import file_name
 from trteval.verdict.assessment import Assessor
 from trteval.verdict.checks import Check
 from trteval.verdict.looks import Look
@@ -33,18 +35,36 @@ class Release:
 def find_releases(decisions: Sequence[Decision], progress: Progress) -> list[list[Release]]:
     """List each product's tests, the oldest first. Boards that test one model are no releases."""
     products: list[list[tuple[Decision, Entry]]] = []
-    for decision in sorted(decisions, key=lambda one: one.test.created):
-        judged = (one for one in decision.entries if one.comparison and one.ap is not None)
-        if entry := decision.ship or max(judged, key=lambda one: one.ap or 0, default=None):
-            same = (one for one in products if _is_one_product(one[-1], (decision, entry)))
-            if (tests := next(same, None)) is None:
-                products.append(tests := [])
-            tests.append((decision, entry))
+    standing = [(decision, entry) for decision in decisions if (entry := _main_entry(decision))]
+    for test in sorted(standing, key=lambda pair: _measured_at(pair[1])):
+        same = (one for one in products if _is_one_product(one[-1], test))
+        if (tests := next(same, None)) is None:
+            products.append(tests := [])
+        tests.append(test)
     return [
         list(_in_order(tests, progress))
         for tests in products
         if len({entry.record and entry.record.source_sha256 for _, entry in tests}) > 1
     ]
+
+
+def _main_entry(decision: Decision) -> Entry | None:
+    judged = (one for one in decision.entries if one.comparison and one.ap is not None)
+    return _released(decision) or max(judged, key=lambda one: one.ap or 0, default=None)
+
+
+def _released(decision: Decision) -> Entry | None:
+    """Give what a test shipped, even if its files are no longer in its folder."""
+    test = decision.test
+    homes = [
+        Path(test.folder, file_name(c.run)) for c in test.candidates if c.name == test.recommended
+    ]
+    return decision.ship or next((e for e in decision.entries if Path(e.folder) in homes), None)
+
+
+def _measured_at(entry: Entry) -> str:
+    """Judging a test again changes its own date, and not that of its runs."""
+    return entry.record.created if entry.record else ""
 
 
 def _is_one_product(first: tuple[Decision, Entry], second: tuple[Decision, Entry]) -> bool:
@@ -73,7 +93,7 @@ def _in_order(tests: list[tuple[Decision, Entry]], progress: Progress) -> Iterat
         if shipped:
             regressions += _slowdown(shipped, entry)
         yield Release(decision, entry, change, regressions)
-        shipped = decision.ship or shipped
+        shipped = _released(decision) or shipped
 
 
 def _against(

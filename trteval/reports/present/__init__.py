@@ -16,6 +16,7 @@ _PRESENTERS = {
     "FolderCheck": "acceptance:folder_check_blocks",
     "BoardFolder": "acceptance:pack_blocks",
     "Report": "table:report_blocks",
+    "SweepReport": "table:sweep_blocks",
     "Calibration": "conversion:calibration_blocks",
     "Quantized": "conversion:quantized_blocks",
     "GraphCheck": "conversion:check_blocks",

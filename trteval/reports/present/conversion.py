@@ -30,6 +30,8 @@ def quantized_blocks(result: Quantized) -> Blocks:
         yield _layer_table(result)
     if result.search:
         yield _search_table(result.search)
+    if kept := [[node.name, node.reason] for node in result.kept_fp32]:
+        yield Table("Kept in FP32", ["Operator", "Why FP16 cannot hold it"], kept, words=range(2))
     if result.path:
         saved = [("Tail", "FP32, as the input and output"), ("Saved", with_size(result.path))]
         yield Facts([*_precision_facts(result), *saved, *under_one_name("Advice", result.advice)])
@@ -43,7 +45,10 @@ def quantized_blocks(result: Quantized) -> Blocks:
 
 def _precision_facts(result: Quantized) -> Iterator[tuple[str, str]]:
     if result.precision != "int8":
-        yield "Precision", f"FP16 in all {result.convolutions} convolutions"
+        where = f"in all {result.convolutions} convolutions"
+        if result.kept_fp32:
+            where = f"in all but {count(len(result.kept_fp32), 'operator')}"
+        yield "Precision", f"FP16 {where}"
         return
     in_int8 = result.convolutions - len(result.float_layers)
     layers = f"{in_int8} of {count(result.convolutions, 'convolution')}"

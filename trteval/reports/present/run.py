@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from trteval.model.detector import YOLO, Detector
+from trteval.model.provenance import kept_words
 from trteval.reports.document import Blocks, Facts
 from trteval.reports.present.figures import (
     class_table,
@@ -62,16 +64,27 @@ def nms_words(record: RunRecord) -> str:
     )
 
 
+def input_words(model: Detector) -> str:
+    """Describe how a model is fed. The text is empty where that is YOLOv5's way."""
+    forms = {"as uint8": model.input_type == "uint8", "channels last": model.channels_last}
+    words = ", ".join([str(model.input_format), *filter(forms.get, forms)])
+    if model.family != YOLO:
+        return f"{words}, for a {model.family}"
+    return words if model.input_format.unusual or any(forms.values()) else ""
+
+
 def _source(record: RunRecord) -> Iterator[tuple[str, str]]:
     if model := record.model:
         precision = precision_name(model.precision)
         shape = f"{model.size}, batch {model.batch}, {record.settings.resize} resize"
         shape += ", on rectangular inputs" if record.settings.rect else ""
         yield "Model", f"{Path(model.path).name}, {precision}, {shape}, SHA-256 {model.sha256[:12]}"
-        if pixels := model.input_format.unusual:
+        if pixels := input_words(model):
             yield "Input", pixels
     if record.int8:
         yield "INT8", str(record.int8)
+    if record.conversion and record.conversion.kept_fp32:
+        yield "FP16", kept_words(record.conversion.kept_fp32)
     for fault in record.graph_faults:
         yield "Fault", fault
     if backend := record.backend:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, fields, replace
 
-from trteval.estimates import interval
+from trteval.estimates import Estimate, interval
 from trteval.reports.document import Blocks, Cell, Facts, Heading, Paragraph, Span, Table, status
 from trteval.reports.overview.decisions import Decision
-from trteval.reports.overview.overview import Overview, Report
+from trteval.reports.overview.overview import Overview, Report, SweepReport
 from trteval.reports.overview.releases import Release
 from trteval.reports.overview.rows import ACCURACY_COLUMNS, Row
 from trteval.reports.present.comparison import for_classes
@@ -40,7 +40,7 @@ def release_table(releases: Sequence[Release]) -> Table:
         rows.append(
             {
                 "Test": test.title or test.folder,
-                "Date": test.created[:10],
+                "Date": entry.record.created[:10] if entry.record else "",
                 "File": entry.label + simulated_mark(entry.simulated),
                 "Verdict": status(entry.verdict or ""),
                 "COCO AP": f"{(entry.ap or 0) * 100:.2f}",
@@ -73,3 +73,26 @@ def report_blocks(report: Report) -> Blocks:
     budget = [("Budget", choice.reason) for choice in report.choices]
     worse = [("Regression", text) for text in report.regressions]
     yield Facts([*worse, *budget, ("Saved", f"{report.path}, {count(len(report.rows), 'row')}")])
+
+
+def sweep_blocks(report: SweepReport) -> Blocks:
+    rows: list[dict[str, Cell]] = [
+        {
+            "Model": row.label + simulated_mark(row.simulated),
+            "COCO AP": _rounded("ap", row.ap),
+            "Against FP32": _change(row),
+            "p50 ms": _rounded("p50_ms", row.p50_ms),
+            "p99 ms": _rounded("p99_ms", row.p99_ms),
+        }
+        for row in report.rows
+        if row not in report.errors
+    ]
+    yield Table.of("", rows)
+    yield Facts([("Failed", f"{row.label}: {row.reasons}") for row in report.errors])
+    yield from report_blocks(report)
+
+
+def _change(row: Row) -> str:
+    if row.ap_change is None or row.ap_change_low is None or row.ap_change_high is None:
+        return ""
+    return interval(Estimate(row.ap_change, row.ap_change_low, row.ap_change_high))

@@ -42,10 +42,12 @@ if _SINCE_10:
 
 
 class IOptimizationProfile(_Strict):
-    __slots__ = ("_shapes",)
+    __slots__ = ("_names", "_shapes")
 
     def set_shape(self, input: str, min: _Dims, opt: _Dims, max: _Dims):
-        self._shapes = [min, opt, max]
+        self._names = {*getattr(self, "_names", ()), input}
+        if len(opt) == 4:  # the image's
+            self._shapes = [min, opt, max]
 
 
 class ITimingCache(_Strict):
@@ -62,7 +64,7 @@ class IBuilderConfig(_Strict):
         *["progress_monitor" if _SINCE_10 else "max_workspace_size"],
         *["int8_calibrator"] * (not _SINCE_11),
         *["num_compute_capabilities"] * _RTX,
-        *("_calibration_shape", "_flags", "_profiles", "_workspace"),
+        *("_calibration_shape", "_flags", "_profiled", "_profiles", "_workspace"),
     )
 
     if not _SINCE_11:
@@ -86,6 +88,7 @@ class IBuilderConfig(_Strict):
 
     def add_optimization_profile(self, profile: IOptimizationProfile):
         self._profiles.append(profile._shapes)
+        self._profiled = profile._names
         return len(self._profiles) - 1
 
     def create_timing_cache(self, serialized_timing_cache: _Buffer):
@@ -174,8 +177,10 @@ class Builder(_Strict):
         open_ended = any(layer._node.op_type == "NonMaxSuppression" for layer in network._layers)
         objections = {
             "Error Code 2: OutOfMemory (no further information)": _fault("memory"),
-            "dynamic inputs, but no profile": -1 in network.get_input(0).shape
-            and not config._profiles,
+            "dynamic inputs, but no profile": any(
+                -1 in one.shape and one.name not in getattr(config, "_profiled", ())
+                for one in map(network.get_input, range(network.num_inputs))
+            ),
             "precision flags on a strongly typed network": (
                 network._strong and {"FP16", "INT8"} & config._flags
             ),

@@ -42,6 +42,7 @@ class ILayer(_Strict):
 class INetworkDefinition(_Strict):
     __slots__ = ("_layers", "_model", "_strong")
     num_layers = property(lambda self: len(self._layers))
+    num_inputs = property(lambda self: len(self._model.graph.input))
     num_outputs = property(lambda self: len(self._model.graph.output))
 
     def get_layer(self, index: int):

@@ -11,6 +11,7 @@ import onnx
 from tests.emulator import libcuda
 from tests.emulator.device import Stream
 from tests.emulator.inference import enqueue_inference
+from trteval.model.edit import copy_of, rename
 from trteval.model.session import Session
 
 from ._base import (
@@ -108,16 +109,34 @@ class IExecutionContext(_Strict):
 
     def set_input_shape(self, name: str, shape: _Dims):
         engine = self._engine
+        if len(shape) == 2:  # the images' sizes
+            self._shapes[name] = shape
+            return True
         limits = engine._header["profiles"] or [[engine._tensors[name].shape] * 3]
         low, _, high = limits[self._profile]
         if not all(a <= side <= b for a, side, b in zip(low, shape, high, strict=True)):
             return bool(engine._logger._error("Error Code 3: the shape is outside the profile"))
-        image, *outputs = engine._tensors
-        arrays = self._session.run(outputs, {image: np.zeros(shape, engine._numpy_type(image))})
-        self._shapes = dict(zip(engine._tensors, [shape, *(a.shape for a in arrays)], strict=True))
+        outputs = [one for one in engine._tensors if one not in engine._inputs]
+        shapes = {one: shape if one == name else (shape[0], 2) for one in engine._inputs}
+        blank = {one: np.zeros(shapes[one], engine._numpy_type(one)) for one in shapes}
+        self._shapes[name] = shape
+        self._shapes.update(zip(outputs, (a.shape for a in self._run(outputs, blank)), strict=True))
         if any(node.op_type == "NonMaxSuppression" for node in engine._model.graph.node):
             self._shapes.update({name: tuple(engine._tensors[name].shape) for name in outputs})
         return True
+
+    def _run(self, outputs, inputs):
+        """The inputs have other names in the session, so that it fills none of them itself."""
+        graph = self._engine._model.graph
+        types = (
+            onnx.helper.tensor_dtype_to_np_dtype(v.type.tensor_type.elem_type) for v in graph.input
+        )
+        fed = {
+            f"input {n}": inputs[value.name].astype(dtype)
+            for n, (value, dtype) in enumerate(zip(graph.input, types, strict=True))
+        }
+        arrays = zip(outputs, self._session.run(outputs, fed), strict=True)
+        return [array.astype(self._engine._numpy_type(name)) for name, array in arrays]
 
     def get_max_output_size(self, name: str):
         size = np.dtype(self._engine._numpy_type(name)).itemsize
@@ -135,7 +154,9 @@ class IExecutionContext(_Strict):
 
     def execute_async_v3(self, stream_handle: int):
         engine, stream = self._engine, libcuda.device.get(stream_handle, Stream)
-        assert self._shapes and set(self._addresses) == set(engine._tensors), "an unbound tensor"
+        assert set(self._shapes) == set(self._addresses) == set(engine._tensors), (
+            "an unbound tensor"
+        )
         if stream.captured is not None:
             assert self._has_run, "the first call cannot be captured"
             assert not self._specialises_lazily(), "the graph would keep the slow kernels"
@@ -143,12 +164,13 @@ class IExecutionContext(_Strict):
             if _fault("uncapturable") or any(-1 in shape for shape in self._shapes.values()):
                 stream.capture_spoiled = True
                 return bool(engine._logger._error("operation not permitted when capturing"))
-        image, *outputs = (
+        tensors = [
             (name, engine._numpy_type(name), self._room(name), self._addresses[name])
             for name in engine._tensors
-        )
+        ]
+        inputs, outputs = tensors[: len(engine._inputs)], tensors[len(engine._inputs) :]
         open_ended = [name for name, shape in self._shapes.items() if -1 in shape]
-        enqueue_inference(self._session.run, stream_handle, image, outputs, open_ended)
+        enqueue_inference(self._run, stream_handle, inputs, outputs, open_ended)
         self._has_run = True
         for place, (name, *_) in enumerate(engine._header["layers"], 1):
             if hasattr(self, "profiler"):
@@ -162,6 +184,7 @@ class IExecutionContext(_Strict):
 
 class ICudaEngine(_Strict):
     __slots__ = ("_device", "_header", "_logger", "_model", "_runtime", "_tensors")
+    _inputs = property(lambda self: [value.name for value in self._model.graph.input])
     num_io_tensors = property(lambda self: len(self._tensors))
     num_optimization_profiles = property(lambda self: len(self._header["profiles"]) or 1)
 
@@ -178,7 +201,7 @@ class ICudaEngine(_Strict):
         return list(self._tensors)[::-1][index]  # nothing promises that inputs come first
 
     def get_tensor_mode(self, name: str):
-        return TensorIOMode.INPUT if name == next(iter(self._tensors)) else TensorIOMode.OUTPUT
+        return TensorIOMode.INPUT if name in self._inputs else TensorIOMode.OUTPUT
 
     def get_tensor_dtype(self, name: str):
         return self._tensors[name].dtype
@@ -216,15 +239,19 @@ class ICudaEngine(_Strict):
         if _fault("memory"):
             return self._logger._error("Error Code 1: Cuda Runtime (out of memory)")
         context = IExecutionContext()
-        context._engine, context._session = self, Session(self._model, Path("engine"))
+        model = copy_of(self._model)
+        for number, value in enumerate(model.graph.input):
+            for node in model.graph.node:
+                rename(node.input, {value.name: f"input {number}"})
+            value.name = f"input {number}"
+        context._engine, context._session = self, Session(model, Path("engine"))
         context._config = config
         context._addresses, context._shapes, context._profile, context._has_run = {}, {}, 0, False
         return context
 
     def _numpy_type(self, name):
-        return {"FLOAT": "float32", "HALF": "float16", "INT32": "int32"}[
-            self._tensors[name].dtype.name
-        ]
+        name = self._tensors[name].dtype.name
+        return {"FLOAT": "float32", "HALF": "float16"}.get(name, name.lower())
 
 
 _only_since_8_5(

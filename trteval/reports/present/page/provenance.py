@@ -9,7 +9,7 @@ from trteval.reports.overview.entries import Entry
 from trteval.reports.overview.overview import Overview
 from trteval.reports.present.bench import board_facts
 from trteval.reports.present.page.parts import warning
-from trteval.reports.present.run import data_lines, nms_words
+from trteval.reports.present.run import data_lines, input_words, nms_words
 from trteval.run.record import RunRecord
 from trteval.system.text import count
 
@@ -54,8 +54,8 @@ def _file_lines(entry: Entry, record: RunRecord) -> Iterator[Inline]:
     yield Span(entry.file.sha256, "code")
     timed = f" Timed at confidence {entry.bench.deployed.conf:g}." if entry.bench else ""
     yield f"Deployed at {entry.thresholds}.{timed}"
-    if record.model and record.model.input_format.unusual:
-        yield f"Its input is {record.model.input_format}."
+    if record.model and (pixels := input_words(record.model)):
+        yield f"Its input is {pixels}."
     if record.backend and record.backend.engine and (dla := record.backend.engine.dla):
         yield f"On the DLA: {dla}."
     if record.engine_check and record.engine_check.status != "mismatch":
