@@ -48,6 +48,7 @@ def test_every_result_is_short_and_has_a_table(run, shapes, steps_in_process):
         trteval.check(tiny),
         trteval.pack(MODEL_PATH, shapes, out="board"),
         trteval.check("runs/accept-1/fp16/model"),
+        trteval.sweep(MODEL_PATH, shapes, precision="fp32", frames=2, warmup=0, **on_cpu),
     ]
     exported = [getattr(trteval, name) for name in trteval.__all__]
     assert set(filter(dataclasses.is_dataclass, exported)) <= set(map(type, results))

@@ -169,9 +169,12 @@ def test_a_worse_model_fails_against_the_baseline(january, shapes, given):
     failed = [one.limit for one in worse.comparison.checks if one.status != "pass"]
     assert (worse.verdict, failed, worse.explanation) == ("fail", ["max_regression"], None)
     found = worse.comparison.baseline
-    assert found.model_share < -0.05 and abs(found.precision_share) < 0.02
-    total = found.delta.ap.candidate - found.delta.ap.reference
-    assert found.model_share + found.precision_share == pytest.approx(total)
+    if given == "other images":  # where the earlier conversion's loss is not known
+        assert found.model_share is None
+    else:
+        assert found.model_share < -0.05 and abs(found.precision_share) < 0.02
+        total = found.delta.ap.candidate - found.delta.ap.reference
+        assert found.model_share + found.precision_share == pytest.approx(total)
     assert trteval.accept("runs/accept-1", max_regression=60).verdict == "pass"
     [same] = trteval.accept(MODEL_PATH, data, **options).candidates
     assert same.verdict == "pass" and same.comparison.baseline.delta.ap.value == 0
@@ -265,7 +268,7 @@ def test_a_regression_shows_whatever_became_of_the_earlier_folder(january, shape
 
 def test_pinning_a_confidence_later_leaves_a_settings_file_that_opens(shapes):
     trteval.accept(MODEL_PATH, shapes, out="a", deploy_conf=0.35, views=1, subset=6, **BRIEF)
-    for limits, conf in (({"deploy_conf": 0.5}, None), ({"max_drop": 2}, 0.35)):
+    for limits, conf in (({"deploy_conf": 0.5, "max_drop": 2}, None), ({"max_drop": 2}, 0.35)):
         trteval.accept("a", limits=limits)
         assert yaml.safe_load(Path("a/trteval.yaml").read_text()).get("deploy_conf") == conf
     [one] = trteval.accept("a", candidate_conf=0.95, max_drop=50).candidates

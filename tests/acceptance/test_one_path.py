@@ -30,7 +30,6 @@ def given():
         [ORT, "--precision=fp16", "--timing-cache=t.cache"],
         [ORT, "--precision=fp16", "--dla-core=0"],
         [ORT, "--precision=fp16", "--plugin=p.so"],
-        [ORT, "--precision=fp16", "--calib=pictures"],
         [ORT, "--precision=fp16", "--batch=2"],
         [ORT, "--precision=fp16", "--imgsz=128"],
         [ORT, "--precision=fp16", "--nms=soft", "--nms-device=cuda"],

@@ -293,7 +293,7 @@ def test_the_boards_nms_keeps_what_the_deployed_nms_does(seed):
     table = np.hstack([random.uniform(20, 90, (400, 4)), random.random((400, 3)) ** 4]).astype("f4")
     head = Head("y", 400, 3, objectness=False)
     columns = {"transposed": False, "corners": False, "objectness": None, "index": None}
-    columns |= {"scores": (0, 4), "score_count": 3}
+    columns |= {"scores": (0, 4), "score_count": 3, "grids": []}
     boxes, found, _ = script.candidates([table], columns, np.float32(DEPLOYED.conf))
     kept = script.suppress(boxes, found, DEPLOYED.iou, DEPLOYED.max_det)
     assert kept["score"].tolist() == suppress(table, head, DEPLOYED).detections.score.tolist()

@@ -131,7 +131,7 @@ def test_a_live_accept_holds_its_folder_and_a_dead_one_does_not(steps_in_process
         process.send_signal(signal.SIGSTOP)
         try:
             for overwrite in (False, True):
-                with pytest.raises(trteval.InputError, match="another accept is running"):
+                with pytest.raises(trteval.InputError, match="another trteval is running"):
                     trteval.accept(model, data, out="out", overwrite=overwrite, **QUICK)
         finally:
             process.kill()

@@ -72,7 +72,7 @@ def timer(clock, delays_ms):
 def test_known_delays_go_to_their_stages(clock, monkeypatch, shapes):
     for target, name, ms in [
         (Letterbox, "paint", 1),
-        (trteval.backends.onnxruntime.backend, "to_network_input", 2),
+        (trteval.model.detector, "to_network_input", 2),
         (trteval.model.session.Session, "run", 4),
         (trteval.nms.cpu, "suppress", 8),
         (Letterbox, "to_native", 16),

@@ -96,8 +96,8 @@ def test_options_may_not_contradict_the_model(options, message):
 @pytest.mark.parametrize(
     ("input_", "message"),
     [
-        ({"input_shape": (1, 64, 64, 3)}, r"\[batch, 3, height, width\]"),
-        ({"input_type": onnx.TensorProto.UINT8}, r"input.*UINT8"),
+        ({"input_shape": (1, 1, 64, 64)}, r"\[batch, 3, height, width\]"),
+        ({"input_type": onnx.TensorProto.INT32}, r"input.*INT32"),
         ({"input_shape": (1, 3, "h", "w")}, r"stride.*32"),
     ],
 )

@@ -17,7 +17,6 @@ from tests.support.families import (
     as_exported_by,
     taking_imagenets_mean,
     with_other_input,
-    with_prefix,
 )
 from trteval.model.describe import describe_onnx
 from trteval.model.head_layout import layout_of
@@ -206,11 +205,11 @@ def test_what_is_not_scored_is_named_before_any_work(shapes, caplog):
 
 @pytest.mark.parametrize("labelled", [True, False])
 def test_an_input_that_works_is_found_and_named(real, labelled):
-    data = part_of_coco(real, 6)
+    data = part_of_coco(real, 8)
     source = real / "models/yolox_nano.onnx"
     command = ["eval", source, "--data", data, "--no-plots"]
     if not labelled:
-        command = ["quantize", source, "--precision=int8", "--out=q.onnx", "--samples=6"]
+        command = ["quantize", source, "--precision=int8", "--out=q.onnx", "--samples=8"]
         command += ["--calib", real / "calib"]
     said = refusal(*command, "--input-max=1")
     assert mentions(said, "finds almost nothing", "BGR from 0 to 1") and "--input-max 255" in said
@@ -218,12 +217,12 @@ def test_an_input_that_works_is_found_and_named(real, labelled):
 
 
 def test_the_options_that_are_named_work(shapes):
-    command = ["eval", MODEL_PATH, "--data", shapes, "--no-plots", "--subset=6"]
+    command = ["eval", MODEL_PATH, "--data", shapes, "--no-plots", "--subset=8"]
     said = refusal(*command, "--input-max=255", "--mean=0.5", "--std=0.5")
     options = said.partition("again with: ")[2].split()
     assert options[-6:] == ["--input-max", "1", "--mean", "0", "--std", "1"], said
     assert cli(*command, "--out=r", *options).exit_code == 0
-    expected = ap(MODEL_PATH, shapes, subset=6)
+    expected = ap(MODEL_PATH, shapes, subset=8)
     assert trteval.load_run("r").metrics.coco.ap == pytest.approx(expected, abs=0.05)
 
 
@@ -233,3 +232,9 @@ def test_the_options_that_are_named_work(shapes):
 )
 def test_a_bad_mean_is_refused(shapes, option, message):
     assert message in refusal("eval", MODEL_PATH, "--data", shapes, option)
+
+
+def test_inputs_that_hardly_vary_are_still_quantised(real):
+    """Too few images to try other inputs on, so YOLOX sees them as nearly black."""
+    options = {"calib": real / "calib", "samples": 2, "input_max": 1, "out": "q.onnx"}
+    assert trteval.quantize(real / "models/yolox_nano.onnx", precision="int8", **options).int8_share

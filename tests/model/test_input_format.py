@@ -99,7 +99,7 @@ def test_an_engine_keeps_what_its_graph_showed(shapes, tensorrt):
     )
     Path("a.engine.json").unlink()
     with pytest.raises(trteval.InputError, match=r"again with: --channels bgr --input-max 255$"):
-        evaluate(engine, shapes, subset=2)
+        evaluate(engine, shapes, subset=8)
     told = ["--channels=bgr", "--input-max=255", "--subset=2", "--no-plots"]
     result = cli("eval", engine, "--data", shapes, *told)
     assert "BGR from 0 to 255" in result.stdout and "--input-max" not in result.stderr

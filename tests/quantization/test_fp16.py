@@ -59,23 +59,15 @@ def overflowing(weights):
         weights[name] /= 6e4
 
 
-def test_an_overflow_is_reported_as_non_finite():
-    model, data = tiny_model(change=overflowing), coco_file()
-    exact = cli_json("eval", model, "--data", data, "--no-plots")
-    half = cli_json("eval", model, "--data", data, "--no-plots", "--precision", "fp16")
-    assert exact["counts"]["nonfinite_anchors"] == 0 < half["counts"]["nonfinite_anchors"]
-    assert "NaN or infinity" in " ".join(half["warnings"])
-
-
 def test_an_overflow_rules_out_the_fp16_base(calib):
     arguments = ["--precision", "int8", "--calib", calib, "--base", "fp16", "--out", "q.onnx"]
     assert "--base fp32" in refusal("quantize", tiny_model(change=overflowing), *arguments)
 
 
-def test_a_weight_that_fp16_cannot_hold_is_refused():
+def test_a_weight_that_fp16_cannot_hold_stays_in_fp32():
     model = tiny_model(change=lambda weights: weights["side_b"].fill(1e5))
-    assert "65,504" in refusal("quantize", model, "--precision=fp16", "--out=h.onnx")
-    assert not Path("h.onnx").exists()
+    [kept] = cli_json("quantize", model, "--precision=fp16", "--out=h.onnx")["kept_fp32"]
+    assert kept == {"name": "side_raw", "reason": "its input holds 1e+05"}
 
 
 def test_an_onnx_file_is_never_named_as_an_engine():

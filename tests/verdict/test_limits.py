@@ -20,7 +20,8 @@ SAMPLE = Path(__file__).parents[1] / "samples" / "limits-v1" / "limits.yaml"
 def test_the_samples_of_version_1_set_every_limit():
     limits, more = read_limits(SAMPLE), read_limits(SAMPLE.with_name("operating-point.yaml"))
     unset = Limits.table().keys() - {*limits.in_force, *more.in_force}
-    assert unset <= {"max_regression", "max_dropped"}  # which came after that release
+    later = {"max_regression", "max_dropped", "clocks_locked"}
+    assert unset == {*later, "deploy_iou", "deploy_conf", "class_conf"}  # which only pin
     assert limits.no_throttling is True and more.min_class_recall == {"person": 90}
     assert limits.pinned(own := OperatingPoint(0.3, 0.5, {"car": 0.1})) == own
     assert more.pinned(own) == OperatingPoint(0.35, 0.45, {"person": 0.2})

@@ -21,13 +21,14 @@ from trteval.settings.option import values_of
 from trteval.system.text import count
 
 IMAGES = 16
+_LEAST_IMAGES = 8  # with fewer, a wrong channel order often does as well as the right one
 _CONFIDENT = 0.25
 _SAME_OBJECT_IOU = 0.5
 _PLAUSIBLE_COUNT = (0.2, 50)  # of confident detections in the mean image
 # Bounds on `_fit`, which is about 0.4 for a small detector that works.
 _ALMOST_NOTHING, _WORKS = 0.08, 0.15
 _CLEARLY_BETTER = 3  # times the model's present fit
-_BETTER_RESIZE = 1.15
+_BETTER = 1.15  # a smaller difference between two inputs can be chance
 _VALUES = (
     STANDARD,
     InputFormat(maximum=255),
@@ -60,9 +61,12 @@ def works_on(backend: Backend, sample: Sample) -> bool:
 
 
 def _fit_on(backend: Backend, sample: Sample) -> float:
-    """Without labels, a real object is one that is found in the mirror image too."""
-    boxes = sample.boxes or [one.xyxy for one in _detections(backend, sample, mirrored=True)]
-    return _fit(_detections(backend, sample), boxes)
+    """Without labels, a real object is found in the mirror image too, and not in the next image."""
+    found = _detections(backend, sample)
+    if sample.boxes:
+        return _fit(found, sample.boxes)
+    boxes = [one.xyxy for one in _detections(backend, sample, mirrored=True)]
+    return _fit(found, boxes) - _fit(found, [*boxes[1:], *boxes[:1]])
 
 
 def _detections(backend: Backend, sample: Sample, mirrored: bool = False) -> list[Detections]:
@@ -88,6 +92,8 @@ def refuse_wrong_input(
     progress: Progress,
 ) -> None:
     """Raise InputError, with the options to give, if another convention clearly works."""
+    if len(sample.paths) < _LEAST_IMAGES:
+        return
 
     def fit_with(wanted: InputFormat) -> float:
         with closing(open_with(wanted.as_given(sample.how))) as backend:
@@ -99,18 +105,22 @@ def refuse_wrong_input(
     for done, wanted in enumerate(conventions):
         progress("Trying other inputs", done, len(conventions))
         fits[wanted] = fit_with(wanted)
-    best = max(fits, key=fits.__getitem__)
-    if fits[best] < max(_WORKS, _CLEARLY_BETTER * fits[present]):
+    if (most := max(fits.values())) < max(_WORKS, _CLEARLY_BETTER * fits[present]):
         return
+    close = [one for one in fits if fits[one] * _BETTER >= most]
+    best = max(close, key=lambda one: (not one.is_normalised, fits[one]))
+    rivals = "; ".join(str(one) for one in close if one != best)
+    doubt = rivals and f"Check that against its training, since these do about as well: {rivals}. "
     other = replace(best, resize=STANDARD.resize if best.resize == "stretch" else "stretch")
-    if fit_with(other) > _BETTER_RESIZE * fits[best]:
+    if fit_with(other) > _BETTER * fits[best]:
         best = other
     given = {option.flag for option, value in values_of(sample.how) if value}
     needed = given.union(best.options(present))
     options = " ".join(f"{flag} {value}" for flag, value in best.flags().items() if flag in needed)
     raise InputError(
         f"{detector.path}: it finds almost nothing when it is fed {present}, but on "
-        f"{count(len(sample.paths), 'image')} it works with {best}. Run it again with: {options}"
+        f"{count(len(sample.paths), 'image')} it works with {best}. {doubt}"
+        f"Run it again with: {options}"
     )
 
 

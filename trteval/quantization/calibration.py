@@ -12,7 +12,6 @@ from trteval.backends.tensorrt.calibration import is_cache
 from trteval.data.unlabelled import calibration_sample
 from trteval.errors import InputError
 from trteval.progress import Progress, log
-from trteval.quantization.depthwise import depthwise_convs
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.ranges import (
     FORMAT,
@@ -81,8 +80,7 @@ def obtain_ranges(
     for stored in sorted(folder.glob(f"*-{key}.json")):
         with suppress(InputError):
             require_fit(stored, ranges := read_ranges(stored), source)
-            lacks_gains = depthwise_convs(source.layout) and not ranges.gains
-            if ranges.conditions.key(ranges.images) == key and not lacks_gains:
+            if ranges.conditions.key(ranges.images) == key and ranges.gains is not None:
                 log.info("Reusing %s", stored)
                 return Calibration(stored, replace(ranges, images=images), reused=True)
     _check_input(source, [Path(image.path) for image in images], progress)

@@ -25,13 +25,14 @@ from trteval.model.provenance import (
 )
 from trteval.progress import Progress
 from trteval.quantization.cost import Choices, CostModel
-from trteval.quantization.depthwise import drop_idle_gains
 from trteval.quantization.float_model import FloatModel
 from trteval.quantization.fp16_ranges import FP16_MAX, unfit_tensors
+from trteval.quantization.gains import drop_idle_gains
 from trteval.quantization.harm import Reference
 from trteval.quantization.int8 import set_parameters, write_qdq
 from trteval.quantization.ranges import Ranges
 from trteval.quantization.refit import refit
+from trteval.quantization.score_level import level_scores
 from trteval.quantization.selection import choose_int8, held_in_float
 from trteval.quantization.to_float import over_fp16, with_provenance
 from trteval.settings.conversion import DEFAULT_BORDERS, DEFAULT_SHARE, Int8Recipe
@@ -123,6 +124,7 @@ class Int8Maker:
             paths = [Path(image.path) for image in ranges.images]
             for conv, parameters in refit(source, int8, limits, rescalings, paths, progress):
                 set_parameters(model.graph, conv, parameters)
+            level_scores(source, model, paths, progress)
         drop_idle_gains(model.graph, ranges.gains)
         kept = None
         if self.base == "fp16":

@@ -18,7 +18,7 @@ from trteval.model.parts import Tensors
 from trteval.progress import log
 from trteval.quantization.branches import scored_convolutions
 from trteval.quantization.cost import CostModel
-from trteval.quantization.depthwise import Gains, with_gains
+from trteval.quantization.gains import Gains, with_gains
 from trteval.quantization.layout import Layout
 from trteval.quantization.prepare import as_plain_fp32, for_one_image
 from trteval.settings.data import AS_USUAL, ImageSize, Preprocessing
@@ -61,8 +61,8 @@ class FloatModel:
         self.costs = CostModel.of(single, self.blank, model.path)
         self._largest = 2 * int(max(self.costs.outputs.max(), self.blank[detector.input].size))
 
-    def evened(self, gains: Gains) -> "FloatModel":
-        """Give the same model with these gains before its depthwise convolutions."""
+    def evened(self, gains: Gains | None) -> "FloatModel":
+        """Give the same model with these gains before its convolutions."""
         if not gains:
             return self
         changed = copy.copy(self)
@@ -71,11 +71,13 @@ class FloatModel:
         changed.costs = replace(self.costs, places=changed.layout.topology.convolutions)
         return changed
 
-    def inputs(self, paths: Sequence[Path]) -> Iterator[Tensors]:
-        """Through the very preprocessing that evaluation uses."""
+    def inputs(self, paths: Sequence[Path], mirrors: bool = False) -> Iterator[Tensors]:
+        """Through the very preprocessing that evaluation uses. `mirrors` adds each one's."""
         detector = self.detector
         for pixels in detector.letterboxed(paths, self.preprocessing.exif):
             yield {detector.input: detector.network_input(pixels)}
+            if mirrors:
+                yield {detector.input: detector.network_input(pixels[:, :, ::-1].copy())}
 
     def as_probe(self, converted: onnx.ModelProto) -> onnx.ModelProto:
         """Make a conversion of this model take one image, and give the table of `detector.head`."""

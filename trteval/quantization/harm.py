@@ -40,6 +40,11 @@ class Reference:
             self._images.append((live, rows[live]))
         self.mass = sum(float(self._scores(rows).max(1).sum()) for _, rows in self._images)
 
+    @property
+    def tables(self) -> list[Floats]:
+        """Each image's rows that see something: the box, any objectness, and the classes."""
+        return [rows for _, rows in self._images]
+
     def harm(self, outputs: Iterable[Floats]) -> float:
         """The squared change in scores, and in boxes against their size, for each unit of score."""
         total = 0.0

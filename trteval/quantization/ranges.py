@@ -14,8 +14,8 @@ from trteval.data.unlabelled import ImageFile
 from trteval.errors import InputError
 from trteval.model.parts import open_part
 from trteval.progress import Progress, now
-from trteval.quantization.depthwise import depthwise_convs, measure_gains
 from trteval.quantization.float_model import FloatModel
+from trteval.quantization.gains import can_take_gains, measure_gains
 from trteval.quantization.histogram import Histogram
 from trteval.quantization.rescale import Rescaling, sides_of
 from trteval.quantization.sensitivity import measure_sensitivities
@@ -50,7 +50,8 @@ class Ranges:
 
     `harm` is each convolution's, by its output. It is None if the model saw nothing in the images.
     `rescalings` are for tensors whose channels can be evened out, and replace their limits.
-    `gains` do that for depthwise convolutions, and all else was measured with them in place.
+    `gains` do that with a Mul, and all else was measured with them in place. They
+    are None in a file from before they were measured.
     """
 
     format: str = FORMAT
@@ -63,7 +64,7 @@ class Ranges:
     limits: dict[str, float]
     harm: dict[str, float] | None
     rescalings: dict[str, Rescaling] = field(default_factory=dict)
-    gains: dict[str, list[float]] = field(default_factory=dict)
+    gains: dict[str, list[float]] | None = None
 
 
 def measure_ranges(
@@ -158,8 +159,8 @@ def require_fit(path: Path, ranges: Ranges, source: FloatModel) -> None:
     )
     if then != wanted:
         raise InputError(f"{path}: these ranges were measured {then}, and not {wanted}. {again}")
-    channels = {conv.output: len(conv.weights) for conv in depthwise_convs(source.layout)}
-    for name, gains in ranges.gains.items():
+    channels = can_take_gains(source.layout)
+    for name, gains in (ranges.gains or {}).items():
         if len(gains) != channels.get(name) or not all(0 < one < math.inf for one in gains):
             raise InputError(f"{path}: its gains for {name} do not fit the model. {again}")
     layout = source.evened(ranges.gains).layout

@@ -127,9 +127,12 @@ def _samples(
 def _moments(conv: Conv, samples: Iterable[tuple[Floats, Floats, Floats]]) -> _Moments:
     matrix = _as_matrix(conv.weights)
     count, sums = 0.0, [np.zeros(())] * 5
+    origin = None  # near the mean, or float32 would lose the variance of inputs that hardly vary
     for patches, wanted, weights in samples:
         root = np.sqrt(weights)
         miss = (wanted - patches @ matrix.T - conv.bias) * root[:, None]
+        origin = patches.mean(0) if origin is None else origin
+        patches -= origin
         patches *= root[:, None]
         products = (patches.T @ patches, miss.T @ patches, np.square(miss).sum(0))
         parts = (root @ patches, root @ miss, *products)
@@ -137,7 +140,7 @@ def _moments(conv: Conv, samples: Iterable[tuple[Floats, Floats, Floats]]) -> _M
         count += float(weights.sum())
     patch, miss, patch_patch, miss_patch, miss_miss = (total / count for total in sums)
     return _Moments(
-        patch,
+        patch + origin,
         miss,
         patch_patch - np.outer(patch, patch),
         miss_patch - np.outer(miss, patch),

@@ -28,29 +28,32 @@ _SYSTEMATIC = 0.25
 # Other images reach higher than those seen. Clipping is thus judged this much below a limit, and
 # then counts for less.
 _HEADROOM, _CLIPPING_WEIGHT = 1.15, 0.5
+# Where two anchors compete for an object, a gradient can be far steeper than any real change. So
+# an image's harm for each unit of score counts at most this many times the median image's.
+_STEEPEST = 3
 
 
 @dataclass
 class Sensitivity:
     """Of one convolution's input, whose first guess at a limit is `guess`.
 
-    `rounding` is the harm of independent errors of variance 1, and `small` the part of it in each
-    bin of _SMALL. For each image, `drifts` has those bins' summed gradients, and `clipping` the
-    root of the harm of clipping at each of FACTORS.
+    Each list has an entry for each image. `rounding` is the harm of independent errors of variance
+    1, and `small` the part of it in each bin of _SMALL. `drifts` has those bins' summed gradients,
+    and `clipping` the root of the harm of clipping at each of FACTORS.
     """
 
     guess: float
-    rounding: float = 0.0
-    small: Floats = field(default_factory=lambda: np.zeros(len(_SMALL)))
+    rounding: list[float] = field(default_factory=list)
+    small: list[Floats] = field(default_factory=list)
     drifts: list[Floats] = field(default_factory=list)
     clipping: list[Floats] = field(default_factory=list)
 
     def add(self, values: Floats, gradient: Floats) -> None:
         values, gradient, limits = values.ravel(), gradient.ravel(), FACTORS * self.guess
-        self.rounding += float((squares := np.square(gradient)).sum())
+        self.rounding.append(float((squares := np.square(gradient)).sum()))
         bins = (values - float(_SMALL[0])) / _BIN + 1.5  # the outer two are for the rest
         bins = np.clip(bins, 0, len(_SMALL) + 1, out=bins).astype(np.intp)
-        self.small += np.bincount(bins, squares, len(_SMALL) + 2)[1:-1]
+        self.small.append(np.bincount(bins, squares, len(_SMALL) + 2)[1:-1].astype(float))
         self.drifts.append(np.bincount(bins, gradient, len(_SMALL) + 2)[1:-1].astype(float))
         high = np.flatnonzero(np.abs(values) > limits[0])
         sizes, slopes = np.abs(values[high]), gradient[high] * np.sign(values[high])
@@ -61,13 +64,21 @@ class Sensitivity:
         ]
         self.clipping.append(sums[0] - limits * sums[1])
 
+    def damp(self, image: int, share: float) -> None:
+        """Count only this share of an image's harm."""
+        self.rounding[image] *= share
+        self.small[image] *= share
+        self.drifts[image] *= share**0.5
+        self.clipping[image] *= share**0.5
+
     def rounding_harm(self, limit: float | Floats) -> Floats:
         step = np.maximum(np.divide(limit, LEVELS), 1e-12)
         levels = _SMALL / step[..., None]
-        errors, even = np.rint(levels) - levels, self.rounding / 12
+        errors, even = np.rint(levels) - levels, sum(self.rounding) / 12
         systematic = np.square(errors @ np.transpose(self.drifts)).sum(-1)
-        small = (1 - _SYSTEMATIC) * np.square(errors) @ self.small + _SYSTEMATIC * systematic
-        exact = small + max(even - self.small.sum() / 12, 0)
+        bins = np.sum(self.small, 0)
+        small = (1 - _SYSTEMATIC) * np.square(errors) @ bins + _SYSTEMATIC * systematic
+        exact = small + max(even - bins.sum() / 12, 0)
         return np.asarray(np.where(step > 4 * _BIN, exact, even) * step**2)
 
 
@@ -117,13 +128,13 @@ def measure_sensitivities(
     inputs = {conv.output: Sensitivity(guesses[conv.input]) for conv in scored}
     read_in_float = {conv.input for conv in layout.convs if conv not in scored}
     samples = {n: one for n, one in rescalable(layout, guesses).items() if n not in read_in_float}
-    mass = 0.0
-    for done, image in enumerate(source.inputs(paths)):
+    masses = []
+    for done, tensors in enumerate(source.inputs(paths)):
         progress("Measuring each layer's harm", done, len(paths))
-        values = backward.forward(image)
+        values = backward.forward(tensors)
         if not (reference := Reference(head, [values[head.output]], source.classes)).mass:
             continue
-        mass += reference.mass
+        masses.append(reference.mass)
         waiting: dict[str, list[Floats]] = defaultdict(list)
         for at, gradient in backward.walk(values, reference.probe(values[head.output], random)):
             if not (conv := convs.get(at)):
@@ -134,11 +145,22 @@ def measure_sensitivities(
                 if len(waiting[conv.input]) == len(wanted.readers):
                     total = np.sum(waiting.pop(conv.input), 0)
                     wanted.add(values[wanted.producer.output], total, random)
-    reached = all(one.clipping and np.isfinite(one.rounding) for one in inputs.values())
-    if backward.unknown and mass:
+    reached = all(one.clipping and np.isfinite(one.rounding).all() for one in inputs.values())
+    if backward.unknown and masses:
         log.warning(
             "trteval has no derivative for %s, so %s.",
             ", ".join(backward.unknown),
             "harm is underestimated" if reached else "harm is unknown, and ranges are by mse",
         )
-    return Sensitivities(inputs, samples, mass) if reached else None
+    if not reached:
+        return None
+    steepness = sum(np.array(one.rounding) * one.guess**2 for one in inputs.values()) / np.array(
+        masses
+    )
+    most = _STEEPEST * np.median(steepness)
+    for image in np.flatnonzero(steepness > most).tolist() if most else ():
+        for one in inputs.values():
+            one.damp(image, most / steepness[image])
+        for sampled in (one for one in samples.values() if one.weights):
+            sampled.weights[image] *= most / steepness[image]
+    return Sensitivities(inputs, samples, sum(masses))

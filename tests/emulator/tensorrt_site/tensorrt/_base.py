@@ -44,7 +44,9 @@ NetworkDefinitionCreationFlag = _enum(
     "NetworkDefinitionCreationFlag",
     "EXPLICIT_BATCH " * (not _SINCE_11) + "STRONGLY_TYPED" * _SINCE_10,
 )
-DataType = _enum("DataType", "FLOAT HALF INT8 INT32 BOOL" + " UINT8 BF16 INT64" * _SINCE_10)
+DataType = _enum(
+    "DataType", "FLOAT HALF INT8 INT32 BOOL" + " UINT8" * _SINCE_8_5 + " BF16 INT64" * _SINCE_10
+)
 DeviceType = _enum("DeviceType", "GPU DLA")
 LayerInformationFormat = _enum("LayerInformationFormat", "JSON")
 MemoryPoolType = _enum("MemoryPoolType", "WORKSPACE")
@@ -55,7 +57,8 @@ if _RTX:
     ComputeCapability = _enum("ComputeCapability", "SM75")
 _TYPES = {1: DataType.FLOAT, 10: DataType.HALF, 6: DataType.INT32}
 # Before 10, the parser narrows int64.
-_TYPES |= {2: DataType.UINT8, 7: DataType.INT64} if _SINCE_10 else {7: DataType.INT32}
+_TYPES[7] = DataType.INT64 if _SINCE_10 else DataType.INT32
+_TYPES |= {2: DataType.UINT8} if _SINCE_8_5 else {}
 
 
 def _fault(name):

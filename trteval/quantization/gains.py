@@ -1,8 +1,9 @@
-"""Even out the channels of a depthwise convolution's input, so that one INT8 scale suits all.
+"""Even out the channels of a convolution's input, so that one INT8 scale suits all of them.
 
-Their ranges can differ a hundredfold, and each output reads only one of them. A Mul before the Q
-turns the quiet channels up, and the weights turn them down again. That is exact, since the weights
-have a scale for each channel.
+Their ranges can differ a hundredfold. A Mul before the Q turns the quiet channels up, and the
+weights turn them down again. A depthwise convolution's weights have a scale for each channel, so
+they can take all of that. Any other's become coarser, so they take half, as in SmoothQuant (Xiao
+et al., 2023), and only where a few channels are far louder than the rest.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -23,35 +24,45 @@ Gains: TypeAlias = Mapping[str, Sequence[float]]  # for each channel, by the con
 
 _HEADROOM = 1.5  # a channel may reach this much higher on other images
 _MOST_GAIN = 256
+_OUTLIER = 8  # times the median channel's peak
 
 
-def depthwise_convs(layout: Layout) -> list[Conv]:
-    def is_depthwise(conv: Conv) -> bool:
+def can_take_gains(layout: Layout) -> dict[str, int]:
+    """Give the number of input channels, by each such convolution's output."""
+    found = {}
+    for conv in (one for one in layout.convs if one.weights.ndim == 4):
         groups = attributes_of(layout.topology.nodes[conv.at]).get("group", 1)
-        return bool(conv.weights.shape[:2] == (groups, 1) and conv.weights.ndim == 4 and groups > 3)
-
-    return list(filter(is_depthwise, layout.convs))
+        is_only_reader = len(layout.topology.uses[conv.input]) == 1
+        if conv.weights.shape[:2] == (groups, 1) and groups > 3:
+            found[conv.output] = groups
+        elif groups == 1 and conv.weights.shape[1] > 3 and is_only_reader:
+            found[conv.output] = conv.weights.shape[1]
+    return found
 
 
 def measure_gains(
     layout: Layout, blank: Tensors, images: Iterable[Tensors], path: Path
 ) -> dict[str, list[float]]:
-    if not (convs := depthwise_convs(layout)):
+    able = can_take_gains(layout)
+    if not (convs := [conv for conv in layout.convs if conv.output in able]):
         return {}
     run = open_part(layout.model, blank, list(dict.fromkeys(conv.input for conv in convs)), path)
     peaks: dict[str, Floats] = {}
     for image in images:
         for name, values in run(image).items():
             peaks[name] = np.fmax(peaks.get(name, 0), np.abs(values).max((0, 2, 3)))
-    return {conv.output: _gains(peaks[conv.input]).tolist() for conv in convs}
+    gains = ((conv.output, _gains(conv, peaks[conv.input])) for conv in convs)
+    return {name: one.tolist() for name, one in gains if one is not None}
 
 
-def _gains(peaks: Floats) -> Floats:
+def _gains(conv: Conv, peaks: Floats) -> Floats | None:
     """They are exact in FP16, so that both bases round alike."""
     loudest = np.nan_to_num(peaks.max(), posinf=0) or 1
-    return np.asarray(
-        loudest / np.clip(_HEADROOM * peaks, loudest / _MOST_GAIN, loudest), np.float16
-    )
+    gains = loudest / np.clip(_HEADROOM * peaks, loudest / _MOST_GAIN, loudest)
+    if conv.weights.shape[1] == 1:
+        return np.asarray(gains, np.float16)
+    has_outliers = loudest > _OUTLIER * np.median(peaks) > 0
+    return np.asarray(np.sqrt(gains), np.float16) if has_outliers else None
 
 
 def with_gains(layout: Layout, gains: Gains) -> onnx.ModelProto:
@@ -70,7 +81,7 @@ def with_gains(layout: Layout, gains: Gains) -> onnx.ModelProto:
     return model
 
 
-def drop_idle_gains(graph: onnx.GraphProto, gains: Gains) -> None:
+def drop_idle_gains(graph: onnx.GraphProto, gains: Gains | None) -> None:
     """Take the Mul away again from each convolution that stayed in float."""
     if not gains:
         return
@@ -84,6 +95,7 @@ def drop_idle_gains(graph: onnx.GraphProto, gains: Gains) -> None:
 
 def _scale_weights(graph: onnx.GraphProto, name: str, factors: Floats) -> None:
     tensor = next(one for one in graph.initializer if one.name == name)
-    tensor.CopyFrom(
-        numpy_helper.from_array(numpy_helper.to_array(tensor) * factors[..., None], name)
-    )
+    weights = numpy_helper.to_array(tensor)
+    is_depthwise = weights.shape[1] == 1
+    scaled = weights * (factors[..., None] if is_depthwise else factors)
+    tensor.CopyFrom(numpy_helper.from_array(scaled, name))
