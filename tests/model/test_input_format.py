@@ -98,7 +98,7 @@ def test_an_engine_keeps_what_its_graph_showed(shapes, tensorrt):
         expected, abs=0.02
     )
     Path("a.engine.json").unlink()
-    with pytest.raises(trteval.InputError, match=r"again with: --channels bgr --input-max 255$"):
+    with pytest.raises(trteval.InputError, match=r"BGR from 0 to 255.*again .* --input-max 255$"):
         evaluate(engine, shapes, subset=8)
     told = ["--channels=bgr", "--input-max=255", "--subset=2", "--no-plots"]
     result = cli("eval", engine, "--data", shapes, *told)

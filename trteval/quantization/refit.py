@@ -127,11 +127,11 @@ def _samples(
 def _moments(conv: Conv, samples: Iterable[tuple[Floats, Floats, Floats]]) -> _Moments:
     matrix = _as_matrix(conv.weights)
     count, sums = 0.0, [np.zeros(())] * 5
-    origin = None  # near the mean, or float32 would lose the variance of inputs that hardly vary
+    origin = np.zeros(())  # near the mean, or float32 would lose a variance that is small beside it
     for patches, wanted, weights in samples:
         root = np.sqrt(weights)
         miss = (wanted - patches @ matrix.T - conv.bias) * root[:, None]
-        origin = patches.mean(0) if origin is None else origin
+        origin = origin if count else patches.mean(0)
         patches -= origin
         patches *= root[:, None]
         products = (patches.T @ patches, miss.T @ patches, np.square(miss).sum(0))
