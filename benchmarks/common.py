@@ -26,8 +26,6 @@ from trteval.model.onnx_file import load_onnx
 from trteval.model.session import Session
 from trteval.run.folder import RunData, load_data
 
-sys.modules["coverage"] = None  # Numba would import our script of that name, and so run it
-
 
 # A process starts with its parent's peak memory as its own, so a small one stands between.
 _MEASURE = """

@@ -1,6 +1,6 @@
 """How often `accept` settles a verdict, passes falsely, and fails an honest model by a guard.
 
-python benchmarks/coverage.py FOLDER [TRIALS] [--pothole]
+python benchmarks/verdict_rates.py FOLDER [TRIALS] [--pothole]
 
 The loss on the untouched images has rounding noise of its own, which a large population would
 average out. So the population here is those images in all their views, each of which could as well
