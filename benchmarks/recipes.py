@@ -35,7 +35,7 @@ DEVELOPED_ON = 120  # the first images of coco400, on which the recipe's constan
 # The least share in INT8, and the most points of AP lost and of score drift.
 BOUNDS = {"trteval": (0.85, 0.4, 0.5), "trteval-fp16": (0, 0.1, 0.1)}
 HEADERS = ["Model", "FP32 AP", "Tool", "In INT8", "AP change", "Score drift", "False positives"]
-HEADERS += ["Seconds", "Peak MB"]
+HEADERS += ["CPU seconds", "Peak MB"]
 
 
 def images_for(model: str) -> tuple[Path, Path]:
@@ -51,10 +51,13 @@ def images_for(model: str) -> tuple[Path, Path]:
 
 
 def quantised(name: str, tool: str, model: Path, calib: Path) -> tuple[Path, float, float]:
-    """Give the graph, and the seconds and megabytes that it took."""
+    """Give the graph, and the CPU seconds and megabytes that it took."""
     graph, cost = (Path(f"{name}-{tool}.{end}").absolute() for end in ("onnx", "json"))
     if not cost.exists():
-        cost.write_text(json.dumps(measure(QUANTISERS, tool, model, calib, graph)))
+        graph.unlink(missing_ok=True)
+        before = sum(os.times()[2:4])
+        _, megabytes = measure(QUANTISERS, tool, model, calib, graph)
+        cost.write_text(json.dumps([sum(os.times()[2:4]) - before, megabytes]))
     return graph, *json.loads(cost.read_text())
 
 
