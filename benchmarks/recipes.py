@@ -34,7 +34,16 @@ MODELS = {
 DEVELOPED_ON = 120  # the first images of coco400, on which the recipe's constants were chosen
 # The least share in INT8, and the most points of AP lost and of score drift.
 BOUNDS = {"trteval": (0.85, 0.4, 0.5), "trteval-fp16": (0, 0.1, 0.1)}
-HEADERS = ["Model", "FP32 AP", "Tool", "In INT8", "AP change", "Score drift", "False positives"]
+HEADERS = [
+    "Model",
+    "FP32 AP",
+    "Tool",
+    "In INT8",
+    "Views",
+    "AP change",
+    "Score drift",
+    "False positives",
+]
 HEADERS += ["CPU seconds", "Peak MB"]
 
 
@@ -79,10 +88,18 @@ def main(wanted: argparse.Namespace) -> int:
             kinds = dict(conv_precisions(load_onnx(graph).proto))
             int8 = np.array([kinds[conv] == "int8" for conv in source.costs.names])
             share = float(source.costs.share(int8))
-            result = trteval.compare(reference, evaluated(graph, data, wanted.views))
+            views = wanted.views if tool.startswith("trteval") else 1  # the others lose more
+            result = trteval.compare(reference, evaluated(graph, data, views))
             ap, false = result.delta.ap, result.delta.false_positives_per_image
             drift = result.agreement.score_drift
-            cells = [name, f"{ap.reference * 100:.1f}", tool, f"{share:.1%}", interval(ap)]
+            cells = [
+                name,
+                f"{reference.metrics.coco.ap * 100:.1f}",
+                tool,
+                f"{share:.1%}",
+                str(views),
+                interval(ap),
+            ]
             cells += [f"{drift.value * 100:+.2f}" if drift else "-"]
             cells += [f"{false.value / false.reference:+.1%}", f"{seconds:.0f}", f"{megabytes:.0f}"]
             print(f"| {' | '.join(cells)} |", flush=True)
