@@ -26,7 +26,6 @@ from trteval.model.onnx_file import load_onnx
 from trteval.model.session import Session
 from trteval.run.folder import RunData, load_data
 
-
 # A process starts with its parent's peak memory as its own, so a small one stands between.
 _MEASURE = """
 import resource, subprocess, sys, time

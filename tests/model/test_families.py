@@ -18,9 +18,12 @@ from tests.support.families import (
     taking_imagenets_mean,
     with_other_input,
 )
+from tests.support.models import demo_variant
 from trteval.model.describe import describe_onnx
+from trteval.model.edit import NodeWriter
 from trteval.model.head_layout import layout_of
 from trteval.model.onnx_file import load_onnx
+from trteval.model.topology import Topology
 from trteval.run.folder import load_data
 from trteval.synthetic import MODEL_PATH
 
@@ -238,3 +241,43 @@ def test_inputs_that_hardly_vary_are_still_quantised(real):
     """Too few images to try other inputs on, so YOLOX sees them as nearly black."""
     options = {"calib": real / "calib", "samples": 2, "input_max": 1, "out": "q.onnx"}
     assert trteval.quantize(real / "models/yolox_nano.onnx", precision="int8", **options).int8_share
+
+
+def test_a_wrong_guess_at_a_detrs_mean_is_noticed(real):
+    model = onnx.load(path := as_exported_by(real, "transformers"))
+    [boxes] = [one for one in model.graph.output if one.name == "pred_boxes"]
+    model.graph.node.append(onnx.helper.make_node("Identity", [boxes.name], ["dets"]))
+    boxes.name = "dets"  # as RF-DETR calls them, which takes ImageNet's mean
+    onnx.save(model, path)
+    said = refusal("eval", path, "--data", part_of_coco(real, 16), "--no-plots")
+    assert mentions(said, "much less", "--mean 0 --std 1")
+
+
+def test_a_decoded_yolox_of_one_class_keeps_its_objectness(real):
+    model = onnx.load(real / "models/yolox_nano.onnx")
+    for tensor in model.graph.initializer:
+        if "cls_preds" in tensor.name:
+            first = onnx.numpy_helper.to_array(tensor)[:1]
+            tensor.CopyFrom(onnx.numpy_helper.from_array(first, tensor.name))
+    graph, writer = Topology(model.graph), NodeWriter(model.graph, "decoded")
+    for node in (one for one in graph.nodes if one.op_type == "Reshape"):
+        node.input[1] = "six"
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([1, 6, -1]), "six"))
+    factors = np.array([400, 400, 50, 50, 1, 1], "f4")
+    table = writer.node("Mul", writer.node("Abs", model.graph.output[0].name), factors)
+    model.graph.output[0].CopyFrom(onnx.helper.make_tensor_value_info(table, 1, [1, 3549, 6]))
+    del model.graph.value_info[:]
+    onnx.save(model, "m.onnx")
+    found = describe_onnx(load_onnx(Path("m.onnx")))
+    assert (found.family, found.head.objectness, found.head.classes) == ("YOLOX", True, 1)
+
+
+def test_a_mean_may_be_an_array(shapes):
+    run = trteval.evaluate(MODEL_PATH, shapes, subset=1, std=np.array([1, 1.1, 1]), **QUICK)
+    assert run.record.model.input_format.std == (1, 1.1, 1)
+
+
+def test_oriented_boxes_are_refused_before_all_else(shapes):
+    model = demo_variant("m.onnx", metadata={"task": "obb", "names": "{0: 'plane'}"})
+    assert "oriented boxes" in refusal("eval", model, "--data", shapes)
+    assert "oriented boxes" in refusal("quantize", model, "--precision=fp16", "--out=h.onnx")

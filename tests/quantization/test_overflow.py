@@ -77,3 +77,11 @@ def test_a_sound_model_keeps_every_convolution_in_fp16(real, name):
     made = convert_float(load_onnx(real / f"models/{name}.onnx"), "fp16", images=images)
     kinds = dict(conv_precisions(made.proto))
     assert {kinds[one] for one in Topology(made.proto.graph).convolution_names} == {"fp16"}
+
+
+def test_a_nan_from_a_value_that_became_zero_is_named(shapes):
+    model = onnx.load(with_detour([("Mul", 1e-4), ("Mul", 1e-4), ("Mul", 1e-4), ("Div", 1)]))
+    next(node for node in model.graph.node if node.name == "step3").input[1] = "step2"
+    onnx.save(to_fp16(model, ()), "h.onnx")
+    result = cli("eval", "h.onnx", "--data", shapes, "--subset=2", "--no-plots")
+    assert mentions(result.stderr, "first tensor with NaN or infinity is step3")

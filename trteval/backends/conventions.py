@@ -1,4 +1,4 @@
-"""When a model finds almost nothing, try the usual input conventions, and name one that works."""
+"""When a model finds little, or its input is a guess, try the usual input conventions."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +14,7 @@ from trteval.data.classes import ClassMap
 from trteval.data.images.input_format import IMAGENET, STANDARD, InputFormat
 from trteval.data.images.views import UNTOUCHED
 from trteval.errors import InputError
-from trteval.model.detector import Detector
+from trteval.model.detector import DETR, Detector
 from trteval.progress import Progress
 from trteval.settings.data import Preprocessing
 from trteval.settings.option import values_of
@@ -27,7 +27,8 @@ _SAME_OBJECT_IOU = 0.5
 _PLAUSIBLE_COUNT = (0.2, 50)  # of confident detections in the mean image
 # Bounds on `_fit`, which is about 0.4 for a small detector that works.
 _ALMOST_NOTHING, _WORKS = 0.08, 0.15
-_CLEARLY_BETTER = 3  # times the model's present fit
+# Times the model's present fit. With this many labels, less is enough to be sure.
+_CLEARLY_BETTER, _SURELY_BETTER, _MANY_LABELS = 3, 1.35, 40
 _BETTER = 1.15  # a smaller difference between two inputs can be chance
 _VALUES = (
     STANDARD,
@@ -54,6 +55,12 @@ def finds_almost_nothing(found: Sequence[Detections], boxes: Sequence[Floats] | 
     if boxes is not None:
         return _fit(confident, boxes) < _ALMOST_NOTHING
     return not _PLAUSIBLE_COUNT[0] <= np.mean(list(map(len, confident))) <= _PLAUSIBLE_COUNT[1]
+
+
+def is_a_guess(detector: Detector, how: Preprocessing) -> bool:
+    """DETRs' exports differ in their mean, and a graph's own steps can be misread."""
+    is_open = detector.family == DETR or bool(detector.input_format.evidence)
+    return is_open and not (how.channels or how.input_max or how.mean or how.std)
 
 
 def works_on(backend: Backend, sample: Sample) -> bool:
@@ -101,11 +108,20 @@ def refuse_wrong_input(
 
     present = replace(detector.input_format, evidence="")
     conventions = list(dict.fromkeys([present, *_conventions(detector)]))
-    fits = {}
-    for done, wanted in enumerate(conventions):
+    is_sure = sum(map(len, sample.boxes or ())) >= _MANY_LABELS and is_a_guess(detector, sample.how)
+    margin = _SURELY_BETTER if is_sure else _CLEARLY_BETTER
+    # A model that finds a good deal can only have the wrong mean, so those few go first.
+    other_means = [x for x in conventions if x.unnormalised() == present.unnormalised()]
+    fits: dict[InputFormat, float] = {}
+    for done, wanted in enumerate(dict.fromkeys([*other_means, *conventions])):
+        if (
+            done == len(other_means)
+            and _ALMOST_NOTHING <= fits[present] > max(fits.values()) / margin
+        ):
+            return
         progress("Trying other inputs", done, len(conventions))
         fits[wanted] = fit_with(wanted)
-    if (most := max(fits.values())) < max(_WORKS, _CLEARLY_BETTER * fits[present]):
+    if (most := max(fits.values())) < max(_WORKS, margin * fits[present]):
         return
     close = [one for one in fits if fits[one] * _BETTER >= most]
     best = max(close, key=lambda one: (not one.is_normalised, fits[one]))
@@ -117,8 +133,9 @@ def refuse_wrong_input(
     given = {option.flag for option, value in values_of(sample.how) if value}
     needed = given.union(best.options(present))
     options = " ".join(f"{flag} {value}" for flag, value in best.flags().items() if flag in needed)
+    amount = "almost nothing" if fits[present] < _WORKS else "much less"
     raise InputError(
-        f"{detector.path}: it finds almost nothing when it is fed {present}, but on "
+        f"{detector.path}: it finds {amount} when it is fed {present}, but on "
         f"{count(len(sample.paths), 'image')} it works with {best}. {doubt}"
         f"Run it again with: {options}"
     )

@@ -5,9 +5,11 @@ from contextlib import suppress
 from trteval.errors import InputError
 from trteval.model.detector import Detector
 from trteval.model.onnx_file import OnnxFile
-from trteval.quantization.fp16_ranges import FP16_MAX, first_overflow
+from trteval.quantization.fp16_ranges import FP16_MAX, first_not_finite, first_overflow
 from trteval.run.folder import RunData, scoreless
 from trteval.settings.nms import NmsSettings
+
+_ADVICE = "`trteval quantize --precision fp16 --calib IMAGES` keeps such operators in FP32."
 
 
 def overflow_warnings(
@@ -22,11 +24,15 @@ def overflow_warnings(
     [pixels] = detector.letterboxed([path], exif)
     image = detector.in_fp32.network_input(pixels.repeat(graph.input_axes[0] or 1, 0))
     with suppress(InputError):  # its graph does not run on the CPU
-        if overflow := first_overflow(graph, {detector.input: image}):
+        if first := first_overflow(graph, {detector.input: image}):
             return [
-                f"The first tensor that overflows FP16 is {overflow.tensor}, the output of "
-                f"{overflow.node}. On {sample.file} it reaches {overflow.peak:.3g}, and FP16 ends "
-                f"at {FP16_MAX:,.0f}. `trteval quantize --precision fp16 --calib IMAGES` keeps "
-                "such operators in FP32."
+                f"The first tensor that overflows FP16 is {first.tensor}, the output of "
+                f"{first.node}. On {sample.file} it reaches {first.peak:.3g}, and FP16 ends at "
+                f"{FP16_MAX:,.0f}. {_ADVICE}"
+            ]
+        if first := first_not_finite(graph, {detector.input: image}):
+            return [
+                f"On {sample.file}, the first tensor with NaN or infinity is {first.tensor}, the "
+                f"output of {first.node}. FP16 may have rounded what it reads to 0. {_ADVICE}"
             ]
     return []

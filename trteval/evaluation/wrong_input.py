@@ -1,4 +1,4 @@
-"""Stop a run whose model finds almost nothing because it wants another input."""
+"""Stop a run whose model finds too little because it wants another input."""
 
 from dataclasses import replace
 
@@ -24,7 +24,9 @@ def check_input(
     dataset = found.dataset
     samples = [one for one in dataset.samples if len(one.labels) or not dataset.labelled]
     boxes = [one.labels.xyxy for one in dataset.samples] if dataset.labelled else None
-    if not conventions.finds_almost_nothing(found.deployed.per_image(len(found.images)), boxes):
+    is_a_guess = dataset.labelled and conventions.is_a_guess(detector, settings.preprocessing)
+    deployed = found.deployed.per_image(len(found.images))
+    if not (is_a_guess or conventions.finds_almost_nothing(deployed, boxes)):
         return
     samples = spread(samples, conventions.IMAGES)
     sample = conventions.Sample(

@@ -14,8 +14,8 @@ from trteval.data.images.letterbox import Size
 from trteval.errors import InputError
 from trteval.model.describe import blank_outputs, fix_input
 from trteval.model.edit import NodeWriter, cast, copy_of, drop_unused, opset_of
-from trteval.model.head_layout import STRIDE_SETS, cells_in
-from trteval.model.heads.yolov5 import IN_PIXELS, runs_down
+from trteval.model.head_layout import STRIDE_SETS, cells_in, runs_down
+from trteval.model.heads.yolov5 import IN_PIXELS
 from trteval.model.onnx_file import OnnxFile
 from trteval.settings.data import ImageSize
 from trteval.system.files import sha256_of

@@ -41,6 +41,12 @@ def cells_in(size: Size, strides: Sequence[int]) -> int:
     return sum((size.width // stride) * (size.height // stride) for stride in strides)
 
 
+def runs_down(table: Floats) -> bool:
+    """Whether the first centres move down the image row by row, as only decoded ones do."""
+    y = table[: len(table) // 5, 1]
+    return bool(len(y) > 1 and y.std() > 0 and np.corrcoef(y, np.arange(len(y)))[0, 1] > 0.9)
+
+
 @dataclass(frozen=True)
 class Signature:
     """All of a model that a layout is recognised by.

@@ -9,7 +9,7 @@ from trteval.backends.tensorrt.file import is_engine, read_engine
 from trteval.errors import InputError
 from trteval.model.anchors import read_anchors
 from trteval.model.decoding import with_decoding
-from trteval.model.describe import describe_onnx
+from trteval.model.describe import describe_onnx, refuse_other_tasks
 from trteval.model.detector import Detector
 from trteval.model.onnx_file import OnnxFile, load_onnx
 from trteval.model.provenance import Provenance
@@ -54,6 +54,7 @@ def place_for(model: OnnxFile, precision: str, key: str, settings: RunSettings) 
 
 
 def _decoded(model: OnnxFile, settings: RunSettings | None) -> OnnxFile:
+    refuse_other_tasks(model.path, model.metadata)
     if not (settings and settings.anchors):
         return model
     if decoded := with_decoding(model, read_anchors(settings.anchors), settings.imgsz):

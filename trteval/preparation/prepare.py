@@ -3,7 +3,7 @@
 from trteval.backends.runtime import Artifact, ModelFile
 from trteval.backends.tensorrt.calibration import uses_calibrator
 from trteval.errors import InputError
-from trteval.model.describe import fix_input, refuse_other_tasks
+from trteval.model.describe import fix_input
 from trteval.model.graph_nms import find_graph_nms
 from trteval.model.onnx_file import OnnxFile
 from trteval.preparation.choice import choose_runtime, required_runtime
@@ -22,7 +22,6 @@ def check_request(model: ModelFile, settings: RunSettings) -> None:
     required_runtime(model, settings)
     if not isinstance(model, OnnxFile):
         return
-    refuse_other_tasks(model.path, model.metadata)
     fix_input(model, settings.batch, settings.imgsz)
     conversion = settings.conversion
     if changes(model, conversion):

@@ -16,6 +16,7 @@ from trteval.model.parts import Tensors, open_part
 from trteval.model.topology import Topology
 
 FP16_MAX = float(np.finfo(np.float16).max)
+_FLOATS = (TensorProto.FLOAT, TensorProto.FLOAT16)
 _HEADROOM = 4  # other images may reach this much higher
 _LEAST_STEPS = 256  # of FP16, across a tensor's values. With fewer it is coarser than INT8.
 _SMALLEST_STEP = float(np.finfo(np.float16).smallest_subnormal)
@@ -54,9 +55,24 @@ def first_overflow(file: OnnxFile, image: Tensors) -> Overflow | None:
     widen((wide := copy_of(file.proto)).graph)
     for name, ends in zip(names, _extremes(wide, names, [image], file.path), strict=False):
         if not (peak := float(np.abs(ends).max())) <= FP16_MAX:
-            node = graph.nodes[graph.producer[name]]
-            return Overflow(name, f"the {node.op_type} {node.name}".strip(), peak)
+            return Overflow(name, _maker(graph, name), peak)
     return None
+
+
+def first_not_finite(file: OnnxFile, image: Tensors) -> Overflow | None:
+    """Find it with FP16's rounding, by which a tiny value becomes 0 and then gives 0/0."""
+    graph, types = Topology(file.proto.graph), tensor_types(file.proto)
+    names = [n for n in graph.producer if n in graph.activations and types.get(n) in _FLOATS]
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(file.input.type.tensor_type.elem_type)
+    image = {name: values.astype(dtype) for name, values in image.items()}
+    found = open_part(file.proto, image, names, file.path)(image)
+    name = next((one for one in names if not np.isfinite(found[one]).all()), None)
+    return Overflow(name, _maker(graph, name), np.nan) if name else None
+
+
+def _maker(graph: Topology, tensor: str) -> str:
+    node = graph.nodes[graph.producer[tensor]]
+    return f"the {node.op_type} {node.name}".strip()
 
 
 def _why_unfit(low: float, high: float) -> str | None:

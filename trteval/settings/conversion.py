@@ -25,7 +25,7 @@ class Sampling:
     """
 
     method: str = option("learned", "How ranges are clipped.", choices=CLIPPING_METHODS)
-    samples: int = option(512, "The most images to calibrate on.", bounds=AT_LEAST_1)
+    samples: int = option(512, "The most images to calibrate INT8 on.", bounds=AT_LEAST_1)
     seed: int = option(0, "The calibration's seed, which also chooses those images.")
     given: tuple[str, ...] = ()
     test_images: tuple[tuple[str, str], ...] = ()

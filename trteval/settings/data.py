@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -48,7 +49,9 @@ ByChannel: TypeAlias = tuple[float, float, float]
 
 
 def _by_channel(flag: str, given: object) -> ByChannel:
-    parts = given if isinstance(given, tuple | list) else re.split(r"[,\s]+", str(given).strip())
+    parts = re.split(r"[,\s]+", str(given).strip())
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        parts = list(given)
     try:
         first, second, third = map(float, parts * 3 if len(parts) == 1 else parts)
     except (TypeError, ValueError):

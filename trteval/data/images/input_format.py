@@ -51,7 +51,7 @@ class InputFormat:
 
     @property
     def warnings(self) -> list[str]:
-        advice = "If that is wrong, give --channels and --input-max."
+        advice = "If that is wrong, give --channels, --input-max, --mean and --std."
         return [f"The model is fed {self}: {self.evidence}. {advice}"] if self.evidence else []
 
     def unnormalised(self) -> "InputFormat":

@@ -9,8 +9,8 @@ import onnx
 from trteval.boxes import Floats
 from trteval.errors import InputError
 from trteval.model.head import Columns, Head, Unscored
-from trteval.model.head_layout import DECODE, Arrays, HeadLayout, Signature
-from trteval.model.heads import deepstream
+from trteval.model.head_layout import DECODE, Arrays, HeadLayout, Signature, runs_down
+from trteval.model.heads import deepstream, yolox
 
 IN_PIXELS = "They are shares of the input, so export it with boxes in pixels"
 _CORNERS = "its boxes are two corners. Export it with centres and sizes, as YOLOv5 does"
@@ -64,7 +64,7 @@ class Yolov5Head(HeadLayout):
         head, table, names = self.head, self._rows(blank[0]), self.detector.names
         if deepstream.fits(table, graph):
             return deepstream.DeepStreamHead(self.detector).settled(blank, graph)
-        if head.unscored:
+        if head.unscored or (graph and yolox.classes_in(graph) == head.classes):
             return head
         start, low, high = 4 + head.objectness, table.min(0), table.max(0)
         probable, pixels = (
@@ -108,12 +108,6 @@ class Yolov5Head(HeadLayout):
 
 
 LAYOUT = Yolov5Head
-
-
-def runs_down(table: Floats) -> bool:
-    """Whether the first centres move down the image row by row, as only decoded ones do."""
-    y = table[: len(table) // 5, 1]
-    return bool(len(y) > 1 and y.std() > 0 and np.corrcoef(y, np.arange(len(y)))[0, 1] > 0.9)
 
 
 def without_masks(head: Head, model: Signature) -> Head:

@@ -23,8 +23,8 @@ from trteval.model.head_layout import (
     HeadLayout,
     Signature,
     cells_in,
+    runs_down,
 )
-from trteval.model.heads.yolov5 import runs_down
 from trteval.model.onnx_file import OnnxFile
 from trteval.model.parts import Tensors
 from trteval.model.topology import Topology
@@ -54,7 +54,7 @@ class YoloxHead(HeadLayout):
 
     @classmethod
     def family_of(cls, head: Head, file: OnnxFile | None) -> Family | None:
-        is_yolox = head.layout == "yolox" or (file and _has_its_layers(Topology(file.proto.graph)))
+        is_yolox = head.layout == "yolox" or (file and classes_in(file.proto.graph))
         return _FAMILY if is_yolox else None
 
     @property
@@ -119,13 +119,14 @@ def _strides(detector: Detector) -> tuple[int, ...]:
     return next((one for one in USUAL_STRIDES if cells_in(detector.size, one) == rows), ())
 
 
-def _has_its_layers(graph: Topology) -> bool:
-    """Whether it starts by slicing the image, and ends each grid in box, objectness and classes."""
+def classes_in(network: onnx.GraphProto) -> int | None:
+    """Count them if it slices the image, and ends each grid in box, objectness and classes."""
+    graph = Topology(network)
     convolutions = [graph.nodes[at] for at in graph.convolutions]
     if not convolutions or "Slice" not in graph.operators_before(convolutions[0].input[0]):
-        return False
+        return None
     weights = [graph.weights(graph.nodes[at]) for at in graph.last_convolutions]
     outputs = Counter(0 if one is None else len(one) for one in weights)
     grids, rest = divmod(len(weights), 3)
     classes = outputs - Counter({4: grids, 1: grids})
-    return not rest and list(classes.values()) == [grids]
+    return min(classes) if not rest and list(classes.values()) == [grids] else None
