@@ -74,6 +74,8 @@ def evaluated(graph: Path, data: Path, views: int) -> trteval.Run:
     if (out := Path(f"{graph.stem}-{views}-views")).exists():
         return trteval.load_run(out)
     options = {"protocol": ["coco"], "coco_eval": "fast", "plots": False, "views": views}
+    # A ruined graph without names would be stopped, as if its classes were in another order.
+    options |= {} if load_onnx(graph).names else {"names": data}
     return trteval.evaluate(graph, data, device="cpu", out=out, **options)
 
 

@@ -78,3 +78,9 @@ def test_an_int8_that_cannot_be_measured_is_refused_before_any_model_runs(shapes
     with pytest.raises(trteval.InputError, match="before the selection were not found"):
         trteval.accept(model, shapes, subset=2, calib=shapes.parent, backend="onnxruntime")
     assert not Path("runs").exists()
+
+
+def test_a_detrs_convolutions_are_quantised_and_its_decoder_stays_in_float(real):
+    options = {"calib": real / "calib", "samples": 2, "out": "q.onnx"}
+    made = trteval.quantize(real / "models/deimv2_atto.onnx", precision="int8", **options)
+    assert 0.8 < made.int8_share < 0.95 and trteval.check("q.onnx").passed

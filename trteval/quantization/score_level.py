@@ -80,6 +80,8 @@ def _score_channels(source: FloatModel) -> dict[str, Floats]:
     Each channel is filled with a logit of its own, which the decoded table then shows.
     """
     head, convs = source.detector.head, source.probe.last_convs
+    if (graph := source.probe.topology).network != graph.body:  # a transformer gives the scores
+        return {}
     names = [conv.output for conv in convs]
     given = open_part(source.probe.model, source.blank, names, source.path)(source.blank)
     ends = np.cumsum([len(conv.bias) for conv in convs])
