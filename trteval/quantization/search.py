@@ -27,7 +27,7 @@ _SHARES = (1, 0.95, DEFAULT_SHARE, 0.85, 0.8, 0.7, 0.6, 0.5, 0.35, 0.2)
 _TIMED_SHARES = (1, 0.96, DEFAULT_SHARE, 0.75, 0.5)
 # A verdict needs its whole interval within the limit, so a recipe may use up only this much of it.
 _SHARE_OF_LIMIT = 0.5
-_POINTS_FOR_HARM = 100  # a rule of thumb, from the table in docs/quantization.md
+_POINTS_FOR_HARM = 100  # a rule of thumb: YOLOv5n loses about 0.3 points at a harm of 0.003
 
 
 @dataclass(frozen=True)
