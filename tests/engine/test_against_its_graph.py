@@ -15,7 +15,7 @@ from tests.support.datasets import part_of_coco
 from tests.support.models import demo_variant
 from tests.support.tiny import tiny_model
 from trteval.boxes import Detections
-from trteval.evaluation.engine_check import compare_outputs
+from trteval.evaluation.tolerance import compare_outputs
 from trteval.model.describe import describe_onnx
 from trteval.model.head import GraphNms
 from trteval.model.head_layout import Selected

@@ -67,4 +67,5 @@ def _as_measured(candidate: Candidate) -> Measured:
         RunSettings(conversion=conversion, backend=candidate.backend.removesuffix("-rtx")),
     )
     error = None if candidate.comparison else " ".join(candidate.reasons)
-    return Measured(spec, error, candidate.rounds)
+    departure = candidate.explanation.departure if candidate.explanation else None
+    return Measured(spec, error, candidate.rounds, departure)

@@ -114,8 +114,8 @@ def _judged(
         warnings.append(terms.views_warning)
     comparison = replace(comparison, warnings=warnings)
     explanation = None
-    if _has_a_loss_to_explain(comparison):
-        explanation = _explain(spec, measured, (reference, run), comparison, progress)
+    if has_a_loss_to_explain(comparison):
+        explanation = _explain(one, measured, (reference, run), comparison, progress)
     bench = main_bench(load_benches(run))
     assert run.record.backend and comparison.verdict
     return Candidate(
@@ -141,7 +141,7 @@ def _judged(
     )
 
 
-def _has_a_loss_to_explain(comparison: Comparison) -> bool:
+def has_a_loss_to_explain(comparison: Comparison) -> bool:
     """A conversion's faults do not explain too few images, another model or other thresholds."""
     open_checks = [
         one
@@ -190,15 +190,16 @@ def _with_error(spec: CandidateSpec, cause: str) -> Candidate:
 
 
 def _explain(
-    spec: CandidateSpec,
+    one: Measured,
     measured: Measurements,
     runs: tuple[Run, Run],
     comparison: Comparison,
     progress: Progress,
 ) -> Explanation | None:
     """Look for the causes of a loss. A failure here leaves the verdict alone."""
-    explain = partial(explain_runs, *runs, comparison, calib=spec.settings.conversion.calib)
-    model = measured.reference_model
+    spec, model = one.spec, measured.reference_model
+    calib = spec.settings.conversion.calib
+    explain = partial(explain_runs, *runs, comparison, calib=calib, departure=one.departure)
     try:
         # Only a file that was made elsewhere can want another input, which means running the model.
         if model and model.absolute() != spec.path.absolute():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from trteval.acceptance.candidates import CandidateSpec
 from trteval.acceptance.folder import remove
+from trteval.causes.departure import Departure
 from trteval.errors import describe_failure
 from trteval.progress import log
 from trteval.quantization.ladder import Ladder
@@ -28,12 +29,14 @@ class Machine:
 class Measured:
     """A candidate, whose subfolder holds its run and its tested files unless there is an `error`.
 
-    `rounds` has its latency in each round of a timing side by side.
+    `rounds` has its latency in each round of a timing side by side. `departure` is where it first
+    goes wrong, if it did not pass and that was found.
     """
 
     spec: CandidateSpec
     error: str | None = None
     rounds: Sequence[float] = ()
+    departure: Departure | None = None
 
 
 @dataclass(frozen=True)

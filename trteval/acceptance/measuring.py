@@ -8,6 +8,7 @@ from pathlib import Path
 from trteval.acceptance import steps
 from trteval.acceptance.candidates import CandidateSpec
 from trteval.acceptance.folder import Claim, remove
+from trteval.acceptance.judging import has_a_loss_to_explain
 from trteval.acceptance.measurements import (
     Machine,
     Measured,
@@ -22,6 +23,8 @@ from trteval.acceptance.optimize import optimize, with_recipe
 from trteval.acceptance.plan import Plan
 from trteval.acceptance.record import BASELINE, LADDER, REFERENCE, Acceptance
 from trteval.acceptance.worker import Worker
+from trteval.causes.departure import Departure
+from trteval.causes.first_layer import find_departure
 from trteval.data.images.cache import ImageCache
 from trteval.errors import InputError, TrtevalError
 from trteval.progress import Progress, log, within
@@ -36,6 +39,7 @@ from trteval.settings.evaluation import BenchSettings
 from trteval.settings.runtime import RunSettings
 from trteval.system.files import write_atomically
 from trteval.system.json_files import to_json
+from trteval.verdict.comparison import Comparison
 from trteval.verdict.judge import Judge
 from trteval.verdict.limits import Limits
 from trteval.verdict.pairing import pair_runs
@@ -95,8 +99,10 @@ class _Session:
             try:
                 if spec := self._optimized(planned):
                     self._measure(spec)
-                    self._add_views_while_undecided(spec)
-                    measured.append(Measured(spec))
+                    comparison = self._add_views_while_undecided(spec)
+                    has_lost = comparison and has_a_loss_to_explain(comparison)
+                    departure = self._departure(spec) if has_lost else None
+                    measured.append(Measured(spec, departure=departure))
             except Exception as error:
                 measured.append(could_not_run(planned, error))
         return measured
@@ -129,7 +135,9 @@ class _Session:
             self.ladder = self._search(spec)
         if not (rung := self.ladder.chosen):
             return None
-        settings = with_recipe(spec.settings, rung.float_layers, self.ladder.tuning_images)
+        settings = with_recipe(
+            spec.settings, rung.float_layers, self.ladder.tuning_images, self.ladder.keep_float
+        )
         return replace(spec, settings=settings)
 
     def _search(self, spec: CandidateSpec) -> Ladder:
@@ -153,7 +161,8 @@ class _Session:
             as_judged = replace(spec, settings=self._as_judged(spec, run))
             self.measurer.time(as_judged, run, self.plan.settings.timing)
 
-    def _add_views_while_undecided(self, spec: CandidateSpec) -> None:
+    def _add_views_while_undecided(self, spec: CandidateSpec) -> Comparison | None:
+        """Give the last comparison, if the runs are comparable."""
         views: int | None = self._first_views
         while views:
             reference = self._reference_with_views(views)
@@ -163,9 +172,22 @@ class _Session:
             try:
                 comparison = self.judge.compare(reference, run, progress, self.baseline)
             except InputError:  # no view can change that, and judging will report it
-                return
+                return None
             if views := self.judge.views_wanted(comparison):
                 log.info("%s is inconclusive so far. Going on with %d views.", spec.name, views)
+        return comparison
+
+    def _departure(self, spec: CandidateSpec) -> Departure | None:
+        """Look for the first wrong layer. A failure here leaves the verdict alone."""
+        runs = load_run(self.folder / REFERENCE), load_run(self.folder / spec.folder)
+        try:
+            step = partial(find_departure, *runs, None, None)
+            return self.worker.run(step, within(self.progress, spec.name))
+        except Exception as error:
+            log.warning(
+                "%s could not be searched for a wrong layer: %s", spec.name, cause_of(error)
+            )
+            return None
 
     def _reference_with_views(self, views: int) -> Run:
         if isinstance(self.plan.reference, Run):

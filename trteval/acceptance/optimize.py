@@ -10,8 +10,11 @@ from trteval.acceptance import steps
 from trteval.acceptance.candidates import CandidateSpec
 from trteval.backends.layer_times import LayerTime
 from trteval.backends.runtime import Artifact, open_artifact
+from trteval.backends.tensorrt.runtime import TensorRtRuntime
+from trteval.causes.engine_layer import find_wrong_layer
 from trteval.errors import TrtevalError
 from trteval.estimates import Estimate
+from trteval.evaluation.engine_check import IMAGES, check_built
 from trteval.model.onnx_file import OnnxFile
 from trteval.preparation.choice import choose_runtime
 from trteval.preparation.conversion import int8_maker
@@ -20,10 +23,11 @@ from trteval.progress import Progress, within
 from trteval.quantization.convert import Int8Maker
 from trteval.quantization.cost import CostModel
 from trteval.quantization.ladder import Ladder
-from trteval.quantization.search import Tuning, fastest_within_limit, float_layers
+from trteval.quantization.search import MiscompiledError, Tuning, fastest_within_limit, float_layers
 from trteval.settings.conversion import ConversionSettings
 from trteval.settings.evaluation import BenchSettings
 from trteval.settings.runtime import RunSettings
+from trteval.system.grouping import spread
 from trteval.verdict.bootstrap import speed_up
 
 
@@ -44,10 +48,17 @@ def optimize(
     return fastest_within_limit(maker, tuning, max_drop, device, progress)
 
 
-def with_recipe(settings: RunSettings, floats: Sequence[str], tuning: Sequence[str]) -> RunSettings:
-    """Leave just these layers in float, and record the tuning images."""
+def with_recipe(
+    settings: RunSettings, floats: Sequence[str], tuning: Sequence[str], held: Sequence[str] = ()
+) -> RunSettings:
+    """Leave just these layers in float, and record the tuning images and the `held` patterns."""
     wanted = settings.conversion
-    recipe = replace(wanted.recipe, float_layers=tuple(floats), tuning_images=tuple(tuning))
+    recipe = replace(
+        wanted.recipe,
+        float_layers=tuple(floats),
+        tuning_images=tuple(tuning),
+        keep_float=(*wanted.recipe.keep_float, *held),
+    )
     return replace(settings, conversion=replace(wanted, recipe=recipe))
 
 
@@ -62,12 +73,39 @@ class _ThisDevice:
     timing: BenchSettings
     progress: Progress
     _built: dict[tuple[str, ...], Artifact] = field(default_factory=dict)
+    _held: list[str] = field(default_factory=list)
 
     def build(self, floats: Sequence[str], tuned_on: Sequence[str], progress: Progress) -> OnnxFile:
-        artifact = prepare(self.model, with_recipe(self.settings, floats, tuned_on), progress)
-        self._built[tuple(floats)] = artifact
+        artifact = self._prepared(floats, tuned_on, progress)
         assert isinstance(artifact.model, OnnxFile)
+        if artifact.built:
+            self._require_sound(artifact, progress)
         return artifact.model
+
+    def _prepared(
+        self, floats: Sequence[str], tuned_on: Sequence[str], progress: Progress
+    ) -> Artifact:
+        settings = with_recipe(self.settings, floats, tuned_on, self._held)
+        self._built[tuple(floats)] = artifact = prepare(self.model, settings, progress)
+        return artifact
+
+    def _require_sound(self, artifact: Artifact, progress: Progress) -> None:
+        progress("Checking the engine", 0, 0)
+        settings, paths = (
+            replace(self.settings, conversion=ConversionSettings()),
+            spread(self.images, IMAGES),
+        )
+        if check_built(artifact, settings, paths).status != "mismatch":
+            return
+        graph, runtime = artifact.model, artifact.runtime
+        assert (
+            artifact.built and isinstance(graph, OnnxFile) and isinstance(runtime, TensorRtRuntime)
+        )
+        fp16_flag = artifact.built.manifest.recipe.fp16_flag
+        found = find_wrong_layer(graph, runtime, settings, fp16_flag, paths, progress)
+        self._held += found.keep_float
+        where = f", from {found.layer} on" if found.layer else ""
+        raise MiscompiledError(f"Its engine does not match its graph{where}.", found.keep_float)
 
     def measured_costs(self, maker: Int8Maker, tuned_on: Sequence[str]) -> CostModel | None:
         if self.simulates:
@@ -75,7 +113,7 @@ class _ThisDevice:
         fp16 = self._fp16
         floats = float_layers(maker.costs, maker.most)
         try:
-            self.build(floats, tuned_on, within(self.progress, "All INT8"))
+            self._prepared(floats, tuned_on, within(self.progress, "All INT8"))
             self.progress("Timing each layer", 0, 0)
             profiles = self._profile(fp16), self._profile(self._built[tuple(floats)])
         except TrtevalError:  # the search meets the same error at its first recipe, and shows it

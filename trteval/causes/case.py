@@ -17,6 +17,7 @@ from trteval.system.grouping import best_in_groups
 
 _FEWEST_OBJECTS = 50  # the confidence is lowered until the reference has so many
 _STANDARD_ERRORS = 4
+INPUT_MISTAKES = ("channel-order", "normalisation", "resize")  # as causes are named
 
 
 @dataclass(frozen=True)

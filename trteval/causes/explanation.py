@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from trteval.causes.case import Case, Cause
-from trteval.causes.next_int8 import next_command
+from trteval.causes.case import INPUT_MISTAKES, Case, Cause
+from trteval.causes.departure import Departure
+from trteval.causes.next_command import next_command
 from trteval.causes.search import find_causes
 from trteval.data.images.letterbox import Size
 from trteval.estimates import Change
@@ -34,8 +35,8 @@ class ErrorCost:
 class Explanation(Result):
     """`causes` has the most likely first, and `classes` the most certain loss.
 
-    `ap`, `errors` and `classes` need labels. `layers` and `next_command` are for trteval's own
-    INT8. The inputs were tried only if `model` is set.
+    `ap`, `errors` and `classes` need labels. `layers` are for trteval's own INT8.
+    The inputs were tried only if `model` is set. `first_layer` is that of `departure`.
     """
 
     reference: Side
@@ -51,6 +52,8 @@ class Explanation(Result):
     worse_images: list[WorseImage]
     model: str | None
     warnings: list[str]
+    first_layer: str | None = None
+    departure: Departure | None = None
     _CLASSES = "classes"
 
     to_dict = to_plain  # the object that `--json` prints
@@ -65,17 +68,32 @@ def explain_runs(
     model: Path | None = None,
     images: Path | None = None,
     calib: Path | None = None,
+    departure: Departure | None = None,
 ) -> Explanation:
-    """`model` is the reference's, `images` where its pictures are now, and `calib` the INT8's."""
+    """`model` is the reference's, `images` where its pictures are now, and `calib` the INT8's.
+
+    `departure` is what a search for the candidate's first wrong layer gave.
+    """
     pair = judged_pair(reference, candidate, comparison)
     (before, after), nms = pair.untouched, reference.record.settings.nms
     case = Case(before.dataset, before.results, after.results, _canvas(pair), nms.iou if nms else 0)
     inputs = None
-    if model:
-        from trteval.causes.rerun import input_check  # late, since it loads ONNX
+    causes = []
+    if candidate.record.has_a_faulty_engine:
+        departure = departure or Departure(
+            detail="The engine does not compute what its graph does."
+        )
+    else:
+        if model:
+            from trteval.causes.rerun import input_check  # late, since it loads ONNX
 
-        inputs = input_check(pair, case, model, images)
-    causes = find_causes(case, progress, inputs)
+            inputs = input_check(pair, case, model, images)
+        causes = find_causes(case, progress, inputs)
+    # A wrong input shows at the first layer, and a wrong layer can look like any other cause.
+    if any(cause.name in INPUT_MISTAKES for cause in causes):
+        departure = None
+    elif departure:
+        causes = []
     errors = None
     if comparison.delta.ap:
         progress("Sorting the errors", 0, 0)
@@ -93,11 +111,13 @@ def explain_runs(
         causes=causes,
         errors=errors,
         classes=ClassRows(one for one in comparison.delta.per_class if one.ap.value < 0),
-        layers=int8.most_harmful if int8 else [],
-        next_command=next_command(reference.record, candidate.record, calib),
+        layers=int8.most_harmful if int8 and not departure else [],
+        next_command=next_command(reference.record, candidate.record, calib, departure),
         worse_images=comparison.worse_images,
         model=str(model) if model else None,
         warnings=comparison.warnings,
+        first_layer=departure.layer if departure else None,
+        departure=departure,
     )
 
 

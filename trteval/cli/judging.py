@@ -64,7 +64,7 @@ def compare(**settings: Any) -> None:
 @click.option(
     "--model", metavar="FILE", help="The reference's ONNX file, to try input mistakes on."
 )
-@click.option("--images", metavar="DIR", help="Where the pictures are now, for --model.")
+@click.option("--images", metavar="DIR", help="Where the pictures are now, if they have moved.")
 @options.of(ExplainOptions, VerdictSettings)
 @options.as_json
 def explain(**settings: Any) -> None:

@@ -15,6 +15,10 @@ Outputs: TypeAlias = list[Floats | Selected]  # decoded, for each image
 
 _SAME_OBJECT_IOU = 0.3
 _FEWEST_FOR_A_MEDIAN = 3
+# Three grids share a table's rows as 16 to 4 to 1, in either order. A fault may touch only one.
+_GRID_ENDS = np.array([1, 5, 16, 20]) / 21
+_LEAST_SCORE = 1e-5
+_FP16_NOISE = {"box": 0.005, "logit": 0.03}  # what layers in FP16 may add to INT8's own noise
 
 
 def distance(detector: Detector, one: Outputs, other: Outputs) -> float | None:
@@ -23,6 +27,39 @@ def distance(detector: Detector, one: Outputs, other: Outputs) -> float | None:
     sides = [_harm(detector, first, second) for first, second in ((one, other), (other, one))]
     found = [harm for harm in sides if harm is not None]
     return math.sqrt(max(found)) if found else None
+
+
+def noise_ratio(detector: Detector, exact: Outputs, expected: Outputs, actual: Outputs) -> float:
+    """Say how many times as far `actual` is from `exact` as `expected` is, where that is most.
+
+    It goes by all anchors, so that chance averages out: by each column of each grid, in the median
+    image. It takes the error's change from one anchor to the next, since sound arithmetic can shift
+    a whole region alike.
+    """
+    head, columns = layout_of(detector).steady_part()
+
+    def rows(table: Floats | Selected) -> Floats:
+        steady = np.asarray(table, np.float32)[:, columns]
+        return np.asarray((steady.T if head.transposed else steady)[:, head.scored_columns])
+
+    ratios = []
+    for tables in zip(exact, expected, actual, strict=True):
+        centre, graph, engine = map(rows, tables)
+        sides = np.tile(np.maximum(centre[:, 2:4], LEAST_SIDE), 2)
+        starts = np.unique(np.r_[0, _GRID_ENDS * len(centre)].astype(int))
+        errors = (_in_units(one, sides) - _in_units(centre, sides) for one in (graph, engine))
+        own, found = (np.diff(one, axis=0, prepend=one[:1]) for one in errors)
+        allowed = np.square(own)
+        allowed[:, :4] += _FP16_NOISE["box"] ** 2 + np.square(centre[:, :4] / sides / 2048)
+        allowed[:, 4:] += _FP16_NOISE["logit"] ** 2
+        ratios.append(np.add.reduceat(np.square(found), starts) / np.add.reduceat(allowed, starts))
+    return math.sqrt(np.median(ratios, 0).max())
+
+
+def _in_units(rows: Floats, sides: Floats) -> Floats:
+    """Give boxes against their size, and scores as logits, in which noise is about even."""
+    scores = rows[:, 4:].clip(_LEAST_SCORE, 0.99)
+    return np.hstack([rows[:, :4] / sides, np.log(scores / (1 - scores))])
 
 
 def _harm(detector: Detector, expected: Outputs, actual: Outputs) -> float | None:

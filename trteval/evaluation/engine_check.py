@@ -4,52 +4,42 @@ The graph runs on the CPU in its own precision, so what FP16 or INT8 lose is on 
 """
 
 import contextlib
-import itertools
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
-import onnx
 
 from trteval.backends.base import Backend
 from trteval.backends.gpu import GpuBackend
 from trteval.backends.recorded import RecordedBackend
-from trteval.backends.runtime import Artifact
-from trteval.boxes import Detections, Floats, Pixels
+from trteval.backends.runtime import Artifact, open_artifact
+from trteval.boxes import Floats, Pixels
 from trteval.errors import InputError, TrtevalError, first_sentence
-from trteval.evaluation.distance import Outputs, are_finite, distance, in_halves
+from trteval.evaluation.distance import Outputs
+from trteval.evaluation.tolerance import compare_outputs, open_graph, unchecked
 from trteval.model.describe import describe_onnx, fix_input
 from trteval.model.detector import Detector, Precision, precision_rank
 from trteval.model.head_layout import Selected, layout_of
 from trteval.model.onnx_file import OnnxFile, load_onnx
-from trteval.model.parts import open_part
 from trteval.nms.cpu import suppress
 from trteval.preparation.models import load_graph
-from trteval.quantization.prepare import for_one_image
-from trteval.run.record import EngineCheck
+from trteval.run.record import EngineCheck, SourceFile
 from trteval.settings.data import Preprocessing
 from trteval.settings.evaluation import EvalSettings
 from trteval.settings.nms import NmsSettings
-from trteval.system.text import count
+from trteval.settings.runtime import RunSettings
 
 IMAGES = 6
-# The root mean square difference that is always allowed. benchmarks/engine_check.py shows why.
-TOLERANCES: dict[Precision, float] = {"fp32": 0.002, "fp16": 0.02, "int8": 0.02}
 _CAPTURE_NMS = NmsSettings(conf=0.05, multi_label=False)
-# A difference up to this many times the graph's own response to rounding is allowed too.
-_MARGIN = 2
-# That response is measured by changing each input value by up to this share.
-_NOISE: dict[Precision, float] = {"fp32": 2.0**-20, "fp16": 2.0**-10, "int8": 2.0**-8}
 
 
-def choose_images(paths: Sequence[Path], found: Sequence[Detections]) -> list[Path]:
-    """Half where the engine found the most, and half from across the set, in case it is blind."""
-    richest = np.argsort([-np.square(one.score).sum() for one in found], kind="stable")
-    spread = np.linspace(0, len(paths) - 1, IMAGES // 2).astype(int)
-    return [paths[n] for n in list(dict.fromkeys([*spread, *richest]))[:IMAGES]]
+def choose_images(scores: Sequence[Floats]) -> list[int]:
+    """Half from across the set, in case the engine is blind, and half where it found the most."""
+    richest = np.argsort([-np.square(one).sum() for one in scores], kind="stable")
+    spread = np.linspace(0, len(scores) - 1, IMAGES // 2).astype(int)
+    return list(dict.fromkeys(np.r_[spread, richest].tolist()))[:IMAGES]
 
 
 class OwnGraph(NamedTuple):
@@ -94,6 +84,15 @@ def _if_alike(graph: OnnxFile, detector: Detector) -> OnnxFile:
     return graph
 
 
+def check_built(artifact: Artifact, settings: RunSettings, paths: Sequence[Path]) -> EngineCheck:
+    """Check the engine that was just built from a graph."""
+    assert isinstance(artifact.model, OnnxFile)
+    own = OwnGraph(artifact.model, "built")
+    with contextlib.closing(open_artifact(artifact, settings)) as backend:
+        found = check_engine(artifact, backend, own, paths, settings.preprocessing)
+    return found or unchecked("no engine ran")
+
+
 def check_engine(
     artifact: Artifact,
     backend: Backend,
@@ -107,29 +106,31 @@ def check_engine(
     if not (artifact.engine and isinstance(backend, GpuBackend)):
         return None
     if not own:
-        return _unchecked("its ONNX file is not at hand. Name it with --onnx")
+        return unchecked("its ONNX file is not at hand. Name it with --onnx")
     graph, detector = own.file, backend.detector
     if detector.precision == "int8" and graph.precision != "int8":
-        return _unchecked(f"its INT8 is not in {graph.path.name}, so TensorRT calibrated it")
+        return unchecked(f"its INT8 is not in {graph.path.name}, so TensorRT calibrated it")
     # Other builders leave TF32 on, which rounds as FP16 does.
     best: Precision = "fp32" if own.origin == "built" else "fp16"
     precision = max(graph.precision, detector.precision or best, best, key=precision_rank)
 
     pixels, actual = _run_engine(backend, paths, how)
     try:
-        result = compare_outputs(detector, precision, pixels, actual, open_graph(graph, detector))
+        run_graph = open_graph(graph, detector)
+        result = compare_outputs(detector, precision, pixels, actual, run_graph, graph)
     except TrtevalError as error:
         cause = first_sentence(error).removeprefix(f"{graph.path}: ")
-        return _unchecked(f"its graph does not run on the CPU ({cause[:200]})")
+        return unchecked(f"its graph does not run on the CPU ({cause[:200]})")
+    result = replace(result, graph=SourceFile(str(graph.path.absolute()), graph.sha256))
     if result.status != "mismatch" or own.origin == "built":
         return result
     if own.origin == "guessed":
-        return _unchecked(
+        return unchecked(
             f"its outputs differ from those of {graph.path.name}, but nothing shows that it was "
             "built from that file. If it was, say so with --onnx"
         )
     if not detector.precision and precision != "int8":
-        return _unchecked(
+        return unchecked(
             "its outputs differ from the graph's by more than FP16 would, but it does not record "
             "its precision and may be INT8. Build it with --profilingVerbosity=detailed"
         )
@@ -156,48 +157,6 @@ def _check_capture(
     return compare_outputs(detector, precision, _inputs(detector, paths, how), actual, detect)
 
 
-def compare_outputs(
-    detector: Detector,
-    precision: Precision,
-    pixels: Sequence[Pixels],
-    actual: Outputs,
-    run_graph: Callable[[Pixels, float], Floats | Selected],
-) -> EngineCheck:
-    """`actual` goes through `pixels` over and over. `run_graph` also takes the noise to add."""
-
-    def graph_outputs(noise: float) -> Outputs:
-        outputs = [run_graph(image, noise) for image in pixels]
-        return list(itertools.islice(itertools.cycle(outputs), len(actual)))
-
-    expected = graph_outputs(0)
-    if not are_finite(expected):
-        return _unchecked("its graph gives NaN or infinity")
-    difference = distance(detector, expected, actual) if are_finite(actual) else math.inf
-    if difference is None:
-        return _unchecked("neither it nor its graph finds anything in the images")
-    tolerance = TOLERANCES[precision]
-    if precision == "int8" or tolerance < difference < math.inf:
-        response = distance(detector, expected, graph_outputs(_NOISE[precision]))
-        tolerance = max(tolerance, _MARGIN * (response or 0))
-    if precision != "fp32" and tolerance < difference:  # a decode tail in FP16 moves small boxes
-        tolerance += _MARGIN * (distance(detector, expected, list(map(in_halves, expected))) or 0)
-
-    images, finite = count(len(pixels), "image"), math.isfinite(difference)
-    figures = f"{difference:.2g}, where {precision.upper()} rounding allows {tolerance:.2g}"
-    if difference <= tolerance:
-        detail = f"The engine matches its graph: on {images} their outputs differ by {figures}."
-        return EngineCheck("match", detail, len(pixels), difference, tolerance)
-    what = (
-        f"their outputs differ by {figures}" if finite else "only the engine gives NaN or infinity"
-    )
-    detail = (
-        f"The engine does not compute what its graph does: on {images} {what}. This is a fault of "
-        "the engine, and not a loss from quantisation. Build it again with another --opt-level or "
-        "TensorRT version."
-    )
-    return EngineCheck("mismatch", detail, len(pixels), difference if finite else None, tolerance)
-
-
 def _inputs(detector: Detector, paths: Sequence[Path], how: Preprocessing) -> list[Pixels]:
     return [batch[0] for batch in detector.letterboxed(paths, how.exif)]
 
@@ -216,32 +175,3 @@ def _run_engine(
         arrays = [array.copy() for array in backend.last_outputs()]
         outputs.extend(layout_of(detector).decode(arrays, detector.batch))
     return pixels, outputs
-
-
-def open_graph(graph: OnnxFile, detector: Detector) -> Callable[[Pixels, float], Floats | Selected]:
-    """A table is computed for one image alone, since a large batch may not fit the CPU's memory."""
-    layout, batch = layout_of(detector), graph.input_axes[0] or 1
-    proto = graph.proto
-    if layout.read_on_gpu:
-        proto, batch = for_one_image(proto, batch), 1
-    dtype = onnx.helper.tensor_dtype_to_np_dtype(graph.input.type.tensor_type.elem_type)
-    name, names = graph.input.name, [output.name for output in detector.outputs]
-    if missing := set(names) - {output.name for output in proto.graph.output}:
-        raise InputError(f"{graph.path}: it has no output {min(missing)}")
-    blank = np.zeros((batch, *detector.input_shape[1:]), dtype)
-    part, random = open_part(proto, {name: blank}, names, graph.path), np.random.default_rng(0)
-
-    def run(pixels: Pixels, noise: float) -> Floats | Selected:
-        image = detector.in_fp32.network_input(pixels[None])
-        if dtype != np.uint8:
-            image = image * (1 + noise * random.uniform(-1, 1, image.shape))
-        elif noise:  # a whole level, in so few pixels that it comes to as much
-            image = image ^ (random.random(image.shape) < (64 * noise) ** 2)
-        arrays = list(part({name: np.broadcast_to(image.astype(dtype), blank.shape)}).values())
-        return next(iter(layout.decode(arrays, 1)))
-
-    return run
-
-
-def _unchecked(cause: str) -> EngineCheck:
-    return EngineCheck("unchecked", f"The engine was not checked against its graph: {cause}.")

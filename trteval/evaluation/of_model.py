@@ -69,7 +69,7 @@ def evaluate_model(
             found = detect_dataset(
                 backend, dataset, classes, how, workers, coco, progress, point, cache=cache
             )
-            images = choose_images(dataset.paths, found.detections)
+            images = [dataset.paths[n] for n in choose_images([x.score for x in found.detections])]
             engine_check = check_engine(artifact, backend, graph, images, how)
             unscored = sample_unscored(backend, graph.file if graph else None, found, how)
             views = detect_views(

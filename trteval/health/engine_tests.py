@@ -13,7 +13,7 @@ from trteval.backends.tensorrt.versions import TensorRT, import_tensorrt
 from trteval.cuda.gpus import Gpu
 from trteval.data.paths import find_images
 from trteval.errors import DeviceError
-from trteval.evaluation.engine_check import IMAGES, OwnGraph, check_engine
+from trteval.evaluation.engine_check import IMAGES, check_built
 from trteval.evaluation.loop import detect
 from trteval.health.checks import Check
 from trteval.health.kernel_tests import as_bytes
@@ -70,11 +70,8 @@ def _int8(model: OnnxFile, trt: TensorRT, pictures: Sequence[Path], progress: Pr
 def _against_its_graph(
     name: str, artifact: Artifact, settings: RunSettings, pictures: Sequence[Path]
 ) -> Check:
-    with closing(open_artifact(artifact, settings)) as backend:
-        assert isinstance(artifact.model, OnnxFile)
-        graph = OwnGraph(artifact.model, "built")
-        found = check_engine(artifact, backend, graph, pictures, settings.preprocessing)
-    assert found and artifact.built
+    found = check_built(artifact, settings, pictures)
+    assert artifact.built
     if found.status == "unchecked":
         raise DeviceError(f"the self-test cannot run. {found.detail}")
     detail = " ".join(filter(None, [found.detail, artifact.built.manifest.retried]))

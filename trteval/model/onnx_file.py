@@ -26,7 +26,7 @@ from trteval.model.inputs import (
 )
 from trteval.model.provenance import METADATA_KEY, Provenance
 from trteval.model.rfdetr import rfdetr_metadata
-from trteval.system.files import read_bytes, sha256_of_file
+from trteval.system.files import read_bytes, sha256_of, sha256_of_file
 
 _EXPORT = "Export it to ONNX first (in YOLOv5: python export.py --include onnx)"
 _OTHER_FILES = {
@@ -46,6 +46,10 @@ class OnnxFile:
     sha256: str
     proto: onnx.ModelProto
     weight_files: tuple[Path, ...] = ()
+
+    def with_graph(self, changed: onnx.ModelProto) -> "OnnxFile":
+        """Give a changed copy, which is not on disk, with a hash of its own."""
+        return OnnxFile(self.path, sha256_of(changed.SerializeToString()), changed)
 
     @property
     def provenance(self) -> Provenance | None:

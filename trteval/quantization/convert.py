@@ -75,12 +75,17 @@ class Int8Maker:
         self.input = input_to_remember(
             source.file, source.detector.size[::-1], source.preprocessing
         )
-        held = held_in_float(source.file, recipe.keep_float)
-        self.most = source.is_scored & [conv.name not in held for conv in self.layout.convs]
+        self.most = source.is_scored
+        self.hold(recipe.keep_float)
         # Where harm could not be measured, the output convolutions are the best guess.
         guess = {conv.output: float(conv in self.layout.last_convs) for conv in self.layout.convs}
         self._harms = np.array([(ranges.harm or guess)[conv.output] for conv in self.layout.convs])
         self._rescalings = ranges.rescalings if self.can_refit else {}
+
+    def hold(self, patterns: Sequence[str]) -> None:
+        """Keep these convolutions in float, in every choice from now on."""
+        held = held_in_float(self.source.file, patterns)
+        self.most = self.most & [conv.name not in held for conv in self.layout.convs]
 
     def choose(self) -> Choices:
         """As the recipe says."""

@@ -38,6 +38,7 @@ class Ladder:
     """The boldest recipe is first. `outcome` says which won, and why.
 
     The estimates are `corrected` when the device's profile of each layer went into them.
+    `keep_float` has the patterns of the layers that this device compiled wrongly in INT8.
     """
 
     format: str = FORMAT
@@ -47,6 +48,7 @@ class Ladder:
     rungs: list[Rung]
     outcome: str
     tuning_images: list[str] = field(default_factory=list)
+    keep_float: list[str] = field(default_factory=list)
 
     @property
     def chosen(self) -> Rung | None:

@@ -63,11 +63,19 @@ class Tuning(NamedTuple):
     classes: tuple[str, ...] = ()  # those of the model that the set is narrowed to
 
 
+class MiscompiledError(TrtevalError):
+    """A recipe's engine does not match its graph. It did once `keep_float` was in float, if any."""
+
+    def __init__(self, message: str, keep_float: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.keep_float = keep_float
+
+
 class Device(Protocol):
     """Builds and times recipes. A recipe is the names of the layers that stay in float."""
 
     def build(self, floats: Sequence[str], tuned_on: Sequence[str], progress: Progress) -> OnnxFile:
-        """Make a recipe ready to time, and give its graph."""
+        """Make a recipe ready to time, and give its graph. Raises MiscompiledError too."""
 
     def measured_costs(self, maker: Int8Maker, tuned_on: Sequence[str]) -> CostModel | None:
         """Replace each layer's estimated time by its measured one, if that can be done."""
@@ -156,19 +164,31 @@ def first_within_limit(
 def fastest_within_limit(
     maker: Int8Maker, tuning: Tuning | None, max_drop: float, device: Device, progress: Progress
 ) -> Ladder:
-    """Search with timing. `max_drop` is in points. It goes on past a recipe that does not build."""
+    """Search with timing. `max_drop` is in points.
+
+    It goes on past a recipe that does not build, or is compiled wrongly. Layers that are shown to
+    cause that stay in float from then on.
+    """
     recipes = _Recipes(maker, tuning, progress)
     tuned_on = fingerprints(recipes.reference[1])
     measured_costs = device.measured_costs(maker, tuned_on)
     harm_of = maker.harm_meter()
-    rungs, failures = [], []
-    for _, rung in recipes.boldest_first(_TIMED_SHARES, measured_costs or maker.costs):
-        inner = within(progress, rung.name)
+    costs = measured_costs or maker.costs
+    rungs, failures, held = list[Rung](), [], list[str]()
+    waiting = [rung for _, rung in recipes.boldest_first(_TIMED_SHARES, costs)]
+    while waiting:
+        inner = within(progress, (rung := waiting.pop(0)).name)
         try:
             graph = device.build(rung.float_layers, tuned_on, inner)
         except TrtevalError as error:
             rungs.append(replace(rung, status="error", error=first_sentence(error)))
             failures.append(error)
+            if isinstance(error, MiscompiledError) and error.keep_float:
+                held += error.keep_float
+                maker.hold(held)
+                tried = [one.name for one in rungs]
+                anew = (one for _, one in recipes.boldest_first(_TIMED_SHARES, costs))
+                waiting = [one for one in anew if one.name not in tried]
         else:
             inner("Measuring its harm", 0, 0)
             rungs.append(replace(rung, harm=harm_of(graph), drop=recipes.drop(graph, inner)))
@@ -185,6 +205,7 @@ def fastest_within_limit(
         rungs=rungs,
         outcome=outcome,
         tuning_images=tuned_on,
+        keep_float=held,
     )
 
 

@@ -82,6 +82,20 @@ def held_in_float(model: OnnxFile, patterns: Sequence[str]) -> set[str]:
     return held
 
 
+def shortest_patterns(names: Sequence[str], wanted: set[str]) -> list[str]:
+    """Give few patterns for --keep-float that match just the `wanted` ones of these names."""
+    found = {name: {name} for name in names if name in wanted}
+    for parts in [name.strip("/").split("/") for name in found]:
+        for start, end in itertools.combinations(range(len(parts) + 1), 2):
+            if (matched := set(_matching(names, text := "/".join(parts[start:end])))) <= wanted:
+                found[text] = matched
+    patterns, left = [], set(wanted)
+    while left:
+        patterns.append(max(found, key=lambda text: (len(found[text] & left), -len(text))))
+        left -= found[patterns[-1]]
+    return patterns
+
+
 def _matching(names: Sequence[str], pattern: str) -> list[str]:
     """A whole name; else whole parts of one, with wildcards; else a regular expression."""
     parts = f"*/{pattern.strip('/')}/*"

@@ -18,7 +18,6 @@ from trteval.quantization.fp16 import nodes_for_fp32, to_fp16
 from trteval.quantization.fp16_ranges import unfit_tensors
 from trteval.quantization.prepare import as_plain_fp32, at_opset
 from trteval.settings.data import AS_USUAL, ImageSize, Preprocessing
-from trteval.system.files import sha256_of
 
 _FP16_SCALES_OPSET = 19
 
@@ -62,7 +61,7 @@ def over_fp16(
 
 def with_provenance(model: onnx.ModelProto, source: OnnxFile, provenance: Provenance) -> OnnxFile:
     onnx.helper.set_model_props(model, {**source.metadata, METADATA_KEY: provenance.to_text()})
-    return OnnxFile(source.path, sha256_of(model.SerializeToString()), model)
+    return source.with_graph(model)
 
 
 def _inputs(

@@ -106,6 +106,7 @@ class EngineCheck:
     images: int = 0
     difference: float | None = None  # also None if the engine gave NaN or infinity
     tolerance: float | None = None
+    graph: SourceFile | None = None
 
 
 @dataclass(frozen=True)
@@ -218,6 +219,17 @@ class RunRecord(Result):
     @property
     def int8(self) -> Int8Summary | None:
         return self.conversion.int8 if self.conversion else None
+
+    @property
+    def graph(self) -> SourceFile | None:
+        """The model's file or, for an engine that was checked against its graph, that graph."""
+        if self.engine_check and self.engine_check.graph:
+            return self.engine_check.graph
+        return SourceFile(self.model.path, self.model.sha256) if self.model else None
+
+    @property
+    def has_a_faulty_engine(self) -> bool:
+        return bool(self.engine_check and self.engine_check.status == "mismatch")
 
     @property
     def labelled(self) -> bool:

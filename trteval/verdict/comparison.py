@@ -153,7 +153,8 @@ def check_lines(check: Check, comparison: Comparison) -> Iterator[str]:
             f"That is over {comparison.views} views of each image. On the untouched images alone, "
             f"which are noisier, it changed by {interval(comparison.untouched)}."
         )
-    if comparison.outlook and (ap := comparison.delta.ap):
+    fails_anyway = comparison.verdict == "fail" and check.status != "fail"
+    if comparison.outlook and not fails_anyway and (ap := comparison.delta.ap):
         yield from in_words(comparison.outlook, ap, comparison.images, comparison.views)
 
 

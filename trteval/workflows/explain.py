@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing_extensions import Unpack
 
 from trteval.causes.explanation import Explanation, explain_runs
-from trteval.errors import InputError
 from trteval.progress import Progress, log, silent
 from trteval.run.folder import Run, load_run
 from trteval.settings.option import resolve
@@ -35,14 +34,18 @@ def explain(
     >>> for cause in explain("runs/eval-1", "runs/score-1", model="yolov5s.onnx").causes:
     ...     print(cause.name, cause.evidence, cause.fix, cause.recovered)
     """
-    if images is not None and model is None:
-        raise InputError("--images is where --model finds the pictures. Add --model.")
     settings = resolve(VerdictSettings, options)
     runs = load_run(reference), load_run(candidate)
     settings = replace(settings, pairing=replace(settings.pairing, any_settings=True))
     comparison = Judge(Criteria(Limits(), settings)).compare(*runs, progress)
     for warning in comparison.warnings:
         log.warning("%s", warning)
+    graph, pictures = optional_path(model), optional_path(images)
+    departure = None
+    if all(run.record.model for run in runs) or runs[1].record.has_a_faulty_engine:
+        from trteval.causes.first_layer import find_departure  # late, since it loads ONNX
+
+        departure = find_departure(*runs, graph, pictures, progress)
     return explain_runs(
-        *runs, comparison, progress, model=optional_path(model), images=optional_path(images)
+        *runs, comparison, progress, model=graph, images=pictures, departure=departure
     )

@@ -68,7 +68,7 @@ def obtain_engine(
     model = source.model
     folder = settings.engines_folder
     how = settings.preprocessing
-    recipe = _recipe(source, settings, trt, gpu)
+    recipe = recipe_of(source, settings, trt, gpu)
     path = target.out or folder / f"{_short_name(model)}-{recipe.precision}-{recipe.key}.engine"
     if not target.overwrite and (manifest := _reusable(path, recipe)):
         log.info("Reusing %s", path)
@@ -86,8 +86,7 @@ def obtain_engine(
         )
 
     own_cache, watch = settings.build.timing_cache, Stopwatch()
-    device = sha256_of(to_json([recipe.runtime, recipe.runtime_version, recipe.gpu]))[:12]
-    cache_path = own_cache or folder / f"timing-{device}.cache"
+    cache_path = timing_cache_path(recipe, settings)
     job = make_job(source, settings, recipe, cache_path)
     ranges_path = settings.calib_folder / _calibration_cache_name(model, recipe)
     if job.calibration and job.calibration.images and ranges_path.exists():
@@ -140,7 +139,7 @@ def obtain_engine(
     return Engine(path, manifest, reused=False)
 
 
-def _recipe(source: Buildable, settings: RunSettings, trt: TensorRT, gpu: Gpu | None) -> Recipe:
+def recipe_of(source: Buildable, settings: RunSettings, trt: TensorRT, gpu: Gpu | None) -> Recipe:
     model, calibration = source.model, source.calibration
     batch, size = fix_input(model, settings.batch, settings.imgsz)
     return Recipe(
@@ -160,6 +159,11 @@ def _recipe(source: Buildable, settings: RunSettings, trt: TensorRT, gpu: Gpu | 
         calibrator=calibration.kind if calibration else None,
         calibration_sha256=calibration.sha256 if calibration else None,
     )
+
+
+def timing_cache_path(recipe: Recipe, settings: RunSettings) -> Path:
+    device = sha256_of(to_json([recipe.runtime, recipe.runtime_version, recipe.gpu]))[:12]
+    return settings.build.timing_cache or settings.engines_folder / f"timing-{device}.cache"
 
 
 def _short_name(model: OnnxFile) -> str:

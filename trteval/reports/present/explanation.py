@@ -27,7 +27,11 @@ def cause_blocks(result: Explanation) -> Blocks:
     for number, cause in enumerate(result.causes, 1):
         facts = Facts([("Evidence", cause.evidence), ("Fix", cause.fix)])
         yield Card(Span(f"{number}. {_cause_title(cause)}", "strong"), [facts])
-    if all(cause.name == "score-shift" for cause in result.causes):
+    if departure := result.departure:
+        title = f"A wrong layer: {departure.layer}" if departure.layer else "A fault of the engine"
+        builds = [("Builds", str(departure.builds))] if departure.builds else []
+        yield Card(Span(title, "strong"), [Facts([("Evidence", departure.detail), *builds])])
+    elif all(cause.name == "score-shift" for cause in result.causes):
         yield Paragraph(_no_fault_note(result))
     if result.next_command:
         yield Facts([("Try next", Span(result.next_command, "code"))])

@@ -30,7 +30,7 @@ from ._base import (
     _typed,
 )
 from ._calibrating import _calibrate
-from ._compiling import compiled, layers_of
+from ._compiling import compiled, layers_of, real_layers
 from ._network import INetworkDefinition
 
 if _SINCE_10:
@@ -155,6 +155,9 @@ class Builder(_Strict):
         graph = [(n, k if k in allowed and not _fault("fp32") else "FP32") for n, k in graph]
         # Up to 10 the DLA takes no Q/DQ, and all such layers fall back to the GPU without a word.
         dla_can = not _fault("no DLA") and (_SINCE_11 or not _scales(network))
+        shape = config._profiles[0][1] if config._profiles else network.get_input(0).shape
+        is_half = any(kind == "FP16" for _, kind in graph)
+        layers = real_layers(network._model, shape, "FP16" if is_half else "FP32")
         header = {
             "calibration": calibration,
             "gpu": os.environ["DOUBLE_GPU"],
@@ -167,7 +170,7 @@ class Builder(_Strict):
             "dla": getattr(config, "DLA_core", None),
             "held": [layer._node.output[0] for layer in network._layers if layer._output_type],
             "detailed": config.profiling_verbosity == ProfilingVerbosity.DETAILED,
-            "layers": layers_of(graph, hasattr(config, "DLA_core") and dla_can),
+            "layers": layers or layers_of(graph, hasattr(config, "DLA_core") and dla_can),
         }
         return memoryview(_pack(header, compiled(network._model).SerializeToString()))
 

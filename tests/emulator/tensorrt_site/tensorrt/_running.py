@@ -1,9 +1,9 @@
 """The runtime, an engine and its execution context."""
 
+import itertools
 import json
 import os
 import weakref
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,7 +12,6 @@ from tests.emulator import libcuda
 from tests.emulator.device import Stream
 from tests.emulator.inference import enqueue_inference
 from trteval.model.edit import copy_of, rename
-from trteval.model.session import Session
 
 from ._base import (
     _IN_BUILDER,
@@ -35,6 +34,7 @@ from ._base import (
     _typed,
     _unpack,
 )
+from ._compiling import executor
 from ._network import ITensor
 
 _MOST_ROWS = 8000  # of an output whose length depends on the image
@@ -172,9 +172,12 @@ class IExecutionContext(_Strict):
         open_ended = [name for name, shape in self._shapes.items() if -1 in shape]
         enqueue_inference(self._run, stream_handle, inputs, outputs, open_ended)
         self._has_run = True
-        for place, (name, *_) in enumerate(engine._header["layers"], 1):
-            if hasattr(self, "profiler"):
-                self.profiler.report_layer_time(name, place / 100)
+        if hasattr(self, "profiler"):
+            times = itertools.count(0.01, 0.01)
+            if hasattr(self._session, "layers"):
+                times = (ms for _, ms in self._session.layers())
+            for (name, *_), ms in zip(engine._header["layers"], times, strict=False):
+                self.profiler.report_layer_time(name, round(ms, 6))
         return True
 
     def __del__(self):
@@ -244,7 +247,7 @@ class ICudaEngine(_Strict):
             for node in model.graph.node:
                 rename(node.input, {value.name: f"input {number}"})
             value.name = f"input {number}"
-        context._engine, context._session = self, Session(model, Path("engine"))
+        context._engine, context._session = self, executor(model)
         context._config = config
         context._addresses, context._shapes, context._profile, context._has_run = {}, {}, 0, False
         return context
