@@ -220,7 +220,7 @@ class Limits:
     class_conf: dict[str, float] | None = by_class(deploy_conf)
     deploy_iou: float | None = limit("The deployed NMS IoU", FRACTION)
 
-    slices: dict[str, "Slice"] = field(default_factory=dict)
+    slices: "dict[str, Slice]" = field(default_factory=dict)  # Python 3.10 needs it all quoted
 
     @classmethod
     def table(cls) -> dict[str, Limit]:
