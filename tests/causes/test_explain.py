@@ -173,7 +173,8 @@ def test_a_failed_accept_says_what_to_try_next(shapes, steps_in_process):
     assert result.exit_code == 1 and half["explanation"] is None
     found = int8["explanation"]
     shares = [layer["harm_share"] for layer in found["layers"]]
-    assert found["causes"] == [] and shares == sorted(shares, reverse=True) and sum(shares) <= 1
+    assert {one["name"] for one in found["causes"]} <= {"score-shift"}  # 4 images hardly level it
+    assert shares == sorted(shares, reverse=True) and sum(shares) <= 1
     for text in (result.stdout, Path("out/report.html").read_text("utf-8")):
         assert mentions(text, "Try next", "--keep-float")
     made = cli_json(*shlex.split(found["next_command"])[1:], "--samples=4")

@@ -6,7 +6,8 @@ that layer too, and not while the reference computes only those before it.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,7 +67,20 @@ def find_harmful_layer(
     reference: Export, candidate: Export, paths: Sequence[Path], progress: Progress
 ) -> Departure | None:
     """None if no layer stands out, or if the two are not exports of one model."""
-    ours, theirs = _Side(candidate, paths), _Side(reference, paths)
+    file, theirs = candidate.file, _Side(reference, paths)
+    search = partial(_search, theirs, _ROUNDING[file.precision] ** 2, progress)
+    if file.precision != "int8":
+        return search(_Side(candidate, paths), _MOST_ROUNDING[file.precision])
+    unrounded = candidate._replace(file=file.with_graph(without_rounding(file.proto)))
+    found = search(_Side(unrounded, paths), _MOST_ROUNDING["int8"])
+    # trteval's own INT8 has had each layer's rounding measured already.
+    return found if found or file.provenance else search(_Side(candidate, paths), _COARSEST)
+
+
+def _search(
+    theirs: _Side, least: float, progress: Progress, ours: _Side, most_error: float
+) -> Departure | None:
+    """A layer must add over `most_error` to the error, and do over the `least` harm."""
     pairs = pair_convolutions(theirs.graph, ours.graph)
     if not pairs or ours.detector.size != theirs.detector.size:
         return None
@@ -80,11 +94,7 @@ def find_harmful_layer(
     ]
     if any(right[0][name].shape != own[0][name].shape for name in names):
         return None
-
-    def errors_in(found: Sequence[Tensors]) -> dict[int, float]:
-        return {at: _error(found, right, name) for at, name in zip(places, names, strict=True)}
-
-    errors = errors_in(own)
+    errors = {at: _error(own, right, name) for at, name in zip(places, names, strict=True)}
     types = {name: own[0][name].dtype for name in names}
     del own
 
@@ -102,26 +112,13 @@ def find_harmful_layer(
             return 1
         return min(distance(ours.detector, expected, actual) or 0, 1) ** 2
 
-    least = _ROUNDING[candidate.file.precision] ** 2
     if not are_finite(expected) or (total := harm_with(0)) < least:
         return None
     sources = {at: ours.graph.convolutions_before(ours.graph.nodes[at].input[0]) for at in places}
-
-    def errors_before(found: Mapping[int, float]) -> dict[int, float]:
-        return {at: max((found[one] for one in sources[at]), default=0) for at in places}
-
-    def jumps(found: Mapping[int, float], most: float) -> set[int]:
-        earlier = errors_before(found).items()
-        return {at for at, x in earlier if found[at] > max(_JUMP * x, math.hypot(x, most))}
-
-    wrong = jumps(errors, _MOST_ROUNDING[candidate.file.precision])
-    if candidate.file.precision == "int8":
-        unrounded = candidate._replace(
-            file=candidate.file.with_graph(without_rounding(candidate.file.proto))
-        )
-        left = errors_in(_Side(unrounded, paths).tensors(names))
-        wrong = jumps(left, _MOST_ROUNDING["int8"]) | jumps(errors, _COARSEST)
-    before = errors_before(errors)
+    before = {at: max((errors[one] for one in sources[at]), default=0) for at in places}
+    wrong = [
+        at for at, x in before.items() if errors[at] > max(_JUMP * x, math.hypot(x, most_error))
+    ]
     suspects = sorted(sorted(wrong, key=lambda at: before[at] - errors[at])[:_SUSPECTS])
     for done, at in enumerate(suspects):
         progress(_TASK, done, len(suspects))
