@@ -31,6 +31,7 @@ _TASK = "Comparing the layers"
 _JUMP = 1.3  # times the error before a layer
 _MOST_ROUNDING = {"fp32": 1e-4, "fp16": 0.005, "int8": 0.1}  # the error that one layer may add
 _COARSEST = 0.4  # and what it may add by rounding its input too coarsely, as a poor INT8 does
+_MOST_FITTING = 0.2  # and in trteval's own INT8, whose layers are rescaled and fitted
 _SUSPECTS = 8
 _LEAST_SHARE = 0.3  # of the harm
 # The root of the harm that one layer's rounding can do, as `distance` measures it.
@@ -71,14 +72,20 @@ def find_harmful_layer(
     search = partial(_search, theirs, _ROUNDING[file.precision] ** 2, progress)
     if file.precision != "int8":
         return search(_Side(candidate, paths), _MOST_ROUNDING[file.precision])
+    if file.provenance:  # its weights make up for its rounding, so it is not better without that
+        return search(_Side(candidate, paths), _MOST_FITTING, least_share=2 * _LEAST_SHARE)
     unrounded = candidate._replace(file=file.with_graph(without_rounding(file.proto)))
     found = search(_Side(unrounded, paths), _MOST_ROUNDING["int8"])
-    # trteval's own INT8 has had each layer's rounding measured already.
-    return found if found or file.provenance else search(_Side(candidate, paths), _COARSEST)
+    return found or search(_Side(candidate, paths), _COARSEST)
 
 
 def _search(
-    theirs: _Side, least: float, progress: Progress, ours: _Side, most_error: float
+    theirs: _Side,
+    least: float,
+    progress: Progress,
+    ours: _Side,
+    most_error: float,
+    least_share: float = _LEAST_SHARE,
 ) -> Departure | None:
     """A layer must add over `most_error` to the error, and do over the `least` harm."""
     pairs = pair_convolutions(theirs.graph, ours.graph)
@@ -125,7 +132,7 @@ def _search(
         place = places.index(at)
         with_it = harm_with(place)
         removed = min(with_it, total) - harm_with(place + 1)
-        if removed > max(least, _LEAST_SHARE * total):
+        if removed > max(least, least_share * total):
             name = ours.graph.convolution_names[place]
             after = errors[at] if errors[at] < math.inf else None
             detail = (
