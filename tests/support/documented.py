@@ -23,7 +23,7 @@ def prepare_project(script, limits):
         shutil.copy(MODEL_PATH, name)
     if "export.onnx" in read:
         trteval.quantize(MODEL_PATH, precision="fp16", out="export.onnx")
-    write("limits.yaml", limits)
+    write("limits.yaml", limits.replace("person:", "disc:").replace("car:", "square:"))
     for number, split in enumerate(("train", "tune", "val")):
         truth = write_dataset(Path("images", split), PICTURES, first=number * PICTURES)
         dataset = load_dataset(truth)
