@@ -112,6 +112,7 @@ def test_the_result_is_stored_and_shown(trt_double, shapes):
     assert evaluate(MODEL_PATH, shapes, device="cpu").record.engine_check is None
 
 
+@pytest.mark.full
 def test_onnx_in_accept_is_for_the_one_foreign_engine(
     trt_double, steps_in_process, monkeypatch, shapes
 ):

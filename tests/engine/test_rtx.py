@@ -70,6 +70,7 @@ def test_turing_is_asked_for_and_an_engine_that_will_not_load_is_reported(emulat
     assert mentions(result.stderr, "cannot load", "sm_75")
 
 
+@pytest.mark.full
 def test_converted_yolov5n_builds(real):
     model, ranges = real / "models" / "yolov5n_416_dynamic_batch.onnx", Path("r.json")
     trteval.calibrate(model, real / "calib", samples=2, out=ranges)

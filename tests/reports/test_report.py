@@ -29,6 +29,7 @@ def test_one_run():
     assert mentions(shown.text, "By class", "mAP50-95", "disc")
 
 
+@pytest.mark.full
 def test_thirty_six_runs():
     folders = thirty_six()
     shown = page(*reversed(folders), "--budget-ms=20", "--max-drop=0.6", "--confidence=0")
