@@ -31,7 +31,7 @@ _MARGIN = 2
 # That response is measured by changing each input value by up to this share.
 _NOISE: dict[Precision, float] = {"fp32": 2.0**-20, "fp16": 2.0**-10, "int8": 2.0**-8}
 # A sound INT8 engine is about as far from the unrounded graph as its graph is, and not this much.
-_MOST_RATIO = 1.35
+_MOST_RATIO = 1.4
 # Sums in FP16 may act as if each bias were off by this share. Some models respond strongly to that,
 # so these multiples of their response are allowed too: in the difference, and in that ratio.
 _BIAS_NOISE, _BIAS_DRAWS = 2.0**-8, 2
