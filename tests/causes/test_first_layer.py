@@ -11,11 +11,11 @@ from onnx import numpy_helper
 
 import trteval
 from tests.support.commands import cli, cli_json, mentions
+from tests.support.demo_int8 import demo_int8
 from trteval.model.edit import rename, set_nodes, sort_nodes
 from trteval.model.topology import Topology
 from trteval.quantization.selection import _matching, shortest_patterns
 from trteval.synthetic import MODEL_PATH
-from trteval.synthetic.dataset import write_dataset
 
 QUICK = {"plots": False, "protocol": "coco", "coco_eval": "fast", "subset": 4}
 NAMES = Topology(onnx.load(MODEL_PATH).graph).convolution_names
@@ -25,11 +25,7 @@ OUTPUT = onnx.load(MODEL_PATH).graph.output[0].name
 @pytest.fixture(scope="module")
 def graphs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("graphs")
-    calib = write_dataset(folder / "images", 8, first=100).parent
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        options = {"precision": "int8", "calib": calib, "min_int8": 1, "out": folder / "8.onnx"}
-        int8 = trteval.quantize(MODEL_PATH, **options).path
+    int8, calib = demo_int8(folder, 8, min_int8=1)
     fp16 = trteval.quantize(MODEL_PATH, precision="fp16", out=folder / "16.onnx").path
     return {"fp32": MODEL_PATH, "fp16": fp16, "int8": int8, "calib": calib}
 

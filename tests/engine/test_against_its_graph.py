@@ -12,6 +12,7 @@ import trteval
 from tests.backends.test_gpu import evaluate, rewritten
 from tests.support.commands import cli, mentions, refusal
 from tests.support.datasets import part_of_coco
+from tests.support.demo_int8 import demo_int8
 from tests.support.models import demo_variant
 from tests.support.tiny import tiny_model
 from trteval.boxes import Detections
@@ -21,20 +22,16 @@ from trteval.model.head import GraphNms
 from trteval.model.head_layout import Selected
 from trteval.model.onnx_file import load_onnx
 from trteval.synthetic import MODEL_PATH
-from trteval.synthetic.dataset import write_dataset
 
 
 @pytest.fixture(scope="module")
 def graphs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("graphs")
-    images = write_dataset(folder / "images", 4, first=100).parent
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        int8 = trteval.quantize(MODEL_PATH, precision="int8", calib=images, out=folder / "8.onnx")
+    int8, _ = demo_int8(folder, 4)
     return {
         "fp32": MODEL_PATH,
         "fp16": trteval.quantize(MODEL_PATH, precision="fp16", out=folder / "16.onnx").path,
-        "int8": int8.path,
+        "int8": int8,
     }
 
 

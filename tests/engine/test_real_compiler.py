@@ -12,10 +12,10 @@ from onnx.reference import ReferenceEvaluator
 import trteval
 from tests.emulator.openvino_engine import OpenVinoEngine, make_unsigned, split_weights
 from tests.support.commands import cli
+from tests.support.demo_int8 import demo_int8
 from tests.support.tiny import run
 from trteval.model.edit import copy_of
 from trteval.synthetic import MODEL_PATH
-from trteval.synthetic.dataset import write_dataset
 
 QUICK = {"plots": False, "protocol": "coco", "coco_eval": "fast", "nms_device": "cpu"}
 
@@ -40,12 +40,7 @@ def test_the_smallest_graph_that_openvino_gets_wrong():
 
 @pytest.fixture(scope="module")
 def int8(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("int8")
-    calib = write_dataset(folder / "images", 8, first=100).parent
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        made = trteval.quantize(MODEL_PATH, precision="int8", calib=calib, out=folder / "8.onnx")
-    return made.path, calib
+    return demo_int8(tmp_path_factory.mktemp("int8"), 8)
 
 
 @pytest.mark.parametrize("change", [make_unsigned, split_weights])
